@@ -1,0 +1,26 @@
+"""The `gemmviz` command. Each module here adds its subcommands, and imports heavy things only when run."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pkgutil import iter_modules
+
+from gemmviz import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="gemmviz", description="Measure, predict and explain GEMM on GPUs.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in iter_modules(__path__):
+        import_module(f"{__name__}.{module.name}").add_commands(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        return arguments.run(arguments) or 0
+    except (ValueError, OSError) as error:
+        print(f"gemmviz: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("gemmviz: interrupted.", file=sys.stderr)
+        return 130

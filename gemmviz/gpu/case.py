@@ -1,0 +1,43 @@
+"""What a sweep asks of a GPU, and what it gets back. Nothing here needs a driver."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from gemmviz.configs import Config
+from gemmviz.problem import Problem
+
+
+class NoGpuError(ValueError):
+    """The call needs a GPU, or a package for one, that this machine lacks."""
+
+
+class GpuFaultError(ValueError):
+    """A kernel broke the CUDA context: this process cannot use the GPU again."""
+
+
+@dataclass(frozen=True)
+class Case:
+    problem: Problem
+    config: Config
+    power: bool = False  # also hold the load long enough to read the power sensor
+    experiment: str = ""  # the part of a study that the row belongs to
+
+
+class Meter(Protocol):
+    """Measures cases on one GPU. Made, and used, in one process."""
+
+    def provenance(self) -> dict[str, Any]:
+        """The schema's PROVENANCE variables."""
+
+    def is_shared(self) -> bool:
+        """Whether another process is using the GPU."""
+
+    def build(self, cases: Sequence[Case], on_built: Callable[[int, int], None]) -> list[str]:
+        """Compiles ahead, calling `on_built(done, total)`. Gives each case's kernel hash, or "" if it has none."""
+
+    def measure(self, case: Case, time_cap: float) -> dict[str, Any]:
+        """The schema's KERNEL and MEASURED variables, with status, reason and flags.
+
+        A failure is a row with a reason. Only a broken context raises, as GpuFaultError.
+        """

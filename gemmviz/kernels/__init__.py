@@ -1,0 +1,1 @@
+"""The ladder of Numba CUDA kernels, one rung a file."""
