@@ -1,0 +1,101 @@
+"""What every widget is: some controls, and one picture that is a function of their values."""
+
+import html
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from gemmviz.views.markup import Content, join, tag
+
+_HERE = Path(__file__).parent
+
+
+class Picture(anywidget.AnyWidget):
+    _esm = (_HERE / "picture.js").read_text(encoding="utf-8")
+    _css = (_HERE / "picture.css").read_text(encoding="utf-8")
+    markup = traitlets.Unicode().tag(sync=True)
+
+
+class Panel(ipywidgets.VBox):
+    """Shows `draw(**values)` under the controls, whose keywords name the values.
+
+    `draw` raises ValueError at an impossible position, and its message takes the picture's place.
+    """
+
+    def __init__(self, draw: Callable[..., Content], /, **controls: Any) -> None:
+        self.controls = controls
+        self.picture = Picture()
+        self.error: Exception | None = None
+        self._draw = draw
+        self._setting = False
+        bar = ipywidgets.Box(list(controls.values()))
+        bar.add_class("gv-controls")
+        super().__init__([bar, self.picture])
+        self.add_class("gv-panel")
+        for control in controls.values():
+            control.observe(self._redraw, "value")
+        self._redraw()
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: control.value for name, control in self.controls.items()}
+
+    @property
+    def text(self) -> str:
+        """The words and numbers in the picture."""
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", self.picture.markup)).split())
+
+    def set(self, **values: Any) -> None:
+        """Moves several controls, and draws once."""
+        if unknown := values.keys() - self.controls.keys():
+            raise ValueError(f"There is no control {min(unknown)!r}: use {', '.join(self.controls)}.")
+        self._setting = True
+        try:
+            for name, value in values.items():
+                move(self.controls[name], name, value)
+        finally:
+            self._setting = False
+            self._redraw()
+
+    def _redraw(self, change: Any = None) -> None:
+        if self._setting:
+            return
+        try:
+            content, self.error = join(self._draw(**self.values)), None
+        except Exception as error:  # Jupyter would hide it in a log, and leave the last picture standing
+            fault = "" if isinstance(error, ValueError) else f"Drawing failed. {type(error).__name__}: "
+            content, self.error = tag("p", fault, str(error), class_="gv-error", role="alert"), error
+        self.picture.markup = str(content)
+
+    def __repr__(self) -> str:
+        return f"Panel({', '.join(f'{name}={value!r}' for name, value in self.values.items())})"
+
+
+def move(control: Any, name: str, value: Any) -> None:
+    """Sets a control, or says what it takes: ipywidgets alone would clamp a number in silence."""
+    if hasattr(control, "min") and not control.min <= value <= control.max:
+        raise ValueError(f"{name} must be from {control.min:,} to {control.max:,}, not {value!r}.")
+    try:
+        control.value = value
+    except traitlets.TraitError:
+        options = ", ".join(str(o[1] if isinstance(o, tuple) else o) for o in getattr(control, "options", ()))
+        remedy = f"use one of {options}" if options else f"use a value like {control.value!r}"
+        raise ValueError(f"{name} cannot be {value!r}: {remedy}.") from None
+
+
+def slider(label: str, options: Iterable[Any], value: Any) -> ipywidgets.SelectionSlider:
+    """A slider over values, or over (name, value) pairs."""
+    control = ipywidgets.SelectionSlider(description=label, options=list(options))
+    move(control, label, value)
+    return control
+
+
+def menu(label: str, options: Iterable[Any], value: Any) -> ipywidgets.Dropdown:
+    control = ipywidgets.Dropdown(description=label, options=list(options))
+    move(control, label, value)
+    return control
