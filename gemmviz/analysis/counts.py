@@ -1,0 +1,30 @@
+"""Whole numbers in arrays."""
+
+from typing import Any
+
+import numpy as np
+
+
+def parse_counts(name: str, values: Any, least: int = 1) -> Any:
+    """Checked whole numbers, held as float64 so that products of sizes cannot overflow."""
+    given = np.asarray(values)
+    if given.dtype.kind == "O" and all(type(value) in (int, float) for value in given.flat):
+        given = given.astype(float)
+    if given.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {values!r:.60}.")
+    numbers = given.astype(float)
+    wrong = ~(np.isfinite(numbers) & (numbers >= least) & (numbers == np.floor(numbers)))
+    if wrong.any():
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {given[wrong].flat[0]}.")
+    if (numbers > 2.0**53).any():
+        raise ValueError(f"{name} must be at most 2**53, not {numbers.max():g}.")
+    return numbers
+
+
+def round_up(values: Any, unit: Any) -> Any:
+    return np.ceil(values / unit) * unit
+
+
+def plain(values: Any) -> Any:
+    """A Python number for a single value, and the array itself otherwise."""
+    return values if np.ndim(values) else np.asarray(values).item()

@@ -1,0 +1,42 @@
+"""Why n + 1 can cost more than n: tiles that overhang C, and a last wave that leaves SMs idle."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gemmviz.analysis.counts import parse_counts, plain
+from gemmviz.configs import Config, parse_config
+from gemmviz.devices import Device, find_device
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """Derived from the launch geometry."""
+
+    blocks: Any
+    blocks_per_wave: Any  # what all SMs hold at once
+    waves: Any
+    tile_efficiency: Any  # the share of the tiles' area that lies inside C
+    wave_efficiency: Any  # the share of the waves' places that hold a block
+
+
+def quantisation(
+    gpu: str | Device, config: str | Config, m: Any, n: Any, blocks_per_sm: Any = 1
+) -> Quantisation:
+    """How the tiles of an m×n C fill the GPU. `blocks_per_sm` comes from `occupancy`."""
+    c = parse_config(config)
+    if not c.tile_m:
+        raise ValueError(f"{c} does not reveal its tiles, so its waves are not known: choose another config.")
+    m, n = parse_counts("m", m), parse_counts("n", n)
+    tiles = np.ceil(m / c.tile_m) * np.ceil(n / c.tile_n)
+    blocks = tiles * c.split_k
+    places = find_device(gpu).sms * parse_counts("blocks_per_sm", blocks_per_sm)
+    waves = np.ceil(blocks / places)
+    return Quantisation(
+        blocks=plain(blocks.astype(int)),
+        blocks_per_wave=plain(places.astype(int)),
+        waves=plain(waves.astype(int)),
+        tile_efficiency=plain(m * n / (tiles * c.tile_m * c.tile_n)),
+        wave_efficiency=plain(blocks / (waves * places)),
+    )
