@@ -1,0 +1,39 @@
+"""Replacing a file so that a reader, or a crash, meets either the old contents or the new."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+
+def writable_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"A file's path is needed, not {type(path).__name__}.")
+    target = Path(path).expanduser().resolve()
+    if target.is_dir():
+        raise ValueError(f"{path} is a folder: give the path of a file.")
+    if not target.parent.is_dir():
+        raise ValueError(f"The folder {target.parent} does not exist: create it, or give another path.")
+    return target
+
+
+def replace_file(path: PathLike, contents: bytes) -> None:
+    target = writable_path(path)
+    if target.exists() and not target.is_file():  # a pipe or a device must stay one
+        target.write_bytes(contents)
+        return
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, f"Could not write {path}, which is unchanged: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)
