@@ -1,0 +1,215 @@
+"""Measuring power: around any code, or in the shortest window that a steady load allows."""
+
+import math
+import threading
+import time
+import warnings
+from typing import Any, Protocol, Self
+
+import numpy as np
+import xarray as xr
+
+from gemmviz.gpu.nvml import Sensor, wait_for_gpu
+from gemmviz.gpu.power_readings import (
+    AVERAGE_LAG,
+    NO_SENSOR,
+    UPDATE_PERIOD,
+    Reading,
+    counter_power,
+    doubts,
+    first_known,
+    mean_power,
+    read,
+    valid,
+)
+
+SHORT_WINDOW = 0.2  # it ends at the first update of the sensor after this,
+SHORT_WINDOW_CAP = 0.35  # or here, if none is seen
+NEAR_LIMIT = 0.95  # of the power limit; there the board overshoots and then lowers its clock
+LIMIT_SETTLING, LIMIT_WINDOW = 0.4, 1.2
+LONG_SETTLING = 1.0  # what a window of a given length leaves out, up to half of it
+AVERAGE_WINDOW = 1.5  # for a board with no instant reading
+POLL_PERIOD = 0.002
+SAMPLE_PERIOD = 0.01
+
+
+class Load(Protocol):
+    """Launches of one kernel, back to back."""
+
+    def start(self) -> None: ...
+
+    def feed(self) -> None:
+        """Keeps the queue full, without blocking."""
+
+    def mark(self) -> None:
+        """Restarts the timing."""
+
+    def stop(self) -> float:
+        """Drains the queue, and gives the seconds that a launch took since the mark or the start."""
+
+
+class _Window:
+    """A running load, and the readings since it began."""
+
+    def __init__(self, sensor: Sensor, load: Load) -> None:
+        self.sensor, self.load = sensor, load
+        self.readings: list[Reading] = []
+        load.start()
+        self.start = time.perf_counter()
+
+    def poll(self) -> Reading:
+        began = time.perf_counter()
+        self.load.feed()
+        self.readings.append(read(self.sensor, self.start))
+        self.load.feed()
+        if (spare := began + POLL_PERIOD - time.perf_counter()) > 0:
+            time.sleep(spare)
+        return self.readings[-1]
+
+    def hold(self, until: float) -> None:
+        while self.poll().time < until:
+            pass
+
+    def next_update(self, until: float) -> float:
+        """Holds the load until the instant reading changes, and gives the latest one."""
+        watts = valid(self.readings, "power")[1]
+        stale = float(watts[-1]) if len(watts) else math.nan
+        while (reading := self.poll()).time < until:
+            if reading.power != stale and not math.isnan(reading.power):
+                return reading.power
+        return stale
+
+
+def sustained_power(sensor: Sensor, load: Load, seconds: float | None = None) -> dict[str, Any]:
+    """The schema's power variables for a steady load: over `seconds`, or as briefly as is accurate."""
+    window = _Window(sensor, load)
+    try:
+        window.hold(SHORT_WINDOW)
+        latest = window.next_update(SHORT_WINDOW_CAP)
+        throttles = sensor.throttles()
+        settled = end = 0.0
+        if math.isnan(latest) and valid(window.readings, "average_power").size:
+            settled, end = AVERAGE_LAG, max(seconds or 0, AVERAGE_WINDOW)
+        elif seconds is not None:
+            settled, end = min(LONG_SETTLING, seconds / 2), seconds
+        elif latest > NEAR_LIMIT * sensor.power_limit or "power-cap" in throttles:
+            settled, end = LIMIT_SETTLING, LIMIT_WINDOW
+        if end:
+            window.hold(settled)
+            load.mark()
+            window.hold(end)
+            throttles |= sensor.throttles()
+        load.feed()
+        clock, temperature = sensor.clock(), sensor.temperature()
+    finally:
+        launch_time = load.stop()
+    readings = window.readings
+    counter = counter_power(readings, settled)
+    method, watts = first_known(
+        instant=mean_power(readings, "power", settled) if end else latest,
+        average=mean_power(readings, "average_power", AVERAGE_LAG),
+        counter=counter,
+    )
+    return {
+        "power": watts,
+        "power_counter": counter,
+        "power_time": launch_time,
+        "power_window": readings[-1].time,
+        "power_method": method,
+        "clock": clock,
+        "temperature": temperature,
+        "throttle": ",".join(sorted(throttles)),
+        "flags": ",".join(doubts(sensor, watts, counter)),
+        "reason": NO_SENSOR if method == "none" else "",
+    }
+
+
+class PowerSampler:
+    """Samples the power of CUDA's device 0, or of the GPU with this UUID, around a block of code.
+
+    After the block it has `watts`, `joules`, `seconds` and the raw `trace`. `method` names the sensor behind
+    them, `dropped` counts its bad samples, `flags` lists doubts, and `reason` explains a NaN.
+    """
+
+    def __init__(self, uuid: str | None = None) -> None:
+        self._sensor = Sensor(uuid)
+        self._readings: list[Reading] = []
+        self.watts = self.joules = self.seconds = math.nan
+        self.method, self.dropped, self.flags, self.reason = "none", 0, "", "the block has not ended"
+
+    def __enter__(self) -> Self:
+        wait_for_gpu()
+        self._error: Exception | None = None
+        self._done = False
+        self._readings = [read(self._sensor, 0)._replace(time=0.0)]
+        self._start = time.perf_counter()
+        self._thread = threading.Thread(target=self._sample, daemon=True)
+        self._thread.start()
+        return self
+
+    def _sample(self) -> None:
+        try:
+            while not self._done:
+                time.sleep(SAMPLE_PERIOD)
+                self._readings.append(read(self._sensor, self._start))
+        except Exception as error:  # raised in the caller's thread, where it is seen
+            self._error = error
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                wait_for_gpu()  # launches return before their kernels end
+        finally:
+            self.seconds = time.perf_counter() - self._start
+            self._done = True
+            self._thread.join()
+        if failure is None:
+            if self._error:
+                raise self._error
+            self._summarise()
+
+    def _summarise(self) -> None:
+        readings = self._readings
+        counter = counter_power(readings)
+        self.method, self.watts = first_known(
+            instant=mean_power(readings, "power", UPDATE_PERIOD),
+            counter=counter,
+            average=mean_power(readings, "average_power", AVERAGE_LAG),
+        )
+        too_short = self.seconds < SHORT_WINDOW or self.method == "none"
+        if self.method == "none":
+            self.method, self.watts = first_known(
+                instant=mean_power(readings, "power"), average=mean_power(readings, "average_power")
+            )
+        self.joules = self.watts * self.seconds
+        source = {"counter": "energy", "average": "average_power"}.get(self.method, "power")
+        self.dropped = len(readings) - valid(readings, source).shape[1]
+        self.reason = NO_SENSOR if self.method == "none" else ""
+        too_short = too_short and not self.reason
+        self.flags = ",".join(doubts(self._sensor, self.watts, counter) + ["too-short"] * too_short)
+        if too_short:
+            warnings.warn(
+                f"The block took {self.seconds:.3g} s, too little for the power sensor to follow: "
+                "repeat the work in a loop for two seconds.",
+                stacklevel=3,
+            )
+
+    @property
+    def trace(self) -> xr.Dataset:
+        """The instant reading, the one-second average, and the counter's joules since the start."""
+        times, power, average, energy = np.array(self._readings, float).reshape(-1, 4).T
+        energy = energy - next((joules for joules in energy if not math.isnan(joules)), math.nan)
+        columns = {"power": (power, "W"), "average_power": (average, "W"), "energy": (energy, "J")}
+        return xr.Dataset(
+            {name: ("time", values, {"units": unit}) for name, (values, unit) in columns.items()},
+            coords={"time": ("time", times, {"units": "s"})},
+            attrs={"gpu": self._sensor.name, "board": self._sensor.board, "driver": self._sensor.driver},
+        )
+
+    def __repr__(self) -> str:
+        if self.reason:
+            return f"PowerSampler(no power: {self.reason})"
+        return (
+            f"PowerSampler({self.watts:.1f} W, {self.joules:.4g} J in {self.seconds:.3g} s, "
+            f"measured on {self._sensor.name})"
+        )
