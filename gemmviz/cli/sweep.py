@@ -1,0 +1,48 @@
+"""`gemmviz sweep`."""
+
+import time
+from argparse import Namespace
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "sweep",
+        help="measure many products on a GPU; run it again to resume",
+        epilog="example: gemmviz sweep --shapes 1024,512x512x4096 --configs tiled-16,cublas runs.nc",
+    )
+    add = parser.add_argument
+    add("path", help="the dataset to write or resume, such as runs.nc")
+    add("--preset", help="a planned study in place of shapes and configs: quick, paper, full or repeat")
+    add("--experiments", metavar="A,B", help="only these experiments of the preset")
+    add("--shapes", metavar="MxNxK,...", help="one size stands for a cube")
+    add("--configs", metavar="NAME,...", help="such as tiled-16,register,cublas")
+    add("--dtype", help="float32 or float16 (default: each config's own, and float32 for cublas)")
+    add("--layouts", metavar="nn,nt,...", help="default: nn")
+    add("--power", action="store_true", help="also measure power, at about 0.3 s a row")
+    add("--budget", type=float, metavar="SECONDS", help="save and stop within this time")
+    add("--time-cap", type=float, metavar="SECONDS", help="skip rows expected to take longer (default: 5)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler with one worker for each GPU")
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: Namespace) -> None:
+    began = time.monotonic()
+    from gemmviz.sweeps.sweep import TIME_CAP, sweep
+
+    budget = arguments.budget
+    if budget is not None and budget > 0:  # the imports count too
+        budget = max(budget - (time.monotonic() - began), 1e-3)
+    sweep(
+        arguments.shapes,
+        arguments.configs,
+        arguments.path,
+        dtype=arguments.dtype,
+        layouts=arguments.layouts,
+        power=arguments.power,
+        preset=arguments.preset,
+        experiments=arguments.experiments,
+        budget=budget,
+        time_cap=TIME_CAP if arguments.time_cap is None else arguments.time_cap,
+        client=arguments.scheduler,
+    )

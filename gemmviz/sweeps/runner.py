@@ -1,0 +1,100 @@
+"""Runs cases into a file: resumes, keeps to a budget, and journals each row as it comes."""
+
+import math
+import random
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+import xarray as xr
+
+from gemmviz.datasets.files import PathLike
+from gemmviz.datasets.journal import Journal, open_journal
+from gemmviz.datasets.schema import device_of, from_rows
+from gemmviz.devices import Device
+from gemmviz.gpu.case import Case, Meter
+from gemmviz.sweeps.cluster import ClusterGpus
+from gemmviz.sweeps.local import LocalGpu, OutOfTime
+from gemmviz.sweeps.progress import Progress, duration, say
+from gemmviz.sweeps.resume import resume
+
+TIME_CAP = 5.0
+SAVING_SECONDS, SAVING_SECONDS_A_ROW = 1.5, 5e-5  # the end of a budget is kept for saving
+
+
+def run_cases(
+    cases: Sequence[Case],
+    path: PathLike,
+    make_meter: Callable[[], Meter],
+    expected_seconds: Callable[[Case, Device], float],
+    *,
+    references: Sequence[Case] = (),
+    deadline: float = math.inf,
+    time_cap: float = TIME_CAP,
+    client: Any = None,
+) -> xr.Dataset:
+    """All the runs at `path`, after measuring the cases that it lacks.
+
+    `references` are measured on each GPU whenever anything is. `deadline` is on time.monotonic's clock.
+    """
+    cases = list(dict.fromkeys(cases))
+    random.Random(0).shuffle(cases)  # so that any prefix is a fair sample
+    with open_journal(path) as journal:
+        before = journal.runs.sizes["run"]
+        deadline -= SAVING_SECONDS + SAVING_SECONDS_A_ROW * (before + len(cases))
+        gpus = LocalGpu(make_meter, deadline) if client is None else ClusterGpus(client, make_meter, deadline)
+        complete = False
+        with closing(gpus), suppress(OutOfTime):
+            device = _open(gpus, journal)
+            todo = _remaining(gpus, journal, cases, references)
+            seconds = sum(_cost(expected_seconds(case, device), time_cap) for case in todo) / gpus.count
+            say(
+                f"{len(todo):,} of {len(cases):,} cases to measure on {gpus.count} × {device.name}: "
+                f"about {duration(seconds)} (estimated)."
+            )
+            if todo:
+                with Progress("Measuring") as progress:
+                    for done, row in enumerate(gpus.measure(todo, time_cap, references), 1):
+                        journal.append(row)
+                        progress(done, len(todo) + gpus.count * len(references))
+            complete = True
+    _report(journal.runs, before, path, complete)
+    return journal.runs
+
+
+def _cost(expected: float, time_cap: float) -> float:
+    return expected if expected <= time_cap else 0.0
+
+
+def _open(gpus: LocalGpu | ClusterGpus, journal: Journal) -> Device:
+    provenance, shared = gpus.open()
+    if others := set(journal.runs.gpu.values) - {provenance["gpu"]}:
+        raise ValueError(
+            f"{journal.path} holds runs of {', '.join(sorted(others))}, and this GPU is {provenance['gpu']}: "
+            "give another path."
+        )
+    if shared:
+        warnings.warn("Another process is using the GPU: rows will be flagged shared-gpu.", stacklevel=4)
+    return device_of(from_rows([provenance]))
+
+
+def _remaining(
+    gpus: LocalGpu | ClusterGpus, journal: Journal, cases: list[Case], references: Sequence[Case]
+) -> list[Case]:
+    with Progress("Compiling") as progress:
+        hashes = gpus.build([*cases, *references], progress)
+    runs, todo = resume(journal.runs, dict(zip([*cases, *references], hashes, strict=True)))
+    if runs is not journal.runs:
+        say("Some kernels have changed: their rows are marked stale, and will be measured again.")
+        journal.rewrite(runs)
+    repeated = set(references)
+    return [case for case in todo if case not in repeated]
+
+
+def _report(runs: xr.Dataset, before: int, path: PathLike, complete: bool) -> None:
+    statuses = Counter(runs.status.values[before:])
+    added = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()) or "none"
+    ending = "" if complete else " The budget is spent: run the same sweep again to go on."
+    say(f"New rows: {added}. {path} holds {runs.sizes['run']:,}.{ending}")
