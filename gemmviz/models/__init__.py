@@ -1,0 +1,5 @@
+"""Models that are fitted to runs, and that predict, recommend and explain."""
+
+from gemmviz.models.model import KINDS, Model, fit
+
+__all__ = ["KINDS", "Model", "fit"]

@@ -1,0 +1,221 @@
+"""The configs that a model can be asked about, and how a query becomes cases."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gemmviz.analysis.counts import parse_counts
+from gemmviz.configs import TEACHING_FAMILIES, Config, parse_config
+from gemmviz.datasets.schema import CONFIG_PARAMETERS, config_fields
+from gemmviz.devices import MAX_REGISTERS_PER_THREAD, REGISTERS_PER_SM, WARP_SIZE, Device
+from gemmviz.models.cases import Columns, look_up, take, with_storage
+from gemmviz.problem import Problem, parse_dtype, parse_layout
+
+_TWO_FORMS = ("register", "pipelined", "mma", "wgmma")  # compiled apart for aligned and for other rows
+_USUAL_SPARE_REGISTERS = 56  # beside those that hold a thread's part of C
+
+
+@lru_cache(maxsize=65536)
+def own_config(name: str) -> Config | None:
+    """The config, if this is exactly a name of ours and not one from another tool."""
+    try:
+        config = parse_config(name)
+    except ValueError:
+        return None
+    return config if config.name == name else None
+
+
+def code_of(name: str) -> str:
+    """Configs that differ only in what is set at the launch run the same main loop."""
+    return re.sub(r"-(unused|split)\d+", "", name) if own_config(name) else name
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kernel: str
+    parameters: tuple[float, ...]  # the schema's CONFIG_PARAMETERS
+    dtypes: tuple[str, ...]  # as measured, the usual one first
+    layout: str  # the usual one
+
+
+class Catalogue:
+    def __init__(self, measured: Columns, device: Device | None) -> None:
+        self.device = device
+        self.entries: dict[str, Entry] = {}
+        parameters = np.column_stack([measured[name] for name in CONFIG_PARAMETERS])
+        for name, rows in (
+            pd.Series(measured["config"]).groupby(measured["config"], sort=False).indices.items()
+        ):
+            dtypes, layouts = Counter(measured["dtype"][rows]), Counter(measured["layout"][rows])
+            self.entries[str(name)] = Entry(
+                name=str(name),
+                kernel=measured["kernel"][rows[0]],
+                parameters=tuple(parameters[rows[0]]),
+                dtypes=tuple(sorted(dtypes, key=lambda dtype: (dtype != "float32", -dtypes[dtype]))),
+                layout="nn" if "nn" in layouts else layouts.most_common(1)[0][0] or "nn",
+            )
+        self._dtypes = set(measured["dtype"])
+
+        counted = take(measured, measured["registers"] > 0)
+        binaries = look_up(counted["config"], _binary_of, object)
+        resources = list(zip(counted["registers"], np.nan_to_num(counted["spill_bytes"]), strict=True))
+        self._compiled: dict[str, dict[int, tuple[float, float]]] = {}
+        for binary, form, used in zip(binaries, _forms(counted).tolist(), resources, strict=True):
+            self._compiled.setdefault(binary, {})[form] = used
+
+    def entry(self, config: Any) -> Entry:
+        if config is None:
+            if len(self.entries) > 1:
+                raise ValueError(
+                    f"The runs hold several configs, so name one with config=: {self._listing()}."
+                )
+            return next(iter(self.entries.values()))
+        if str(config) in self.entries:
+            return self.entries[str(config)]
+        try:
+            parsed = parse_config(config)
+        except ValueError as error:
+            if all(map(own_config, self.entries)):
+                raise
+            raise ValueError(f"{error} The runs hold {self._listing()}.") from None
+        if parsed.name in self.entries:
+            return self.entries[parsed.name]
+        fields = config_fields(parsed)
+        parameters = tuple(fields.get(name, math.nan) for name in CONFIG_PARAMETERS)
+        return Entry(parsed.name, parsed.kernel, parameters, (parsed.dtype or "float32",), "nn")
+
+    def _listing(self) -> str:
+        names = list(self.entries)
+        return ", ".join(names[:4]) + (f" and {len(names) - 4:,} more" if len(names) > 4 else "")
+
+    def dtype(self, given: Any) -> str:
+        return given if isinstance(given, str) and given in self._dtypes else parse_dtype(given)
+
+    def cases(
+        self, m: Any, n: Any, k: Any, config: Any, dtype: Any, layout: Any, alpha: Any, beta: Any
+    ) -> tuple[Columns, tuple[int, ...]]:
+        """A flat case for each element of the broadcast arguments, and their shape."""
+        given = {
+            **{name: parse_counts(name, size) for name, size in (("m", m), ("n", n), ("k", k))},
+            **{name: _scalars(name, value) for name, value in (("alpha", alpha), ("beta", beta))},
+            **{
+                name: np.asarray(value, object)
+                for name, value in (("config", config), ("dtype", dtype), ("layout", layout))
+            },
+        }
+        try:
+            shape = np.broadcast_shapes(*(values.shape for values in given.values()))
+        except ValueError:
+            shapes = ", ".join(f"{name} {values.shape}" for name, values in given.items() if values.shape)
+            raise ValueError(f"These arrays do not broadcast: {shapes}. Give them one length.") from None
+        if 0 in shape:
+            raise ValueError("The query is empty: give at least one size and config.")
+        cases = {name: np.broadcast_to(values, shape).ravel() for name, values in given.items()}
+
+        index, names = pd.factorize(cases["config"], use_na_sentinel=False)
+        entries = [self.entry(None if pd.isna(name) else name) for name in names]
+        cases["config"] = np.array([entry.name for entry in entries], object)[index]
+        cases["kernel"] = np.array([entry.kernel for entry in entries], object)[index]
+        cases |= _parameters(entries, index)
+        cases["dtype"] = _filled(cases["dtype"], self.dtype, [entry.dtypes[0] for entry in entries], index)
+        cases["layout"] = _filled(cases["layout"], parse_layout, [entry.layout for entry in entries], index)
+        cases = with_storage(cases)
+        return cases | self._registers(cases, entries, index), shape
+
+    def as_queried(self, runs: Columns) -> Columns:
+        """Other runs as a query would describe them: without what only building their kernels reveals."""
+        index, names = pd.factorize(runs["config"])
+        theirs = Catalogue(runs, self.device).entries
+        entries = [self.entry(name) if own_config(name) else theirs[name] for name in names]
+        return runs | _parameters(entries, index) | self._registers(runs, entries, index)
+
+    def _registers(self, cases: Columns, entries: list[Entry], index: Any) -> Columns:
+        """Those of the same compiled kernel in the runs, and otherwise an estimate."""
+        rows, keys = pd.factorize(index * 8 + _forms(cases))
+        table = np.array([self._resources(entries[key // 8], key % 8) for key in keys], float)[rows]
+        return {"registers": table[:, 0], "spill_bytes": table[:, 1], "registers_estimated": table[:, 2] > 0}
+
+    def _resources(self, entry: Entry, form: int) -> tuple[float, float, bool]:
+        forms = self._compiled.get(_binary_of(entry.name), {})
+        if form in forms:
+            return *forms[form], False
+        if forms:
+            return *forms[min(forms, key=lambda other: other ^ form)], True
+        outputs, threads = _outputs(entry), entry.parameters[CONFIG_PARAMETERS.index("threads")]
+        if math.isnan(outputs):
+            return math.nan, 0, False
+        spare = WARP_SIZE - 1 if entry.kernel in TEACHING_FAMILIES else _USUAL_SPARE_REGISTERS
+        relatives = [
+            (abs(math.log(_outputs(other) / outputs)), registers - _outputs(other))
+            for other in (self.entries.values() if self._compiled else ())
+            if (other.kernel, other.dtypes) == (entry.kernel, entry.dtypes) and _outputs(other) > 0
+            for registers, _ in self._compiled.get(_binary_of(other.name), {}).values()
+        ]
+        if relatives:
+            spare = int(np.median([extra for gap, extra in relatives if gap == min(relatives)[0]]))
+        # The compiler spills before it lets a block outgrow an SM, whose warps get registers in fours.
+        room = REGISTERS_PER_SM // (4 * WARP_SIZE * math.ceil(threads / (4 * WARP_SIZE))) // 8 * 8
+        return min(math.ceil(outputs) + spare, room, MAX_REGISTERS_PER_THREAD), 0, True
+
+    def refusals(self, cases: Columns) -> Any:
+        """For each case, why its config cannot run it on this GPU, or ""."""
+        aligned = [cases[f"{matrix}_alignment"] >= 16 for matrix in "abc"]
+        kind = pd.factorize(cases["config"])[0] * 64 + pd.factorize(cases["dtype"])[0]
+        _, firsts, kinds = np.unique(
+            4 * kind + 2 * (aligned[0] & aligned[1]) + aligned[2], return_index=True, return_inverse=True
+        )
+        return np.array([self._refusal(cases, row) for row in firsts], object)[kinds]
+
+    def _refusal(self, cases: Columns, row: int) -> str:
+        name, dtype = cases["config"][row], cases["dtype"][row]
+        config, dtypes = own_config(name), self.entry(name).dtypes
+        if dtype not in dtypes and (config is None or config.dtype):
+            return f"{name} computes in {dtypes[0]}, not {dtype}: choose a {dtype} config."
+        if config is None or config.dtype != dtype or self.device is None:
+            return ""
+        m, n, k = (int(cases[size][row]) for size in "mnk")
+        return config.refusal(Problem(m, n, k, dtype, cases["layout"][row]), self.device) or ""
+
+
+def _parameters(entries: list[Entry], index: Any) -> Columns:
+    table = np.array([entry.parameters for entry in entries], float).T[:, index]
+    return dict(zip(CONFIG_PARAMETERS, table, strict=True))
+
+
+def _binary_of(name: str) -> str:
+    return re.sub(r"-unused\d+$", "", name)
+
+
+def _outputs(entry: Entry) -> float:
+    """The elements of C that a thread holds."""
+    known = dict(zip(CONFIG_PARAMETERS, entry.parameters, strict=True))
+    return known["tile_m"] * known["tile_n"] / known["threads"] if known["threads"] else math.nan
+
+
+def _forms(cases: Columns) -> Any:
+    """Which of a config's eight compiled forms runs: by alignment, and by layout."""
+    operands = np.minimum(cases["a_alignment"], cases["b_alignment"]) >= 16
+    result, kernel = cases["c_alignment"] >= 16, cases["kernel"]
+    aligned = np.where(kernel == "wgmma", result & ~cases["reads_c"], operands & (result | (kernel == "mma")))
+    narrow = ~aligned & look_up(kernel, _TWO_FORMS.__contains__, bool)
+    return 4 * narrow + 2 * cases["a_transposed"] + cases["b_transposed"]
+
+
+def _scalars(name: str, given: Any) -> Any:
+    values = np.asarray(given)
+    if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        raise ValueError(f"{name} must be a finite number, not {given!r:.60}.")
+    return values.astype(float)
+
+
+def _filled(given: Any, parse: Any, usual: list[str], index: Any) -> Any:
+    """The parsed values, with each config's usual one where none is given."""
+    parsed = look_up(given, lambda value: "" if pd.isna(value) else parse(value), object)
+    return np.where(parsed == "", np.array(usual, object)[index], parsed)

@@ -1,0 +1,33 @@
+"""90% intervals, from the errors that a model made on shapes it had not seen (conformal prediction)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gemmviz.models.cases import look_up
+
+COVERAGE = 0.9
+ENOUGH = 19  # errors for a family to have a margin of its own
+LEAST_MARGIN = 0.005
+
+
+def covering(errors: Any) -> float:
+    """The size that a new error stays under 9 times in 10."""
+    rank = math.ceil((len(errors) + 1) * COVERAGE)
+    return float(np.sort(np.abs(errors))[rank - 1] if rank <= len(errors) else 2 * np.abs(errors).max())
+
+
+class Margins:
+    """Half-widths in natural logs: by family, and wider where the model's own doubt is greater."""
+
+    def __init__(self, errors: Any, family: Any, doubt: Any = 0.0) -> None:
+        self._usual_doubt = float(np.median(doubt)) + 1e-4
+        scores = errors / (doubt + self._usual_doubt)
+        self._pooled = covering(scores)
+        by_family = {name: scores[family == name] for name in set(family)}
+        self._own = {name: covering(own) for name, own in by_family.items() if len(own) >= ENOUGH}
+
+    def __call__(self, family: Any, doubt: Any = 0.0) -> Any:
+        score = look_up(family, lambda name: self._own.get(name, self._pooled))
+        return np.maximum(score * (doubt + self._usual_doubt), LEAST_MARGIN)

@@ -1,0 +1,132 @@
+"""How a case is laid out on the GPU: its blocks, their steps along k, and how many share an SM."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gemmviz.analysis.occupancy import occupancy
+from gemmviz.configs import TEACHING_FAMILIES
+from gemmviz.devices import WARP_SIZE, Device
+from gemmviz.models.cases import Columns, look_up
+from gemmviz.models.catalogue import own_config
+
+# A library hides its choice, so it is taken to pick the best of these, as (tile_m, tile_n, split_k).
+_LIBRARY_TILES = (
+    (128, 256),
+    (256, 128),
+    (128, 128),
+    (128, 64),
+    (64, 128),
+    (64, 64),
+    (128, 32),
+    (32, 128),
+    (32, 32),
+)
+_LIBRARY_CHOICES = np.array([(*tile, split) for tile in _LIBRARY_TILES for split in (1, 2, 4, 8, 16)], float)
+
+
+def with_starting_figures(device: Device | None) -> Device:
+    """Fills in what is not known with figures that only start the fit off, and are never reported."""
+    device = device or Device("unknown", "8.0", 100)
+    clock = _known(device.clock, 1.6e9)
+    fp32 = _known(device.fp32_flops, 2 * (64 if device.cc <= (8, 0) else 128) * device.sms * clock)
+    return replace(
+        device,
+        clock=clock,
+        fp32_flops=fp32,
+        fp16_flops=_known(device.fp16_flops, 8 * fp32),
+        bandwidth=_known(device.bandwidth, fp32 / 20),
+        l2_bytes=_known(device.l2_bytes, 16 * 2**20),
+    )
+
+
+def _known(figure: float, otherwise: float) -> float:
+    return otherwise if math.isnan(figure) else figure
+
+
+def launch_of(cases: Columns, device: Device | None) -> Columns:
+    """The cases with their launch geometry. What a row does not say is filled with the usual value."""
+    gpu = with_starting_figures(device)
+    m, n, k, item = cases["m"], cases["n"], cases["k"], cases["item"]
+    teaching = look_up(cases["kernel"], TEACHING_FAMILIES.__contains__, bool)
+    library = ~((cases["tile_m"] > 0) & (cases["tile_n"] > 0))
+    tensor = item < 4
+    rate = np.where(tensor, gpu.fp16_flops, gpu.fp32_flops) / (2 * gpu.sms * gpu.clock)
+
+    tile_m, tile_n, split = cases["tile_m"].copy(), cases["tile_n"].copy(), _given(cases["split_k"], 1)
+    if library.any():
+        chosen = _library_choice(m[library], n[library], k[library], rate[library], item[library], gpu.sms)
+        tile_m[library], tile_n[library], split[library] = chosen.T
+    tile_k = _given(cases["tile_k"], np.where(teaching, 1, np.where(tensor, 64, 8)))
+    threads = np.minimum(_given(cases["threads"], np.clip(tile_m * tile_n // 64, 128, 256)), 1024)
+    stages = _given(cases["stages"], np.where(teaching, 0, 2))
+    shared_bytes = _given(cases["shared_bytes"], stages * tile_k * (tile_m + tile_n) * item)
+    registers = _given(cases["registers"], np.where(teaching, 32, tile_m * tile_n // threads + 56))
+    resident = occupancy(gpu, np.ceil(threads), np.ceil(np.minimum(registers, 255)), np.ceil(shared_bytes))
+
+    pad, cluster = look_up(cases["config"], _pad_and_cluster).T
+    down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / tile_n)
+    blocks = down * across * split
+    warps = np.ceil(threads / WARP_SIZE)
+    return cases | {
+        "teaching": teaching,
+        "library": library,
+        "tensor": tensor,
+        "rate": rate,  # multiply-adds that an SM can do in a cycle
+        "tile_m": tile_m,
+        "tile_n": tile_n,
+        "tile_k": tile_k,
+        "split_k": split,
+        "stages": stages,
+        "pad": pad,
+        "cluster": cluster,
+        "warps": warps,
+        "down": down,
+        "across": across,
+        "blocks": blocks,
+        "steps": np.ceil(np.ceil(k / tile_k) / split),
+        # The kernel ends when the busiest SM does. Without the number of SMs, no staircase can be placed.
+        "sm_blocks": np.ceil(blocks / gpu.sms) if device else np.maximum(blocks / gpu.sms, 1),
+        "resident_blocks": np.maximum(resident.blocks_per_sm, 1),
+    }
+
+
+def _given(values: Any, otherwise: Any) -> Any:
+    return np.where(values > 0, values, otherwise)
+
+
+def _pad_and_cluster(name: str) -> tuple[int, int]:
+    config = own_config(name)
+    return (config.pad, config.cluster) if config else (0, 1)
+
+
+def _library_choice(m: Any, n: Any, k: Any, rate: Any, item: Any, sms: int) -> Any:
+    m, n, k, rate, item = (values[:, None].astype(np.float32) for values in (m, n, k, rate, item))
+    tile_m, tile_n, split = _LIBRARY_CHOICES.T.astype(np.float32)
+    rounds = np.ceil(np.ceil(m / tile_m) * np.ceil(n / tile_n) * split / sms)
+    step = np.hypot(tile_m * tile_n / rate, (tile_m + tile_n) * item / 32)
+    summing = (split > 1) * (4000 + m * n * split / (4 * sms))
+    return _LIBRARY_CHOICES[np.argmin(rounds * (k / split * step + 1000) + summing, axis=1)]
+
+
+@lru_cache(maxsize=1024)
+def tiled_bank_cycles(tile: int, pad: int) -> tuple[float, float, float]:
+    """Shared-memory cycles of a block of the tiled kernel, counted from each warp's addresses.
+
+    They are for all of a step's loads, for storing a tile by rows, and for storing one by columns.
+    """
+    y, x = np.divmod(np.arange(tile * tile), tile)
+    width = tile + pad
+    vector = math.gcd(width, 4)  # the compiler loads this many floats of a row of A at once
+
+    def cycles(words: Any, length: int = 1) -> float:
+        warps = np.split(words, range(WARP_SIZE, len(words), WARP_SIZE))
+        return sum(
+            int(np.bincount((np.unique(w)[:, None] + np.arange(length)).ravel() % 32).max()) for w in warps
+        )
+
+    a_loads = math.ceil(tile / vector) * cycles(y * width, vector) * (2 if vector == 4 else 1)
+    return a_loads + tile * cycles(x), cycles(y * width + x), cycles(x * width + y)

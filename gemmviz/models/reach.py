@@ -1,0 +1,46 @@
+"""Whether a query lies outside a model's data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gemmviz.models.cases import Columns, families, look_up
+from gemmviz.models.catalogue import code_of
+
+MARGIN_A_DOUBLING = 0.03  # added to the time's interval, in logs, for each doubling past the data
+
+
+class Reach:
+    """The sizes and layouts at which each family was measured, and the configs that were."""
+
+    def __init__(self, cases: Columns) -> None:
+        sizes = pd.DataFrame(_log_sizes(cases)).groupby(families(cases))
+        self._low, self._high = (
+            dict(zip(end.index, end.to_numpy(), strict=True)) for end in (sizes.min(), sizes.max())
+        )
+        self._layouts = set(zip(families(cases), _layouts(cases), strict=True))
+        self._codes = set(map(code_of, set(cases["config"])))
+
+    def __call__(self, cases: Columns) -> tuple[Any, Any]:
+        """Whether each case is outside, and the margin that its distance adds."""
+        index, names = pd.factorize(families(cases))
+        sizes, nowhere = _log_sizes(cases), np.full(4, np.nan)
+        low, high = (
+            np.array([ends.get(name, nowhere) for name in names])[index] for ends in (self._low, self._high)
+        )
+        doublings = np.nan_to_num(np.maximum(np.maximum(low - sizes, sizes - high).max(1), 0))
+        layout_seen = np.array([[(name, layout) in self._layouts for layout in range(4)] for name in names])
+        seen = layout_seen[index, _layouts(cases)] & look_up(
+            cases["config"], lambda name: code_of(name) in self._codes, bool
+        )
+        return ~seen | (doublings > 1e-9), MARGIN_A_DOUBLING * doublings
+
+
+def _log_sizes(cases: Columns) -> Any:
+    m, n, k = (np.log2(cases[size]) for size in "mnk")
+    return np.column_stack([m, n, k, m + n + k])
+
+
+def _layouts(cases: Columns) -> Any:
+    return 2 * cases["a_transposed"] + cases["b_transposed"]
