@@ -82,7 +82,7 @@ class Sensor:
 
 def wait_for_gpu() -> None:
     """Waits for the work queued in this thread's CUDA context, if it has one."""
-    if cuda := _cuda_driver():
+    if cuda := cuda_driver():
         cuda.cuCtxSynchronize()
 
 
@@ -103,7 +103,7 @@ def _positive(reading: float | None) -> float:
     return float(reading) if reading else math.nan
 
 
-def _cuda_driver() -> Any:
+def cuda_driver() -> Any:
     with suppress(OSError):
         return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     return None
@@ -111,7 +111,7 @@ def _cuda_driver() -> Any:
 
 def _first_cuda_uuid() -> str:
     """Asked of CUDA itself, which alone knows its order and what CUDA_VISIBLE_DEVICES leaves."""
-    cuda, device, raw = _cuda_driver(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    cuda, device, raw = cuda_driver(), ctypes.c_int(), ctypes.create_string_buffer(16)
     if (
         not cuda
         or cuda.cuInit(0)

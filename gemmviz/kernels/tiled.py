@@ -14,7 +14,7 @@ def make_tiled(tile: int, pad: int = 0, layout: str = "nn") -> Any:
     def tiled(A: Any, B: Any, C: Any, alpha: float, beta: float) -> None:
         tile_a = cuda.shared.array((tile, width), float32)
         tile_b = cuda.shared.array((tile, width), float32)
-        m, k, n = A.shape[0], A.shape[1], B.shape[1]
+        m, n, k = C.shape[0], C.shape[1], A.shape[1]
         x, y = cuda.threadIdx.x, cuda.threadIdx.y
         top, left = cuda.blockIdx.y * tile, cuda.blockIdx.x * tile
         # The cell that this thread copies. x must follow memory, so it runs down a transposed operand.

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
+from gemmviz.gpu.availability import require_gpu
 from gemmviz.gpu.case import Case, GpuFaultError, Meter
 
 SHARING_CHECK_PERIOD = 1.0
@@ -21,6 +22,7 @@ Send = Callable[[str, Any], None]
 
 def gpu_meter() -> Meter:
     """Called in the worker, so that only it imports CUDA."""
+    require_gpu()
     from gemmviz.gpu.meter import GpuMeter
 
     return GpuMeter()

@@ -1,0 +1,129 @@
+"""Speed as a share of cuBLAS's. Nothing here imports CUDA until a GPU is known to be there."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gemmviz.configs import parse_config
+from gemmviz.gpu.availability import require_gpu
+from gemmviz.gpu.choose import choose_config
+from gemmviz.problem import Problem
+
+ROUNDS = 9
+GRAPH_SECONDS = 2e-3
+LADDERS = {
+    "float32": (
+        "naive",
+        "coalesced",
+        "tiled-32",
+        "register",
+        "pipelined",
+        "cutlass",
+        "cutlass-128x256x8-64x64-s4",
+    ),
+    "float16": ("mma", "wgmma", "cutlass-128x256x64-64x64-s3-f16"),
+}
+SUITE = (
+    *((side,) * 3 for side in (1024, 2048, 4096, 8192, 3000)),
+    (4097, 4095, 4099),
+    (128256, 2048, 512),
+    (2048, 11008, 4096),
+    (64, 4096, 4096),
+    (512, 512, 16384),
+)
+
+
+def suite(dtype: str) -> list[Problem]:
+    if dtype == "float32":
+        return [Problem(m, n, k) for m, n, k in SUITE]
+    return [Problem(m, n, k, dtype, "nt") for m, n, k in SUITE if k % 8 == 0]
+
+
+class Bench:
+    """Races kernels against cuBLAS on this process's GPU."""
+
+    def __init__(self) -> None:
+        require_gpu()
+        import cupy as cp
+
+        from gemmviz.gpu import driver, nvml, workload
+
+        index = driver.current_gpu()
+        self.device, self.sensor = driver.live_device(index), nvml.Sensor(driver.gpu_uuid(index))
+        self.pools, self.stream = workload.Pools(), cp.cuda.Stream(non_blocking=True)
+
+    def entrants(self, problem: Problem, names: Iterable[str]) -> dict[str, Callable[[Any], Any]]:
+        """Each config as a function from operands to a launch. "default" is the one that `gemm` chooses."""
+        from gemmviz.gpu.launch import prepare
+
+        entrants: dict[str, Callable[[Any], Any]] = {}
+        for name in names:
+            config = choose_config(problem, self.device) if name == "default" else parse_config(name)
+            entrants[f"default: {config}" if name == "default" else config.name] = partial(
+                prepare, problem, config
+            )
+        return entrants
+
+    def race(
+        self, problem: Problem, entrants: Mapping[str, Callable[[Any], Any]], power: bool = False
+    ) -> pd.DataFrame:
+        """Verifies each entrant, then times them and cuBLAS in turn, in a new random order each round."""
+        from gemmviz.gpu.power import sustained_power
+        from gemmviz.gpu.timing import LONG_LAUNCH, SteadyLoad, capture, replay
+
+        rows: dict[str, dict[str, Any]] = {}
+        graphs, launches = {}, []
+        with self.stream:
+            workload = self.pools.workload(problem)
+            for name, bind in {**entrants, **self.entrants(problem, ["cublas"])}.items():
+                try:
+                    launches.append(bind(workload.operands))
+                except ValueError as error:
+                    rows[name] = {"note": str(error)}
+                    continue
+                right, _, rough = workload.run_and_verify(launches[-1])
+                rows[name] = {"note": "" if right else "Wrong result."}
+                if right:
+                    graphs[name] = capture(launches[-1], rough, GRAPH_SECONDS)
+            if "cublas" not in graphs:
+                raise ValueError(
+                    f"cuBLAS failed on {problem}, so there is no baseline: {rows['cublas']['note']}"
+                )
+
+            rounds, generator = [], np.random.default_rng(0)
+            for done in range(ROUNDS):  # the slowest rungs are steady, and one round is enough for them
+                names = [
+                    name for name, graph in graphs.items() if not done or graph.seconds < 4 * LONG_LAUNCH
+                ]
+                order = generator.permutation(sorted({*names, "cublas"})).tolist()
+                rounds.append(dict(zip(order, replay([graphs[name] for name in order]), strict=True)))
+            times = pd.DataFrame(rounds)
+            for name, graph in graphs.items():
+                ratios, seconds = times["cublas"] / times[name], times[name].median()
+                rows[name] |= {
+                    "time": seconds,
+                    "tflops": problem.flops / seconds / 1e12,
+                    "ratio": ratios.median(),
+                }
+                rows[name]["spread"] = (
+                    ratios.quantile(0.75) - ratios.quantile(0.25) if ratios.count() > 1 else np.nan
+                )
+                if power:
+                    reading = sustained_power(self.sensor, SteadyLoad(graph))
+                    rows[name]["energy"] = reading["power"] * reading["power_time"]
+        columns = ["time", "tflops", "ratio", "spread", "energy", "note"]
+        return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="config"), columns)
+
+
+def measure_kernel(kernel: Any, shape: tuple[int, int, int], grid: Any, block: Any) -> pd.DataFrame:
+    """Races `kernel(A, B, C[, alpha, beta])` against the FP32 ladder. Check it with `gemmviz.check` first."""
+    problem, bench = Problem(*shape), Bench()
+
+    from gemmviz.gpu.launch import prepare_own
+
+    ladder = [name for name in LADDERS["float32"] if not name.startswith("cutlass")]
+    yours = {"yours": partial(prepare_own, problem, kernel, grid, block)}
+    return bench.race(problem, yours | bench.entrants(problem, ladder), power=True)

@@ -1,0 +1,137 @@
+"""Compiles kernels to machine code, in parallel, into a cache named by content. Needs no GPU."""
+
+import hashlib
+import json
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from gemmviz.gpu import cutlass
+from gemmviz.gpu.cubin import Binary, BuildError, describe_binary
+from gemmviz.kernels.variant import Variant
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def assemble(ptx: str, shared_bytes: int = 0) -> Binary:
+    from cuda.bindings import nvjitlink
+
+    (target,), (entry,) = re.findall(r"\.target (\w+)", ptx), re.findall(r"\.entry ([\w$]+)", ptx)
+    options, text = [f"-arch={target}", "-Xptxas=-v", "-verbose", "-no-cache"], ptx.encode()
+    linker = nvjitlink.create(len(options), options)
+
+    def fetch(what: str) -> bytes:
+        buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(linker))
+        getattr(nvjitlink, f"get_{what}")(linker, buffer)
+        return bytes(buffer)
+
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel.ptx")
+        nvjitlink.complete(linker)
+        return describe_binary(fetch("linked_cubin"), entry, fetch("info_log").decode(), shared_bytes)
+    except nvjitlink.nvJitLinkError as error:
+        raise BuildError(f"The kernel does not assemble: {fetch('error_log').decode()[:300]}") from error
+    finally:
+        nvjitlink.destroy(linker)
+
+
+@cache
+def compiler_versions() -> str:
+    from cuda.bindings import nvjitlink
+
+    return "numba-cuda {}, CUDA {}.{}".format(metadata.version("numba-cuda"), *nvjitlink.version())
+
+
+@cache
+def _numba_toolchain() -> str:
+    sources = [*sorted((_PACKAGE / "kernels").glob("*.py")), _PACKAGE / "configs.py"]
+    return compiler_versions() + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _cache_file(variant: Variant) -> Path:
+    toolchain = cutlass.toolchain() if variant.config.kernel == "cutlass" else _numba_toolchain()
+    folder = Path(os.environ.get("GEMMVIZ_CACHE") or user_cache_path("gemmviz"))
+    return folder / f"{hashlib.sha256(f'{variant}{toolchain}'.encode()).hexdigest()[:24]}.kernel"
+
+
+def _cached(variant: Variant) -> Binary | None:
+    try:
+        facts, _, cubin = _cache_file(variant).read_bytes().partition(b"\n")
+        return Binary(**json.loads(facts) | {"cubin": cubin})
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def build(variant: Variant) -> Binary:
+    if binary := _cached(variant):
+        return binary
+    if variant.config.kernel == "cutlass":
+        binary = cutlass.build_cutlass(variant)
+    else:
+        from gemmviz.kernels.ladder import ptx_of
+
+        binary = assemble(ptx_of(variant), variant.config.shared_bytes)
+    with suppress(OSError):  # a full or read-only disk only costs another build
+        path = _cache_file(variant)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(json.dumps(asdict(binary) | {"cubin": None}).encode() + b"\n" + binary.cubin)
+        os.replace(file.name, path)
+    return binary
+
+
+def _outcome(variant: Variant) -> Binary | BuildError:
+    try:
+        return build(variant)
+    except BuildError as error:
+        return error
+
+
+def _build_apart(variants: list[Variant]) -> dict[Variant, Binary | BuildError]:
+    """Numba compiles under one lock, so building in parallel takes processes."""
+    if variants[0].config.kernel != "cutlass":
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(_PACKAGE.parent), *sys.path])}
+        command = [sys.executable, "-m", __name__]
+        subprocess.run(command, input=pickle.dumps(variants), env=environment, capture_output=True)
+    return {variant: _outcome(variant) for variant in variants}
+
+
+def build_all(
+    variants: Iterable[Variant], on_built: Callable[[int, int], None] = lambda done, total: None
+) -> dict[Variant, Binary | BuildError]:
+    """Each variant's binary, or the reason that it has none."""
+    cached = {variant: _cached(variant) for variant in dict.fromkeys(variants)}
+    built: dict[Variant, Binary | BuildError] = {
+        variant: binary for variant, binary in cached.items() if binary
+    }
+    missing = [variant for variant in cached if variant not in built]
+    numba = [variant for variant in missing if variant.config.kernel != "cutlass"]
+    workers = os.cpu_count() or 1
+    size = min(len(numba) // workers + 1, 6)  # a batch shares the cost of importing Numba
+    batches = [[variant] for variant in missing if variant.config.kernel == "cutlass"]
+    batches += [numba[first : first + size] for first in range(0, len(numba), size)]
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for batch in as_completed([pool.submit(_build_apart, batch) for batch in batches]):
+            built |= batch.result()
+            on_built(len(built), len(cached))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return built
+
+
+if __name__ == "__main__":
+    for wanted in pickle.load(sys.stdin.buffer):
+        _outcome(wanted)

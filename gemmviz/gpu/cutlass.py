@@ -1,0 +1,81 @@
+"""Builds CUTLASS kernels with nvcc, from the headers in NVIDIA's wheel."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from gemmviz.gpu.cubin import Binary, BuildError, describe_binary
+from gemmviz.kernels.variant import Variant
+
+SOURCE = Path(__file__).with_name("cutlass_gemm.cu")
+
+
+def find_headers() -> Path:
+    package = find_spec("cutlass_library")
+    if package is None or package.origin is None:
+        raise BuildError("CUTLASS is not installed: run `pip install '.[cutlass]'` in gemmviz's folder.")
+    return Path(package.origin).parent / "source" / "include"
+
+
+def find_nvcc() -> str:
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin"
+    nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=toolkit)
+    if nvcc is None:
+        raise BuildError(
+            "CUTLASS needs nvcc: install the CUDA toolkit, and put nvcc on PATH or set CUDA_HOME."
+        )
+    return nvcc
+
+
+@cache
+def toolchain() -> str:
+    """Everything but the variant that decides what is built."""
+    version = subprocess.run([find_nvcc(), "--version"], capture_output=True, text=True).stdout
+    return version + (find_headers() / "cutlass" / "version.h").read_text() + SOURCE.read_text()
+
+
+def build_cutlass(variant: Variant) -> Binary:
+    config = variant.config
+    half = config.dtype == "float16"
+    orders = {"n": "Rows", "t": "Columns"}
+    sizes = ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages")
+    macros = {size.upper(): getattr(config, size) for size in sizes} | {
+        "HALF": int(half),
+        "LAYOUT_A": orders[variant.layout[0]],
+        "LAYOUT_B": orders[variant.layout[1]],
+        # Sm50 selects CUTLASS's double buffering through registers, and Sm80 its asynchronous pipeline.
+        "ARCH": "Sm80" if half or config.stages > 2 else "Sm50",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "gemm.cubin"
+        command = [
+            *(
+                find_nvcc(),
+                "-cubin",
+                "-std=c++17",
+                "-O3",
+                "-DNDEBUG",
+                "--expt-relaxed-constexpr",
+                "-Xptxas=-v",
+            ),
+            *("-arch=sm_{}{}".format(*variant.cc), f"-I{find_headers()}", "-o", str(output), str(SOURCE)),
+            *(f"-D{name}={value}" for name, value in macros.items()),
+        ]
+        run = subprocess.run(command, capture_output=True, text=True)
+        if run.returncode:
+            cause = re.findall(r"(?:error|fatal)\s*:\s*(.*)", run.stderr) or [run.stderr.strip()[-300:]]
+            raise BuildError(f"CUTLASS cannot build {config} ({cause[0]}): try another block or warp tile.")
+        cubin = output.read_bytes()
+    return describe_binary(cubin, "gemm", run.stderr, built_facts(cubin)["shared_bytes"])
+
+
+def built_facts(cubin: bytes) -> dict[str, int]:
+    """The sizes that the built kernel has, as its own types report them."""
+    name = re.findall(rb"_Z5factsIJ((?:Li\d+E)+)", cubin)[0]
+    values = map(int, re.findall(rb"\d+", name))
+    return dict(zip(("shared_bytes", "threads", "tile_m", "tile_n", "tile_k"), values, strict=True))

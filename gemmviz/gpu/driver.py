@@ -1,0 +1,139 @@
+"""Loads and launches compiled kernels through the CUDA driver, in CuPy's context."""
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+import cupy as cp
+from cuda.bindings import driver as cuda
+
+from gemmviz.devices import Device, listed_device
+from gemmviz.gpu.cubin import Binary
+
+Launch = Callable[[int], None]  # queues work on the stream with this handle
+
+
+class DriverError(ValueError):
+    """The CUDA driver refused a call."""
+
+
+def checked(answer: tuple[Any, ...]) -> Any:
+    status, *values = answer
+    if status != cuda.CUresult.CUDA_SUCCESS:
+        raise DriverError(f"The CUDA driver reports {status.name}.")
+    return values[0] if values else None
+
+
+def current_gpu() -> int:
+    """The index of CuPy's current GPU, whose context this makes current."""
+    index: int = cp.cuda.runtime.getDevice()
+    cp.cuda.runtime.setDevice(index)
+    return index
+
+
+def gpu_uuid(index: int) -> str:
+    identity = checked(cuda.cuDeviceGetUuid(checked(cuda.cuDeviceGet(index))))
+    return f"GPU-{UUID(bytes=ctypes.string_at(identity.getPtr(), 16))}"
+
+
+@cache
+def live_device(index: int) -> Device:
+    """The GPU as its driver describes it. Only the tensor cores' rate comes from the list of GPUs."""
+    handle = checked(cuda.cuDeviceGet(index))
+
+    def ask(attribute: str) -> int:
+        key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{attribute}")
+        return int(checked(cuda.cuDeviceGetAttribute(key, handle)))
+
+    name = checked(cuda.cuDeviceGetName(256, handle)).split(b"\0")[0].decode(errors="replace").strip()
+    cc = ask("COMPUTE_CAPABILITY_MAJOR"), ask("COMPUTE_CAPABILITY_MINOR")
+    sms, clock = ask("MULTIPROCESSOR_COUNT"), ask("CLOCK_RATE") * 1e3
+    device = Device(
+        name,
+        "{}.{}".format(*cc),
+        sms,
+        clock,
+        fp32_flops=2 * (64 if cc <= (8, 0) else 128) * sms * clock,
+        bandwidth=2 * ask("MEMORY_CLOCK_RATE") * 1e3 * ask("GLOBAL_MEMORY_BUS_WIDTH") / 8 or math.nan,
+        l2_bytes=ask("L2_CACHE_SIZE"),
+    )
+    listed = listed_device(name)
+    return replace(device, fp16_flops=listed.fp16_flops, power_limit=listed.power_limit) if listed else device
+
+
+class Kernel:
+    """A binary, loaded on one GPU."""
+
+    def __init__(self, binary: Binary, index: int, entry: str | None = None) -> None:
+        self.binary = binary
+        module = checked(cuda.cuModuleLoadData(binary.cubin))
+        self._function = checked(cuda.cuModuleGetFunction(module, (entry or binary.entry).encode()))
+        attribute = cuda.CUfunction_attribute
+        self.static_bytes: int = checked(
+            cuda.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self._function)
+        )
+        most = live_device(index).architecture.shared_per_block - self.static_bytes
+        checked(
+            cuda.cuFuncSetAttribute(
+                self._function, attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most
+            )
+        )
+
+    def blocks_per_sm(self, threads: int, dynamic_bytes: int) -> int:
+        return int(
+            checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._function, threads, dynamic_bytes))
+        )
+
+    def bind(
+        self,
+        grid: Sequence[int],
+        block: Sequence[int],
+        dynamic_bytes: int,
+        arguments: Sequence[Any],
+        cluster: int = 1,
+    ) -> Launch:
+        """A launch with everything but its stream settled. Each argument is a ctypes value."""
+        settings = cuda.CUlaunchConfig()
+        settings.gridDimX, settings.gridDimY, settings.gridDimZ = (*grid, 1, 1)[:3]
+        settings.blockDimX, settings.blockDimY, settings.blockDimZ = (*block, 1, 1)[:3]
+        settings.sharedMemBytes = dynamic_bytes
+        if cluster > 1:
+            attribute = cuda.CUlaunchAttribute()
+            attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+            size = attribute.value.clusterDim
+            size.x, size.y, size.z = cluster, 1, 1
+            settings.attrs, settings.numAttrs = [attribute], 1
+        addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+
+        def launch(stream: int, _alive: Any = arguments) -> None:
+            settings.hStream = stream
+            checked(cuda.cuLaunchKernelEx(settings, self._function, ctypes.addressof(addresses), 0))
+
+        return launch
+
+
+load_kernel = cache(Kernel)
+
+
+def tensor_map(address: int, shape: tuple[int, int], ld: int, box_rows: int) -> bytes:
+    """Describes a stored matrix of halves to the copy engine, which moves boxes 64 wide."""
+    encoded = checked(
+        cuda.cuTensorMapEncodeTiled(
+            cuda.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+            2,
+            address,
+            [cuda.cuuint64_t(shape[1]), cuda.cuuint64_t(shape[0])],
+            [cuda.cuuint64_t(2 * ld)],
+            [cuda.cuuint32_t(64), cuda.cuuint32_t(box_rows)],
+            [cuda.cuuint32_t(1), cuda.cuuint32_t(1)],
+            cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            cuda.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+            cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+            cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+    )
+    return ctypes.string_at(encoded.getPtr(), 128)

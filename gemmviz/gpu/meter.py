@@ -1,0 +1,117 @@
+"""Measures one case at a time on this process's GPU."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import cupy as cp
+
+from gemmviz.datasets.schema import device_fields
+from gemmviz.gpu.build import build_all, compiler_versions
+from gemmviz.gpu.case import Case, GpuFaultError
+from gemmviz.gpu.cubin import Binary, BuildError
+from gemmviz.gpu.cublas import cublas_version
+from gemmviz.gpu.driver import current_gpu, gpu_uuid, live_device
+from gemmviz.gpu.estimate import launch_seconds
+from gemmviz.gpu.launch import Prepared, prepare
+from gemmviz.gpu.nvml import Sensor
+from gemmviz.gpu.power import sustained_power
+from gemmviz.gpu.timing import LONG_LAUNCH, SteadyLoad, capture, replay
+from gemmviz.gpu.workload import Pools, Workload
+from gemmviz.kernels.variant import Variant, packed_operands, summing_variant, variant_for
+
+REPLAYS = 3
+RECOVERY_SECONDS = 0.5  # the longest wait for the clock, after the power limit has lowered it
+METHOD = "CUDA graph, warm L2, verified against float64"
+
+
+class GpuMeter:
+    def __init__(self) -> None:
+        index = current_gpu()
+        self.sensor = Sensor(gpu_uuid(index))
+        self.device = live_device(index)
+        if not math.isnan(self.sensor.power_limit):
+            self.device = replace(self.device, power_limit=self.sensor.power_limit)
+        self._cublas = cublas_version(index)
+        self._idle_power = self.sensor.power()
+        self._stream = cp.cuda.Stream(non_blocking=True)
+        self._pools = Pools()
+        self._unbuildable: dict[Variant | None, BuildError] = {}
+
+    def provenance(self) -> dict[str, Any]:
+        return device_fields(self.device) | {
+            "idle_power": self._idle_power,
+            "board": self.sensor.board,
+            "driver": self.sensor.driver,
+            "compiler": f"{compiler_versions()}, {self._cublas}",
+            "method": METHOD,
+            "date": datetime.now(UTC).date().isoformat(),
+            "source": "gemmviz sweep",
+        }
+
+    def is_shared(self) -> bool:
+        return self.sensor.other_processes()
+
+    def _variant(self, case: Case) -> Variant | None:
+        if case.config.kernel == "cublas" or case.config.refusal(case.problem, self.device):
+            return None
+        return variant_for(case.config, case.problem, packed_operands(case.problem), self.device.cc)
+
+    def build(self, cases: Sequence[Case], on_built: Callable[[int, int], None]) -> list[str]:
+        variants = [self._variant(case) for case in cases]
+        sums = {
+            summing_variant(case.problem.dtype, self.device.cc) for case in cases if case.config.split_k > 1
+        }
+        built = build_all([*filter(None, variants), *sums], on_built)
+        self._unbuildable |= {variant: why for variant, why in built.items() if isinstance(why, BuildError)}
+        hashes = {
+            variant: binary.kernel_hash for variant, binary in built.items() if isinstance(binary, Binary)
+        }
+        return [
+            hashes.get(variant, "") if variant else self._cublas * (case.config.kernel == "cublas")
+            for case, variant in zip(cases, variants, strict=True)
+        ]
+
+    def measure(self, case: Case, time_cap: float) -> dict[str, Any]:
+        problem, config = case.problem, case.config
+        if refusal := config.refusal(problem, self.device):
+            return {"status": "unsupported", "reason": refusal}
+        if (expected := launch_seconds(config, problem, self.device)) > time_cap:
+            reason = f"A launch would take about {expected:.2g} s, past the cap of {time_cap:g} s."
+            return {"status": "skipped", "reason": reason}
+        if why := self._unbuildable.get(self._variant(case)):
+            return {"status": "failed", "reason": str(why)}
+        try:
+            with self._stream:
+                workload = self._pools.workload(problem)
+                return self._time(case, workload, self.prepare(case, workload))
+        except Exception as error:
+            try:
+                self._stream.synchronize()
+            except cp.cuda.runtime.CUDARuntimeError as fault:
+                raise GpuFaultError(f"{config} on {problem} broke the CUDA context: {fault}") from error
+            return {"status": "failed", "reason": str(error)}
+
+    def prepare(self, case: Case, workload: Workload) -> Prepared:
+        return prepare(case.problem, case.config, workload.operands)
+
+    def _time(self, case: Case, workload: Workload, prepared: Prepared) -> dict[str, Any]:
+        right, error, rough = workload.run_and_verify(prepared)
+        row = prepared.facts | {"error": error}
+        if not right:
+            return row | {"status": "wrong", "reason": "The result differs from the float64 reference."}
+        graph = capture(prepared, rough)
+        times = replay([graph] * (REPLAYS if graph.seconds < LONG_LAUNCH else 1))
+        middle = statistics.median(times)
+        spread = (max(times) - min(times)) / middle if len(times) > 1 else math.nan
+        row |= {"status": "ok", "time": middle, "time_spread": spread, "repeats": len(times) * graph.launches}
+        if case.power:
+            row |= sustained_power(self.sensor, SteadyLoad(graph))
+            deadline = time.monotonic() + RECOVERY_SECONDS
+            while row["throttle"] and self.sensor.clock() < self.device.clock and time.monotonic() < deadline:
+                time.sleep(0.005)
+        return row

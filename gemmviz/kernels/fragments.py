@@ -1,0 +1,70 @@
+"""Writes a warp's tensor-core results to C, straight from registers.
+
+Of each 16×8 piece, a lane holds four floats: two neighbours in row lane // 4, and the two that lie 8 rows
+below. `total[i, 4 * j + e]` is float e of the piece that is i down and j across.
+"""
+
+from typing import Any
+
+from numba import cuda, float32, int32, int64
+
+from gemmviz.kernels import ptx
+from gemmviz.kernels.compiler import inlined, unrolled
+
+
+def make_write_fragments(warp_n: int, partial: bool) -> Any:
+    """C holds halves, unless it is one of the `partial` sums of a split k, which stay floats."""
+    columns = min(warp_n, 64)  # at a time, or the registers would run out
+    item_bytes, pieces, floats = 4 if partial else 2, columns // 8, columns // 4
+
+    @inlined
+    def write_row(
+        total: Any, first: Any, address: Any, room: Any, paired: bool, alpha: Any, beta: Any
+    ) -> None:
+        line = cuda.local.array(floats, float32)
+        for e in unrolled(floats):
+            line[e] = alpha * total[e // 2 * 4 + first + e % 2]
+        if not partial and beta != float32(0):
+            for e in unrolled(floats):
+                col = e // 2 * 8 + e % 2
+                line[e] += beta * ptx.to_float(ptx.load_half(col < room, address + 2 * col))
+        if paired:
+            for j in unrolled(pieces):
+                if partial:
+                    ptx.store_float2(8 * j < room, address + 32 * j, line[2 * j], line[2 * j + 1])
+                else:
+                    ptx.store_half2(
+                        8 * j < room, address + 16 * j, ptx.to_half2(line[2 * j], line[2 * j + 1])
+                    )
+        else:
+            for e in unrolled(floats):
+                col = e // 2 * 8 + e % 2
+                if partial:
+                    ptx.store_float(col < room, address + 4 * col, line[e])
+                else:
+                    ptx.store_half(col < room, address + 2 * col, ptx.to_half(line[e]))
+
+    @inlined
+    def write_fragments(
+        total: Any, c: Any, part: Any, m: Any, n: Any, top: Any, left: Any, alpha: Any, beta: Any
+    ) -> None:
+        lane = cuda.threadIdx.x % 32
+        col = left + lane % 4 * 2
+        paired = (n % 2 == 0) & (c % (2 * item_bytes) == 0)
+        for i in unrolled(2 * total.shape[0]):
+            row = top + 8 * i + lane // 4
+            address = c + item_bytes * ((int64(part) * m + row) * n + col)
+            room = int32(n - col if row < m else 0)
+            for j in unrolled(warp_n // columns):
+                first, further = i % 2 * 2 + j * columns // 2, j * columns
+                write_row(
+                    total[i // 2],
+                    first,
+                    address + item_bytes * further,
+                    int32(room - further),
+                    paired,
+                    alpha,
+                    beta,
+                )
+
+    return write_fragments

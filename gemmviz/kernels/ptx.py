@@ -1,0 +1,136 @@
+"""The instructions that Numba has no name for. Global addresses have 64 bits, and shared ones 32."""
+
+from typing import Any
+
+from numba import cuda, uint8
+
+from gemmviz.kernels.compiler import accumulating, address_of, inlined, instruction
+
+
+def _when(condition: int, text: str, first: str = "") -> str:
+    """Predicates an instruction on operand number `condition`, which costs less than a branch."""
+    return f"{{.reg .pred p; setp.ne.b32 p, ${condition}, 0; {first} @p {text};}}"
+
+
+def _zero(count: int) -> str:
+    return "".join(f"mov.b32 ${i}, 0;" for i in range(count))
+
+
+def _list(first: int, count: int) -> str:
+    return "{" + ",".join(f"${i}" for i in range(first, first + count)) + "}"
+
+
+# Global memory. The first argument is a condition: when it is false, a load gives 0 and a store does nothing.
+load_float = instruction(_when(1, "ld.global.f32 $0, [$2]", _zero(1)), "pl", "f")
+load_float4 = instruction(_when(4, f"ld.global.v4.f32 {_list(0, 4)}, [$5]", _zero(4)), "pl", "ffff")
+load_half = instruction(_when(1, "ld.global.b16 $0, [$2]", "mov.b16 $0, 0;"), "pl", "h")
+store_float = instruction(_when(0, "st.global.f32 [$1], $2"), "plf")
+store_float2 = instruction(_when(0, "st.global.v2.f32 [$1], {$2, $3}"), "plff")
+store_float4 = instruction(_when(0, f"st.global.v4.f32 [$1], {_list(2, 4)}"), "plffff")
+store_half = instruction(_when(0, "st.global.b16 [$1], $2"), "plh")
+store_half2 = instruction(_when(0, "st.global.b32 [$1], $2"), "plr")
+
+to_float = instruction("cvt.f32.f16 $0, $1;", "h", "f")
+to_half = instruction("cvt.rn.f16.f32 $0, $1;", "f", "h")
+to_half2 = instruction(
+    "{.reg .b16 low, high; cvt.rn.f16.f32 low, $1; cvt.rn.f16.f32 high, $2; mov.b32 $0, {low, high};}",
+    "ff",
+    "r",
+)
+
+# Shared memory.
+_to_shared = instruction("{.reg .u64 t; cvta.to.shared.u64 t, $1; cvt.u32.u64 $0, t;}", "l", "r")
+shared_load4 = instruction(f"ld.shared.v4.f32 {_list(0, 4)}, [$4];", "r", "ffff")
+shared_store = instruction("st.shared.f32 [$0], $1;", "rf")
+shared_store4 = instruction(f"st.shared.v4.f32 [$0], {_list(1, 4)};", "rffff")
+shared_store_half = instruction("st.shared.b16 [$0], $1;", "rh")
+
+
+@inlined
+def shared_memory() -> int:
+    """The address of the block's dynamic shared memory."""
+    return _to_shared(address_of(cuda.shared.array(0, uint8, alignment=16)))
+
+
+# Asynchronous copies from global to shared memory (Ampere and newer), called as (condition, to, from).
+# They write zeros when the condition is false.
+_COPY = "{{.reg .pred p; setp.eq.b32 p, $0, 0; cp.async.{}.shared.global.L2::128B [$1], [$2], {}, p;}}"
+copy_4_bytes = instruction(_COPY.format("ca", 4), "prl")
+copy_16_bytes = instruction(_COPY.format("cg", 16), "prl")
+commit_copies = instruction("cp.async.commit_group;")
+wait_for_all_copies = instruction("cp.async.wait_group 0;")
+
+
+def make_wait_for_copies(pending: int) -> Any:
+    """Waits until only this many of the thread's newest groups of copies are unfinished."""
+    return instruction(f"cp.async.wait_group {pending};")
+
+
+# Tensor cores, one warp at a time. Each lane gives the address of one row of four 8×8 matrices of halves.
+_LOAD_MATRICES = "ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{$0, $1, $2, $3}}, [$4];"
+load_matrices = instruction(_LOAD_MATRICES.format(""), "r", "rrrr")
+load_matrices_transposed = instruction(_LOAD_MATRICES.format(".trans"), "r", "rrrr")
+store_matrices = instruction(f"stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {_list(1, 4)};", "rrrrr")
+_MMA = "mma.sync.aligned.m16n8k{}.row.col.f32.f16.f16.f32 {{$0, $1, $2, $3}}, {}, {}, {{$0, $1, $2, $3}};"
+mma_16x8x16 = accumulating(_MMA.format(16, _list(4, 4), _list(8, 2)), 4, "rrrrrr")
+mma_16x8x8_twice = accumulating(  # Turing's tensor cores take 8 steps of k at most
+    _MMA.format(8, _list(4, 2), _list(8, 1)) + _MMA.format(8, _list(6, 2), _list(9, 1)), 4, "rrrrrr"
+)
+
+# Hopper's barriers in shared memory, which count both arrivals and bytes.
+barrier_init = instruction("mbarrier.init.shared::cta.b64 [$0], $1;", "rr")
+barrier_init_fence = instruction("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;")
+barrier_expect_bytes = instruction("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", "rr")
+barrier_arrive = instruction(_when(0, "mbarrier.arrive.shared::cta.b64 _, [$1]"), "pr")
+barrier_arrive_in_block = instruction(
+    "{.reg .b32 remote;"
+    + _when(
+        0, "mbarrier.arrive.shared::cluster.b64 _, [remote]", "@p mapa.shared::cluster.u32 remote, $1, $2;"
+    )
+    + "}",
+    "prr",
+)
+barrier_wait = instruction(
+    "{.reg .pred p; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [$0], $1; @!p bra AGAIN;}", "rr"
+)
+cluster_sync = instruction("barrier.cluster.arrive.relaxed; barrier.cluster.wait;")
+from_first_lane = instruction("shfl.sync.idx.b32 $0, $1, 0, 31, -1;", "r", "r")
+
+# Hopper's copy engine (TMA) moves a box of a matrix. Loads are called as (to, map, column, row, barrier).
+_TMA_LOAD = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+tma_load = instruction(_TMA_LOAD + " [$0], [$1, {$2, $3}], [$4];", "rlrrr")
+tma_load_to_both = instruction(
+    "{.reg .b16 both; mov.b16 both, 3;"
+    + _TMA_LOAD
+    + ".multicast::cluster [$0], [$1, {$2, $3}], [$4], both;}",
+    "rlrrr",
+)
+tma_store = instruction(
+    "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [$1, {$2, $3}], [$0]; cp.async.bulk.commit_group;",
+    "rlrr",
+)
+tma_prefetch_map = instruction("prefetch.tensormap [$0];", "l")
+tma_wait_for_older_stores = instruction("cp.async.bulk.wait_group.read 1;")
+tma_wait_for_all_stores = instruction("cp.async.bulk.wait_group.read 0;")
+tma_fence = instruction("fence.proxy.async.shared::cta;")  # shows ordinary stores to the copy engine
+
+# Hopper's tensor cores: four warps at a time, asynchronous, reading A and B from shared memory.
+wgmma_begin = instruction("wgmma.fence.sync.aligned;")
+wgmma_commit = instruction("wgmma.commit_group.sync.aligned;")
+wgmma_wait_for_older = instruction("wgmma.wait_group.sync.aligned 1;")
+
+
+def make_wgmma(n: int, a_transposed: bool, b_transposed: bool) -> Any:
+    """A 64×n×16 product, called as (total, 0, A's descriptor, B's descriptor, whether to add to total)."""
+    count = n // 2
+    return accumulating(
+        f"{{.reg .pred p; setp.ne.b32 p, ${count + 2}, 0; wgmma.mma_async.sync.aligned.m64n{n}k16.f32.f16.f16 "
+        f"{_list(0, count)}, ${count}, ${count + 1}, p, 1, 1, {a_transposed:d}, {b_transposed:d};}}",
+        count,
+        "llp",
+    )
+
+
+def make_wgmma_wait(n: int) -> Any:
+    """Waits for every product. It takes (total, 0), so that no read of the result moves before it."""
+    return accumulating("wgmma.wait_group.sync.aligned 0;", n // 2)

@@ -1,0 +1,32 @@
+"""The second launch of a split k: adds the partial sums in a fixed order, so that results repeat exactly."""
+
+from typing import Any
+
+from numba import cuda, float32, int64
+
+from gemmviz.kernels import ptx
+from gemmviz.kernels.compiler import unrolled
+
+BATCH = 8  # loads in flight at once
+
+
+def make_sum_parts(dtype: str) -> Any:
+    half = dtype == "float16"
+
+    @cuda.jit
+    def sum_parts(partial: int, c: int, size: int, parts: int, alpha: float, beta: float) -> None:
+        index = int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+        if index >= size:
+            return
+        total = float32(0)
+        for first in range(0, parts, BATCH):
+            for i in unrolled(BATCH):
+                total += ptx.load_float(first + i < parts, partial + 4 * ((first + i) * size + index))
+        if half:
+            old = ptx.to_float(ptx.load_half(beta != float32(0), c + 2 * index))
+            ptx.store_half(True, c + 2 * index, ptx.to_half(alpha * total + beta * old))
+        else:
+            old = ptx.load_float(beta != float32(0), c + 4 * index)
+            ptx.store_float(True, c + 4 * index, alpha * total + beta * old)
+
+    return sum_parts
