@@ -36,12 +36,16 @@ class Clock:
                 self._turn.notify_all()
                 self._turn.wait(0.02)
 
+    def _sampler_lives(self):
+        return any("_sample" in thread.name for thread in threading.enumerate())
+
     def run(self, seconds):
         """What a block of GPU code does: it lets the sampler's thread have this much time."""
         with self._turn:
             self.horizon, self._parked = self.now + seconds, False
             self._turn.notify_all()
-            self._turn.wait_for(lambda: self._parked, timeout=1)
+            while not self._parked and self._sampler_lives():
+                self._turn.wait(0.02)
             self.now = max(self.now, self.horizon)
 
 
@@ -59,7 +63,7 @@ class Board:
     def install(self, monkeypatch):
         monkeypatch.setattr(pynvml, "nvmlLib", self)
         monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
-        monkeypatch.setattr(nvml, "_cuda_driver", lambda: self)
+        monkeypatch.setattr(nvml, "cuda_driver", lambda: self)
         for module in (power, power_readings):
             monkeypatch.setattr(module, "time", self.clock)
         return self
