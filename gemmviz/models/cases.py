@@ -70,6 +70,25 @@ def _alignment(row_bytes: Any) -> Any:
     return (whole & -whole).astype(float)
 
 
+def identity(cases: Columns) -> list[Any]:
+    """What makes two runs the same operation. Alpha does not, and of beta only whether C is read."""
+    return [
+        cases[name] for name in ("m", "n", "k", "config", "dtype", "a_transposed", "b_transposed", "reads_c")
+    ]
+
+
+def distinct(cases: Columns) -> Columns:
+    """Each operation once, with the medians of its runs, so that repeats do not pass for more evidence."""
+    table = pd.DataFrame({name: cases[name] for name in ("time", "power", "energy")})
+    operation = (
+        table.groupby([pd.Series(column) for column in identity(cases)], sort=False).ngroup().to_numpy()
+    )
+    medians = table.groupby(operation).median()
+    return take(cases, np.unique(operation, return_index=True)[1]) | {
+        name: medians[name].to_numpy() for name in table
+    }
+
+
 def shape_groups(cases: Columns) -> Any:
     """One number for all shapes whose m, n and k each round to the same half power of two."""
     m, n, k = (np.round(2 * np.log2(cases[size])).astype(np.int64) for size in "mnk")

@@ -12,20 +12,7 @@ from gemmviz.configs import TEACHING_FAMILIES
 from gemmviz.devices import WARP_SIZE, Device
 from gemmviz.models.cases import Columns, look_up
 from gemmviz.models.catalogue import own_config
-
-# A library hides its choice, so it is taken to pick the best of these, as (tile_m, tile_n, split_k).
-_LIBRARY_TILES = (
-    (128, 256),
-    (256, 128),
-    (128, 128),
-    (128, 64),
-    (64, 128),
-    (64, 64),
-    (128, 32),
-    (32, 128),
-    (32, 32),
-)
-_LIBRARY_CHOICES = np.array([(*tile, split) for tile in _LIBRARY_TILES for split in (1, 2, 4, 8, 16)], float)
+from gemmviz.models.library import likely_choice
 
 
 def with_starting_figures(device: Device | None) -> Device:
@@ -57,9 +44,10 @@ def launch_of(cases: Columns, device: Device | None) -> Columns:
     rate = np.where(tensor, gpu.fp16_flops, gpu.fp32_flops) / (2 * gpu.sms * gpu.clock)
 
     tile_m, tile_n, split = cases["tile_m"].copy(), cases["tile_n"].copy(), _given(cases["split_k"], 1)
+    best, blend = np.zeros((2, len(m)))
     if library.any():
-        chosen = _library_choice(m[library], n[library], k[library], rate[library], item[library], gpu.sms)
-        tile_m[library], tile_n[library], split[library] = chosen.T
+        chosen = likely_choice(m[library], n[library], k[library], rate[library], item[library], gpu.sms)
+        tile_m[library], tile_n[library], split[library], best[library], blend[library] = chosen
     tile_k = _given(cases["tile_k"], np.where(teaching, 1, np.where(tensor, 64, 8)))
     threads = np.minimum(_given(cases["threads"], np.clip(tile_m * tile_n // 64, 128, 256)), 1024)
     stages = _given(cases["stages"], np.where(teaching, 0, 2))
@@ -74,6 +62,8 @@ def launch_of(cases: Columns, device: Device | None) -> Columns:
     return cases | {
         "teaching": teaching,
         "library": library,
+        "best_cycles": best,
+        "blend_cycles": blend,
         "tensor": tensor,
         "rate": rate,  # multiply-adds that an SM can do in a cycle
         "tile_m": tile_m,
@@ -101,15 +91,6 @@ def _given(values: Any, otherwise: Any) -> Any:
 def _pad_and_cluster(name: str) -> tuple[int, int]:
     config = own_config(name)
     return (config.pad, config.cluster) if config else (0, 1)
-
-
-def _library_choice(m: Any, n: Any, k: Any, rate: Any, item: Any, sms: int) -> Any:
-    m, n, k, rate, item = (values[:, None].astype(np.float32) for values in (m, n, k, rate, item))
-    tile_m, tile_n, split = _LIBRARY_CHOICES.T.astype(np.float32)
-    rounds = np.ceil(np.ceil(m / tile_m) * np.ceil(n / tile_n) * split / sms)
-    step = np.hypot(tile_m * tile_n / rate, (tile_m + tile_n) * item / 32)
-    summing = (split > 1) * (4000 + m * n * split / (4 * sms))
-    return _LIBRARY_CHOICES[np.argmin(rounds * (k / split * step + 1000) + summing, axis=1)]
 
 
 @lru_cache(maxsize=1024)

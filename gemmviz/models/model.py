@@ -13,7 +13,7 @@ from gemmviz.analysis.occupancy import occupancy
 from gemmviz.datasets.schema import device_of
 from gemmviz.devices import Device
 from gemmviz.models import explanation, recommendation
-from gemmviz.models.cases import PROBLEM_COLUMNS, Columns, cases_of, take, usable
+from gemmviz.models.cases import PROBLEM_COLUMNS, Columns, cases_of, distinct, identity, take, usable
 from gemmviz.models.catalogue import Catalogue
 from gemmviz.models.estimator import LEAST_RUNS, Estimator
 from gemmviz.models.paper import Forest, Linear
@@ -177,12 +177,12 @@ class Model:
 
     @cached_property
     def _medians(self) -> dict[Any, Any]:
-        table = pd.DataFrame({name: self._cases[name] for name in ("time", "power", "energy")})
-        medians = table.groupby([pd.Series(column) for column in _identity(self._cases)]).median()
-        return dict(zip(medians.index, medians.to_numpy(), strict=True))
+        cases = distinct(self._cases)
+        values = np.column_stack([cases[name] for name in ("time", "power", "energy")])
+        return dict(zip(zip(*identity(cases), strict=True), values, strict=True))
 
     def _measurements(self, cases: Columns) -> Columns:
-        found = [self._medians.get(key, [np.nan] * 3) for key in zip(*_identity(cases), strict=True)]
+        found = [self._medians.get(key, [np.nan] * 3) for key in zip(*identity(cases), strict=True)]
         return dict(zip(("time", "power", "energy"), np.array(found).T, strict=True))
 
     def _possible(self, *query: Any) -> tuple[Columns, tuple[int, ...]]:
@@ -239,10 +239,3 @@ class Model:
                 variable.attrs["units"] = unit
         dataset.attrs |= {"gpu": self.gpu, "kind": self.kind, "source": source}
         return dataset
-
-
-def _identity(cases: Columns) -> list[Any]:
-    """What makes two runs the same operation. Alpha does not, and of beta only whether C is read."""
-    return [
-        cases[name] for name in ("m", "n", "k", "config", "dtype", "a_transposed", "b_transposed", "reads_c")
-    ]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gemmviz.devices import Device
-from gemmviz.models.cases import Columns, families, look_up, shape_groups, take
+from gemmviz.models.cases import Columns, distinct, families, look_up, shape_groups, take
 from gemmviz.models.catalogue import code_of
 from gemmviz.models.coefficients import Terms, fit_coefficients
 from gemmviz.models.estimator import LEAST_RUNS, Groups
@@ -20,6 +20,7 @@ from gemmviz.models.trees import Correction
 # How far a coefficient's log may stray: the GPU's from 0, a family's from the GPU's, a config's from that.
 SPREADS = {"time": (0.7, 0.7, 0.25), "power": (0.5, 0.3, 0.1)}
 FIRM_SPREADS = (0.15, 0.15, 0.05)
+LAUNCH_SPREAD = 2.5  # a graph launches in microseconds, and a framework in tens of them
 NEW_CONFIG_MARGIN = 0.15  # the least, in logs, for a config that has no runs
 NEW_FAMILY_MARGIN = 0.7
 
@@ -55,13 +56,25 @@ class Physics:
             *("a_transposed", "b_transposed", "a_alignment", "b_alignment", "c_alignment", "least_alignment"),
         ),
         "instructions": (
-            *("compute", "chain", "even", "pace", "overlap", "arithmetic_energy", "awake", "active"),
+            *(
+                "compute",
+                "chain",
+                "even",
+                "pace",
+                "slowdown",
+                "onset",
+                "overlap",
+                "arithmetic_energy",
+                "awake",
+                "active",
+            ),
             *("family", "time_offset", "power_offset"),
         ),
     }
 
     def __init__(self, cases: Columns, device: Device | None, idle_power: float) -> None:
         self._device, self._gpu = device, with_starting_figures(device)
+        cases = distinct(cases)
         powered = np.isfinite(cases["power"])
         self.has_power = bool(powered.sum() >= LEAST_RUNS)
         self._stages: dict[str, _Stage] = {}
@@ -127,6 +140,7 @@ class _Stage:
         names = [name for parts in terms.values() for name in parts]
         firm = [name in FIRM_TERMS or name.startswith(("form", "idle")) for name in names]
         spreads = np.array([FIRM_SPREADS if is_firm else SPREADS[target] for is_firm in firm]).T
+        spreads[0, np.equal(names, "launch")] = LAUNCH_SPREAD
         self._coefficients, residual = fit_coefficients(formula, terms, x, measured, family, code, spreads)
 
         self._offsets: dict[str, float] = {}

@@ -17,9 +17,11 @@ from gemmviz.devices import Device
 from gemmviz.models.cases import Columns, look_up
 from gemmviz.models.coefficients import Terms
 from gemmviz.models.launch import tiled_bank_cycles
+from gemmviz.models.library import library_terms
 
 BOUNDS = np.array(["compute", "shared memory", "memory", "launch"], object)
 SCHEDULERS = 4
+GUESSED_TILE_WEIGHT = 0.02  # a library is timed by its own terms; those of its guessed tile barely count
 # Terms that follow from the hardware's rates. The fit may barely move them, so that the bound stays true.
 FIRM_TERMS = ("multiply-adds", "shared loads")
 
@@ -52,7 +54,8 @@ def time_terms(launch: Columns, gpu: Device) -> Terms:
     a_segments, a_sectors = _touched(c, rows, a_across_k, c["a_alignment"])
     b_segments, b_sectors = _touched(c, cols, b_across_k, c["b_alignment"])
     c_lines = rows * cols * np.where(c["split_k"] > 1, 4, item) / 128
-    reads_c = c["reads_c"] & (c["split_k"] == 1)
+    split = (c["split_k"] > 1) & ~library
+    reads_c = c["reads_c"] & ~split
 
     operand_bytes, c_bytes = (m + n) * k * item, m * n * item
     miss = _beyond(operand_bytes + c_bytes, 0.6 * gpu.l2_bytes)
@@ -65,7 +68,7 @@ def time_terms(launch: Columns, gpu: Device) -> Terms:
 
     of_a_block = {
         "compute": {
-            "multiply-adds": arithmetic * np.where(library, 0.5, 1),
+            "multiply-adds": arithmetic,
             "steps": 4 * warps * steps * staged,
             "operand loads": 0.25 * shared_loads,
             "copies": 0.5 * lines,
@@ -88,7 +91,7 @@ def time_terms(launch: Columns, gpu: Device) -> Terms:
     }
     of_a_warp = {
         "chain": {
-            "issue": one_warp * np.where(library, 0.5, 1),
+            "issue": one_warp,
             "operands": 4 * shared_loads / warps,
             "barriers": 40 * steps * staged,
             "copying": 4 * lines / warps,
@@ -114,28 +117,31 @@ def time_terms(launch: Columns, gpu: Device) -> Terms:
     sm_cycles, byte_time = gpu.sms * gpu.clock, 1 / gpu.bandwidth
     of_the_gpu = {
         "memory": {
-            "L2": (a_sectors + b_sectors) * c["blocks"] / c["cluster"] / sm_cycles,
+            "L2": ~library * (a_sectors + b_sectors) * c["blocks"] / c["cluster"] / sm_cycles,
             "operands": operand_bytes * miss * byte_time,
             "results": c_bytes * (1 + reads_c) * miss * byte_time,
-            "rereads": _reread_bytes(c, gpu) * byte_time,
+            "rereads": ~library * _reread_bytes(c, gpu) * byte_time,
         },
         "serial": {
-            "partial sums": 4 * m * n * c["split_k"] * (c["split_k"] > 1) * byte_time,
-            "unhidden operands": operand_bytes * byte_time * np.where(library, 0.3, 0.03),
+            "partial sums": 4 * m * n * c["split_k"] * split * byte_time,
+            "unhidden A": m * k * item * byte_time * np.where(library, 0.4, 0.03),
+            "unhidden B": n * k * item * byte_time * np.where(library, 0.4, 0.03),
             "unhidden results": c_bytes * byte_time * np.where(library, 0.5, 0.05),
         },
-        "even": {
-            "evenly spread": 0.5 * library * work / (c["rate"] * sm_cycles),
-            "narrow spread": 0.1 * library * narrow * work / (c["rate"] * sm_cycles),
-        },
+        "even": library_terms(c, gpu),
     }
     block_work = area * depth
-    terms = _scaled(of_a_block, 1 / (block_work * gpu.clock))
-    terms |= _scaled(of_a_warp, warps / (block_work * gpu.clock)) | _scaled(of_the_gpu, 1 / work)
+    cycle = np.where(library, GUESSED_TILE_WEIGHT, 1) / (block_work * gpu.clock)
+    terms = _scaled(of_a_block, cycle) | _scaled(of_a_warp, warps * cycle) | _scaled(of_the_gpu, 1 / work)
     layout = 2 * c["a_transposed"] + c["b_transposed"]
     return terms | {
-        "launch": {"launch": 1.5e-6, "summing launch": 1.5e-6 * (c["split_k"] > 1)},
-        "pace": {f"form {form}": layout + 4 * (narrow & blocked) == form for form in range(8)},
+        "launch": {"launch": 1.5e-6, "summing launch": 1.5e-6 * split},
+        "pace": {
+            f"form {form}": layout + 4 * (narrow & blocked & (c["tensor"] | ~library)) == form
+            for form in range(8)
+        },
+        "slowdown": {"slowdown": np.where(library, 0.1, 0.02)},
+        "onset": {"onset": 5e-4},
         "overlap": {"overlap": 2.0},
         "memory_overlap": {"memory overlap": 2.0},
     }
@@ -174,7 +180,7 @@ def shared_cycles(c: Columns) -> tuple[Any, Any, Any]:
         transposed = (1 * c["a_transposed"] + c["b_transposed"])[tiled]
         loads[tiled], stores[tiled] = step * c["steps"][tiled], 2 * by_rows * c["steps"][tiled]
         conflicts[tiled] = transposed * np.maximum(by_columns - by_rows, 0) * c["steps"][tiled]
-    used = (c["stages"] > 0) * np.where(c["library"], 0.5, 1)
+    used = c["stages"] > 0
     return loads * used, stores * used, conflicts * used
 
 
@@ -224,7 +230,9 @@ def log_time(x: Columns) -> Any:
     warp_work = x["work"] * x["busiest_share"] / x["sm_warps"]
     on_sm = warp_work * (full * wave(x["resident_warps"]) + wave(last)) + x["work"] * x["even"]
     running = _smooth_maximum([on_sm * x["pace"], x["work"] * x["memory"]], 1 + x["memory_overlap"])
-    return np.log(x["launch"] + running + x["work"] * x["serial"])
+    running = running + x["work"] * x["serial"]
+    # A long kernel reaches the power limit, and its clock drops.
+    return np.log(x["launch"] + running * (1 + x["slowdown"] * running / (running + x["onset"])))
 
 
 def bound(x: Columns) -> Any:
