@@ -11,6 +11,16 @@ from gemmviz.datasets.files import PathLike, replace_file
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
+def with_rates(runs: xr.Dataset) -> xr.Dataset:
+    """The runs with the two derived columns that a spreadsheet's user would add first."""
+    if not {"m", "n", "k", "batch", "time", "power", "power_time"} <= set(runs):
+        return runs
+    return runs.assign(
+        tflops=2e-12 * runs.m * runs.n * runs.k * runs.batch / runs.time,
+        energy=runs.power * runs.power_time.fillna(runs.time),
+    )
+
+
 def write_csv(table: pd.DataFrame | xr.Dataset, path: PathLike | None = None) -> None:
     """To a file, or to stdout. Text that a spreadsheet would run gets a leading apostrophe."""
     if isinstance(table, xr.Dataset):

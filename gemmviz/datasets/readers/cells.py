@@ -1,0 +1,129 @@
+"""Delimited text as columns of cells, whatever its separator and whatever stands above its header."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from operator import itemgetter
+
+import numpy as np
+import pandas as pd
+
+from gemmviz.datasets.files import PathLike
+from gemmviz.datasets.readers.source import Source, open_source
+from gemmviz.datasets.readers.table import Table, check_row_count
+
+DELIMITERS = (",", ";", "\t", "|", " ")
+HEADER_LINES = 200  # how far down a header is looked for
+_LONGEST_HEADER = 10_000
+# Between aligned columns, but not before a unit.
+_SPACES = re.compile(r"\s+(?![\s(\[]|(?:[nuµμm]?s|m?W)(?:\s|$))")
+# Gives each cell of a header the name of its column ("" to leave it out), or [] for a row that is no header.
+Namer = Callable[[Sequence[str]], list[str]]
+
+
+def by_name(required: Iterable[str], optional: Iterable[str] | None = ()) -> Namer:
+    """For columns with fixed names, in any case and order. None keeps every other column."""
+    needed = set(required)
+    kept = None if optional is None else needed | set(optional)
+
+    def name(row: Sequence[str]) -> list[str]:
+        names = [" ".join(cell.lower().split()) for cell in row]
+        return [n if kept is None or n in kept else "" for n in names] if needed <= set(names) else []
+
+    return name
+
+
+def find_header(source: Source, namer: Namer) -> tuple[int, str, list[str]] | None:
+    """The line number, delimiter and cells of the line that names the most columns."""
+    best, most = None, 0
+    for number, line in enumerate(islice(source.lines(), HEADER_LINES), 1):
+        for delimiter in DELIMITERS if len(line) < _LONGEST_HEADER else ():
+            row = next(_split([line.lstrip("#")], delimiter))[1]
+            named = len(set(namer(row)) - {""})
+            if named > most and (best is None or delimiter != " "):
+                best, most = (number, delimiter, row), named
+        if best and number > best[0] + 10:
+            break
+    return best
+
+
+def has_header(source: Source, namer: Namer) -> bool:
+    return find_header(source, namer) is not None
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its first line."""
+    if delimiter == " ":
+        for number, line in enumerate(lines, 1):
+            yield number, _SPACES.split(" ".join(line.split()))
+        return
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    try:
+        for row in reader:
+            if reader.line_num > number and any(c.count(delimiter) > 2 and "\n" in c for c in row):
+                raise csv.Error  # it has swallowed the rows below
+            yield number, row
+            number = reader.line_num + 1
+    except csv.Error:
+        raise ValueError(f"Line {number} has an unclosed quote or an endless cell: correct it.") from None
+
+
+def read_cells(source: Source, namer: Namer, *, ragged: bool = False) -> Table:
+    """The rows below the header. Blank rows, comments and rules are left out, and a new header is followed.
+
+    A row with too many cells is unreadable, and so is one with too few, unless the table may be `ragged`.
+    """
+    header = find_header(source, namer)
+    if header is None:
+        raise ValueError(f"{source.name} has no header in its first {HEADER_LINES} lines: add one.")
+    start, delimiter, row = header
+    columns = [name for name in dict.fromkeys(namer(row)) if name]
+    flat: list[str] = []
+    numbers: list[int] = []
+    misfits: dict[int, str] = {}
+    seen: dict[str, str] = {}  # equal cells share one string, which keeps a million rows small
+
+    def layout(row: list[str]) -> tuple[int, Callable[[list[str]], tuple[str, ...]], int]:
+        names = namer(row)
+        if twice := [name for name in columns if names.count(name) > 1]:
+            raise ValueError(f"{source.name} has two columns for {twice[0]}: remove or rename one.")
+        width = max(position for position, cell in enumerate(row) if cell.strip()) + 1
+        positions = [names.index(name) if name in names else width for name in columns]
+        return width, itemgetter(*positions, width), names.index("m") if "m" in names else positions[0]
+
+    width, pick, probe = layout(row)
+    below = ("\n" if number <= start else line for number, line in enumerate(source.lines(), 1))
+    for number, row in _split(below, delimiter):
+        if not (len(row) > probe and row[probe].isdigit() and row[0][:1] != "#"):
+            text = "".join(row).strip()
+            if not text.strip("-=:+ ") or text.startswith("#") and not text[1:2].isdigit():
+                continue
+            if len(row) < _LONGEST_HEADER and not any(map(str.isdigit, row)) and namer(row):
+                width, pick, probe = layout(row)
+                continue
+        if len(row) != width:
+            if "".join(row[width:]).strip() or (len(row) < width and not ragged):
+                misfits[len(numbers)] = f"it has {len(row)} cells, and the header {width}"
+            row = row[:width] + [""] * (width - len(row))
+        row.append("")  # stands for a column that this header lacks
+        cells = pick(row)
+        flat.extend(map(seen.setdefault, cells, cells))
+        numbers.append(number)
+        check_row_count(source.name, len(numbers))
+    grid = np.array(flat, object).reshape(len(numbers), len(columns) + 1)
+    table = Table(source.name, dict(zip(columns, grid.T, strict=False)), numbers, delimiter)
+    table.reject(list(misfits), "unreadable", misfits.__getitem__)
+    return table
+
+
+def read_table(path: PathLike) -> pd.DataFrame:
+    """Any table with the columns m, n and k, as text under lower-case headers, indexed by line."""
+    source, namer = open_source(path), by_name("mnk", None)
+    if not has_header(source, namer):
+        raise ValueError(f"{source.name} has no header that names the columns m, n and k: add one.")
+    table = read_cells(source, namer, ragged=True)
+    if fault := next(filter(None, table.reason), None):
+        raise ValueError(f"{source.name}, {fault}: correct it.")
+    return pd.DataFrame({name: table.text(name) for name in table.cells}, index=table.lines, dtype=object)

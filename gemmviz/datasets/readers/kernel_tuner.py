@@ -1,0 +1,119 @@
+"""Kernel Tuner's cache files. Read an entry at a time, since a running tuner leaves them unclosed."""
+
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gemmviz.datasets.readers.assemble import assemble
+from gemmviz.datasets.readers.source import Source
+from gemmviz.datasets.readers.table import Hints, Table, check_row_count
+
+_CACHE = re.compile(r'"cache"\s*:\s*\{')
+_KEY = re.compile(r'[\s,]*"([^"\n]*)"\s*:\s*')
+_FAILED_TIME = 1e20  # what older versions store in place of an error
+_PRECISIONS: dict[float, str] = {
+    16: "float16",
+    32: "float32",
+    64: "float64",
+    3232: "complex64",
+    6464: "complex128",
+}
+_NUMBERS = (
+    "m", "n", "k", "time", "power", "clock", "temperature", "repeats", "tile_m", "tile_n", "tile_k",
+    "thread_m", "thread_n", "threads",
+)  # fmt: skip
+
+
+def recognises(source: Source) -> bool:
+    return source.head.lstrip().startswith("{")
+
+
+def read(source: Source, hints: Hints) -> xr.Dataset:
+    text = source.data.decode()
+    cache = _CACHE.search(text)
+    if cache is None:
+        raise ValueError(f"{source.name} is JSON, but not a Kernel Tuner cache: save its rows as CSV.")
+    outside = text[: cache.start()] + text[-10_000:]
+    gpu, kernel = (_setting(outside, name) for name in ("device_name", "kernel_name"))
+    records, figures = {}, {}
+    for line, key, entry in _entries(
+        source.name, text, cache.end()
+    ):  # the last of a key counts, as in the tuner
+        dtype = _PRECISIONS.get(_number(entry, "PRECISION"), hints.dtype or "float32")
+        records[key] = (line, gpu, f"{kernel or 'kernel'}-{key}", dtype, _failure(entry))
+        figures[key] = _figures(entry, hints.shape)
+        check_row_count(source.name, len(records))
+    table = Table.from_records(source.name, ["gpu", "config", "dtype", "failure"], list(records.values()))
+    table.reject(table.cells["failure"] != "", "failed", table.cells["failure"].__getitem__)
+    columns: dict[str, Any] = dict(
+        zip(_NUMBERS, np.reshape([*figures.values()], (-1, len(_NUMBERS))).T, strict=True)
+    )
+    if records and np.isnan(columns["k"]).all():
+        raise ValueError(f"{source.name} does not hold the whole shape of its product: pass shape=(m, n, k).")
+    columns["time"][table.status != "ok"] = math.nan
+    columns |= {"kernel": kernel or "other", "config": table.cells["config"], "dtype": table.cells["dtype"]}
+    return assemble(table, columns, hints, "Kernel Tuner")
+
+
+def _setting(text: str, name: str) -> str:
+    found = re.search(rf'"{name}"\s*:\s*"([^"\n]*)"', text)
+    return found[1] if found else ""
+
+
+def _entries(name: str, text: str, position: int) -> Iterator[tuple[int, str, Mapping[str, Any]]]:
+    decoder, line, counted = json.JSONDecoder(), 1, 0
+    while key := _KEY.match(text, position):
+        try:
+            entry, end = decoder.raw_decode(text, key.end())
+        except (ValueError, RecursionError):
+            break
+        line, counted, position = line + text.count("\n", counted, key.end()), key.end(), end
+        yield line, key[1], entry if isinstance(entry, dict) else {}
+    rest = text[position:].lstrip(", \t\r\n")
+    if rest and not rest.startswith("}"):
+        line += text.count("\n", counted, len(text) - len(rest))
+        if rest.count('"time"') > 1:
+            raise ValueError(f"{name}, line {line}: an entry is not valid JSON: correct or delete it.")
+        warnings.warn(f"{name} ends inside the entry on line {line}, which is left out.", stacklevel=4)
+
+
+def _number(entry: Mapping[str, Any], *names: str) -> float:
+    """The first of these that the entry has as a positive number."""
+    values: list[Any] = [entry.get(name) for name in names]
+    return next((float(v) for v in values if type(v) in (int, float) and 0 < v < _FAILED_TIME), math.nan)
+
+
+def _failure(entry: Mapping[str, Any]) -> str:
+    if "__error__" in entry or math.isnan(_number(entry, "time")):
+        return ascii(entry.get("__error__") or entry.get("time") or "no time").strip("'")
+    return ""
+
+
+def _figures(entry: Mapping[str, Any], shape: tuple[int, ...] | None) -> list[float]:
+    """In the order of _NUMBERS. Tiles go by CLBlast's names, or those of the tuner's examples."""
+    own = [_number(entry, side, side.upper()) for side in "mnk"]
+    time = _number(entry, "time") / 1e3
+    power = _number(entry, "nvml_power", "ps_power", "power")
+    if math.isnan(power) and time:
+        power = _number(entry, "nvml_energy", "ps_energy", "energy") / time
+    down, across = _number(entry, "MDIMC", "block_size_y"), _number(entry, "NDIMC", "block_size_x")
+    if "MWG" in entry:
+        tile_m, tile_n = _number(entry, "MWG"), _number(entry, "NWG")
+    else:
+        tile_m, tile_n = down * _number(entry, "tile_size_y"), across * _number(entry, "tile_size_x")
+    times = entry.get("times")
+    return [
+        *(shape if shape and math.isnan(sum(own)) else own),
+        time,
+        power,
+        _number(entry, "core_freq") * 1e6,
+        _number(entry, "temperature"),
+        len(times) if isinstance(times, list) else math.nan,
+        *(tile_m, tile_n, _number(entry, "KWG"), tile_m / down, tile_n / across, down * across),
+    ]

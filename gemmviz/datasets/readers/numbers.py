@@ -1,0 +1,119 @@
+"""Numbers as people write them: with either decimal mark, grouped digits and units."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from gemmviz.datasets.readers.table import Table
+
+NAN = math.nan
+_PREFIXES = {"": 1.0, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "μ": 1e-6, "micro": 1e-6, "n": 1e-9, "nano": 1e-9}
+SECONDS = {
+    prefix + name: scale
+    for prefix, scale in _PREFIXES.items()
+    for name in ("s", "sec", "secs", "second", "seconds")
+}
+WATTS = {"w": 1.0, "watt": 1.0, "watts": 1.0, "mw": 1e-3, "milliwatts": 1e-3, "kw": 1e3}
+JOULES = {"j": 1.0, "joule": 1.0, "joules": 1.0, "mj": 1e-3, "uj": 1e-6, "μj": 1e-6, "kj": 1e3}
+UNITS = {"time": SECONDS, "power": WATTS, "energy": JOULES}
+_SIZES = ("m", "n", "k", "batch")
+_BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "[n/a]", "#n/a", "n.a.", "nan", "none", "null", "\\n"}
+_CELL = re.compile(r"([+-]?[\d.,][\d.,'’_ ]*(?:e[+-]?\d+)?) ?([a-zμ]*)", re.ASCII)
+_FORMS = {
+    decimal: re.compile(
+        rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’_ ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+        rf"(?:[{decimal}]\d*)?(?:e[+-]?\d+)?"
+    )
+    for decimal, group in (".,", ",.")
+}
+_GROUPING = {".": str.maketrans("", "", ",'’_ "), ",": str.maketrans(",", ".", ".'’_ ")}
+
+
+def fold(text: str) -> str:
+    """One spelling for letter cases, both micro signs, and every width of space and digit."""
+    return unicodedata.normalize("NFKC", text).lower().replace("−", "-").strip()
+
+
+def _with_mark(digits: str, decimal: str) -> float:
+    try:
+        return float(digits.translate(_GROUPING[decimal])) if _FORMS[decimal].fullmatch(digits) else NAN
+    except ValueError:
+        return NAN
+
+
+def _parse(cell: str, units: Mapping[str, float]) -> tuple[float, float, float]:
+    """The value if the decimal mark is a point, the value if it is a comma, and the scale of its unit."""
+    whole, point, fraction = cell.partition(".")
+    if whole.isdecimal() and (not point or fraction.isdecimal() and len(fraction) != 3):  # most cells
+        return float(cell), NAN if point else float(cell), NAN
+    match = _CELL.fullmatch(fold(cell[:100]).lstrip("'"))
+    if match is None or (match[2] and match[2] not in units):
+        return NAN, NAN, NAN
+    digits = match[1].strip()
+    return (
+        _with_mark(digits, "."),
+        NAN if "e" in digits and "." in digits else _with_mark(digits, ","),
+        (units.get(match[2], NAN)),
+    )
+
+
+def read_numbers(
+    table: Table, columns: Sequence[str], decimal: str | None, scales: Mapping[str, float] | None = None
+) -> dict[str, np.ndarray]:
+    """These columns in SI units, NaN where blank. A row with any other text in them is unreadable.
+
+    `scales` holds the unit of cells that state none; where it is NaN, the user is asked.
+    """
+    parsed = {}
+    for column in columns:
+        codes, cells = table.distinct(column)
+        units = UNITS.get(column, {})
+        values = np.fromiter((_parse(cell, units) for (cell,) in cells), (float, 3), len(cells))
+        wrong = ~np.isfinite(values[:, :2]).any(axis=1)
+        values[wrong] = NAN
+        wrong[wrong] = [fold(cells[index][0]) not in _BLANKS for index in np.flatnonzero(wrong)]
+        table.reject(wrong[codes], "unreadable", partial(table.describe, column))
+        parsed[column] = values[codes].T
+    use_comma = (decimal or _decimal_mark(table, parsed)) == ","
+    numbers = {}
+    for column, (point, comma, scale) in parsed.items():
+        value = np.where(np.isnan(point) | (use_comma & ~np.isnan(comma)), comma, point)
+        scale = np.where(np.isnan(scale), (scales or {}).get(column, 1.0), scale)
+        if (bare := np.flatnonzero(np.isnan(scale) & ~np.isnan(value) & (table.status == "ok"))).size:
+            raise ValueError(
+                f"{table.name}, line {table.lines[bare[0]]}: {table.describe(column, bare[0])}, "
+                'with no unit: pass unit="s", "ms", "us" or "ns", or put it in the header.'
+            )
+        with np.errstate(over="ignore"):
+            numbers[column] = value * scale
+    return numbers
+
+
+def _decimal_mark(table: Table, parsed: Mapping[str, np.ndarray]) -> str:
+    """What the cells that can be read only one way say of those, such as 1,024, that can be read in two."""
+    marks, doubtful = set(), []
+    sound = table.status == "ok"
+    for column, (point, comma, _) in parsed.items():
+        as_point, as_comma = ~np.isnan(point) & sound, ~np.isnan(comma) & sound
+        marks |= {
+            mark for mark, rows in ((".", as_point & ~as_comma), (",", as_comma & ~as_point)) if rows.any()
+        }
+        both = as_point & as_comma & (point != comma)
+        # Only where semicolons hint at a decimal comma is a time of 1.024 in doubt.
+        if column not in _SIZES and table.delimiter != ";":
+            doubtful += [(column, row) for row in np.flatnonzero(both & (abs(point) > abs(comma)))[:1]]
+        else:
+            doubtful += [(column, row) for row in np.flatnonzero(both)[:1]]
+    if len(marks) == 1:
+        return marks.pop()
+    if doubtful:
+        column, row = doubtful[0]
+        raise ValueError(
+            f"{table.name}, line {table.lines[row]}: {table.describe(column, row)}, "
+            'which has either decimals or thousands: pass decimal="." or decimal=",".'
+        )
+    return "."

@@ -1,0 +1,126 @@
+"""Any file as UTF-8 text: unzipped, decoded, or taken out of a workbook, within a limit on its size."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from gemmviz.datasets.files import PathLike
+
+MAX_BYTES = 512 * 2**20
+MAX_WORKBOOK_BYTES = 64 * 2**20  # unzipped; a workbook reads far more slowly than text
+MAX_LINES = 20_000_000
+_HEAD_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    data: bytes
+
+    def lines(self) -> IO[str]:
+        return io.TextIOWrapper(io.BytesIO(self.data), "utf-8")
+
+    @property
+    def head(self) -> str:
+        return self.data[:_HEAD_BYTES].decode(errors="ignore")
+
+
+def open_source(path: PathLike, sheet: str | None = None) -> Source:
+    file = Path(path).expanduser()
+    if not file.exists() or file.is_dir():
+        raise ValueError(f"There is no file {path}: check its path.")
+    name = file.name.encode(errors="replace").decode()
+    if file.stat().st_size > MAX_BYTES:
+        raise _too_large(name, MAX_BYTES)
+    with file.open("rb") as stream:
+        data = _within_limit(stream, name)
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = _within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+        except (OSError, EOFError, zlib.error):
+            raise ValueError(f"{name} is a truncated or damaged gzip file: restore it from a copy.") from None
+    if data.startswith(b"\x89HDF"):
+        raise ValueError(f"{name} is netCDF or HDF5: if gemmviz saved it, use gemmviz.load.")
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise ValueError(f"{name} is an old or encrypted Excel workbook: save it as xlsx or CSV.")
+    data = _sheet_as_csv(data, name, sheet) if data.startswith(b"PK\x03\x04") else _as_utf8(data)
+    if b"\0" in data:
+        raise ValueError(f"{name} is not text or a workbook: save it as CSV.")
+    if max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
+        raise ValueError(f"{name} has more than {MAX_LINES:,} lines: split it.")
+    return Source(name, data)
+
+
+def _too_large(name: str, limit: int) -> ValueError:
+    remedy = "split it" if limit == MAX_BYTES else "save it as CSV"
+    return ValueError(f"{name} holds more than {limit / 2**20:.0f} MiB, uncompressed: {remedy}.")
+
+
+def _within_limit(stream: Any, name: str) -> bytes:
+    contents = io.BytesIO()
+    while piece := stream.read(2**20):
+        if contents.write(piece) and contents.tell() > MAX_BYTES:
+            raise _too_large(name, MAX_BYTES)
+    return contents.getvalue()
+
+
+def _as_utf8(data: bytes) -> bytes:
+    start = data[:200]
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return data.decode("utf-32", "replace").encode()
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace").encode()
+    if start.count(0) > len(start) / 3:
+        order = "le" if start[1::2].count(0) > start[::2].count(0) else "be"
+        return data.decode(f"utf-16-{order}", "replace").encode()
+    data = data.replace(codecs.BOM_UTF8, b"").rstrip(b"\0\x1a")  # files joined by cat keep every mark
+    try:
+        return data if data.isascii() else data.decode().encode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace").encode()
+
+
+def _sheet_as_csv(data: bytes, name: str, wanted: str | None) -> bytes:
+    try:
+        unzipped = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        sheets = dict(_sheets(data)) if unzipped <= MAX_WORKBOOK_BYTES else None
+    except Exception as error:  # openpyxl reports damage through many types
+        raise ValueError(f"{name} is not a whole xlsx workbook: unzip it, or save it as CSV.") from error
+    if sheets is None:
+        raise _too_large(name, MAX_WORKBOOK_BYTES)
+    tables = [title for title, text in sheets.items() if re.search(r",\d", text)]
+    if wanted is None and len(tables) <= 1:
+        return (sheets[tables[0]] if tables else "").encode()
+    if wanted not in sheets:
+        raise ValueError(f"{name} has the sheets {', '.join(map(repr, sheets))}: choose one with sheet=.")
+    return sheets[wanted].encode()
+
+
+def _sheets(data: bytes) -> Iterator[tuple[str, str]]:
+    import openpyxl
+
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # a writer may state them wrongly
+            text = io.StringIO()
+            writer = csv.writer(text, lineterminator="\n")
+            for row in sheet.iter_rows(values_only=True):
+                writer.writerow(map(_cell_text, row))
+                if text.tell() > MAX_WORKBOOK_BYTES:
+                    raise OverflowError
+            yield sheet.title, text.getvalue()
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, float):  # with an exponent, 1.024 cannot be taken for a thousand and twenty-four
+        return str(int(value)) if value.is_integer() else f"{value:.16e}"
+    return "" if value is None else " ".join(str(value).splitlines())

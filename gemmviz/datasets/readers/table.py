@@ -1,0 +1,74 @@
+"""What a reader works on: columns of text, with each row's line and what is wrong with it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gemmviz.devices import Device
+
+MAX_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of a file, where it does not say so itself."""
+
+    gpu: str | Device | None = None
+    unit: str | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    decimal: str | None = None
+    time_column: str | None = None
+
+
+def check_row_count(name: str, count: int) -> None:
+    if count > MAX_ROWS:
+        raise ValueError(f"{name} has more than {MAX_ROWS:,} rows: split it.")
+
+
+def repeated(text: str, count: int) -> np.ndarray:
+    return np.array([text], object).repeat(count)
+
+
+class Table:
+    def __init__(self, name: str, cells: Mapping[str, Any], lines: Any, delimiter: str = ",") -> None:
+        self.name, self.lines, self.delimiter = name, np.asarray(lines, int), delimiter
+        self.cells = {column: np.asarray(values, object) for column, values in cells.items()}
+        self.status, self.reason = repeated("ok", len(lines)), repeated("", len(lines))
+
+    @classmethod
+    def from_records(cls, name: str, columns: Sequence[str], records: Sequence[Sequence[Any]]) -> "Table":
+        """Each record is a line number, and then the cells."""
+        check_row_count(name, len(records))
+        grid = np.array(records, object).reshape(len(records), len(columns) + 1)
+        return cls(name, dict(zip(columns, grid.T[1:], strict=True)), grid[:, 0].tolist())
+
+    def distinct(self, *columns: str) -> tuple[np.ndarray, list[tuple[str, ...]]]:
+        """Each row's place among the distinct combinations of these cells. A missing column is blank."""
+        codes = np.zeros(len(self.lines), np.int64)
+        arrays = [self.cells.get(column, repeated("", len(codes))) for column in columns]
+        for array in arrays:
+            own, labels = pd.factorize(array)
+            codes = pd.factorize(codes * len(labels) + own)[0]
+        first = np.unique(codes, return_index=True)[1]
+        return codes, list(zip(*(map(str.strip, array[first]) for array in arrays), strict=True))
+
+    def map(self, function: Callable[..., Any], *columns: str) -> np.ndarray:
+        codes, combinations = self.distinct(*columns)
+        return np.fromiter((function(*cells) for cells in combinations), object, len(combinations))[codes]
+
+    def text(self, column: str) -> np.ndarray:
+        return self.map(str, column)
+
+    def reject(self, rows: Any, status: str, why: str | Callable[[int], str]) -> None:
+        """Gives these rows a status, unless they are already rejected."""
+        chosen = np.arange(len(self.lines))[rows]
+        for row in chosen[self.status[chosen] == "ok"].tolist():
+            self.status[row] = status
+            self.reason[row] = f"line {self.lines[row]}: {why if isinstance(why, str) else why(row)}"
+
+    def describe(self, column: str, row: int) -> str:
+        return f"{column} is {self.cells[column][row].strip()[:40]!r}"
