@@ -85,7 +85,7 @@ def distinct(cases: Columns) -> Columns:
     )
     medians = table.groupby(operation).median()
     return take(cases, np.unique(operation, return_index=True)[1]) | {
-        name: medians[name].to_numpy() for name in table
+        name: medians[name].to_numpy() for name in table.columns
     }
 
 

@@ -72,14 +72,17 @@ def _config_folds(cases: Columns, rng: Any) -> Any:
 
 
 def held_out(
-    runs: xr.Dataset, kind: str = "physics", split: str = "shapes", seed: int = SEED
+    runs: xr.Dataset, kind: str = "physics", split: str = "shapes", seed: int = SEED, folds: int = FOLDS
 ) -> pd.DataFrame:
-    """A row for each tested run: what was measured, and what a model that never saw it predicts."""
+    """A row for each tested run: what was measured, and what a model that never saw it predicts.
+
+    `folds` is how many of the five to test: one is quicker, and tests a fifth of the runs.
+    """
     runs = usable(runs)
     cases, tables = cases_of(runs), []
     columns = cases | {"family": families(cases), "experiment": runs.experiment.values}
     shown = [*_PROBLEM, "family", "kernel", "config", "experiment", "time", "power", "energy"]
-    for test in unseen_rows(cases, split, seed):
+    for test in unseen_rows(cases, split, seed)[:folds]:
         model = fit(runs.drop_isel(run=test), kind)
         found = model._predictions(model._catalogue.as_queried(take(cases, test)))
         table = {name: columns[name][test] for name in shown}

@@ -17,7 +17,7 @@ _CHOICES = np.array([(*tile, split) for tile in _TILES for split in (1, 2, 4, 8,
 
 
 def likely_choice(m: Any, n: Any, k: Any, rate: Any, item: Any, sms: int) -> Any:
-    """Rows of the best tile_m, tile_n and split_k, the cycles that it takes, and a blend of the good ones'."""
+    """Rows of the best tile_m, tile_n and split_k, its cycles, and a blend of the good choices' cycles."""
     m, n, k, rate, item = (values[:, None].astype(np.float32) for values in (m, n, k, rate, item))
     tile_m, tile_n, split = _CHOICES.T
     rounds = np.ceil(np.ceil(m / tile_m) * np.ceil(n / tile_n) * split / sms)

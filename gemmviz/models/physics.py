@@ -74,9 +74,12 @@ class Physics:
 
     def __init__(self, cases: Columns, device: Device | None, idle_power: float) -> None:
         self._device, self._gpu = device, with_starting_figures(device)
-        cases = distinct(cases)
+        # Repeats count once, unless they are all that there is to judge the error by.
+        merged = distinct(cases)
+        enough = [_enough(merged, target) >= _enough(cases, target) for target in SPREADS]
+        cases = merged if all(enough) else cases
         powered = np.isfinite(cases["power"])
-        self.has_power = bool(powered.sum() >= LEAST_RUNS)
+        self.has_power = _enough(cases, "power")
         self._stages: dict[str, _Stage] = {}
         launch, x = self._describe(cases)
         terms = time_terms(launch, self._gpu)
@@ -189,6 +192,10 @@ class _Stage:
         new_config = look_up(_codes(cases), lambda code: code not in self._codes) * self._new_config_margin
         new_family = look_up(family, lambda name: name not in self._families) * NEW_FAMILY_MARGIN
         return np.hypot(self._margins(family, doubt), np.maximum(new_config, new_family))
+
+
+def _enough(cases: Columns, target: str) -> bool:
+    return bool(np.isfinite(cases[target]).sum() >= LEAST_RUNS)
 
 
 def _codes(cases: Columns) -> Any:

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gemmviz.models.cases import Columns, families, look_up
+from gemmviz.models.cases import Columns, families, look_up, shape_groups
 from gemmviz.models.catalogue import code_of
 
-MARGIN_A_DOUBLING = 0.03  # added to the time's interval, in logs, for each doubling past the data
+# What each doubling past the data adds to the time's margin: always, and with only one shape to go by.
+MARGIN_A_DOUBLING = (0.02, 0.2)
 
 
 class Reach:
@@ -19,6 +20,7 @@ class Reach:
         self._low, self._high = (
             dict(zip(end.index, end.to_numpy(), strict=True)) for end in (sizes.min(), sizes.max())
         )
+        self._growth = MARGIN_A_DOUBLING[0] + MARGIN_A_DOUBLING[1] / np.sqrt(shape_groups(cases).max() + 1)
         self._layouts = set(zip(families(cases), _layouts(cases), strict=True))
         self._codes = set(map(code_of, set(cases["config"])))
 
@@ -34,7 +36,7 @@ class Reach:
         seen = layout_seen[index, _layouts(cases)] & look_up(
             cases["config"], lambda name: code_of(name) in self._codes, bool
         )
-        return ~seen | (doublings > 1e-9), MARGIN_A_DOUBLING * doublings
+        return ~seen | (doublings > 1e-9), self._growth * doublings
 
 
 def _log_sizes(cases: Columns) -> Any:

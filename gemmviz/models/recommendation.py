@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from gemmviz.configs import NUMBA_FAMILIES
@@ -52,9 +53,10 @@ def candidates(
     # Unused shared memory is there for experiments, and never helps.
     names = {entry.name for entry in entries}
     entries = [entry for entry in entries if entry.name.rpartition("-unused")[0] not in names]
-    if dtype is None:
-        dtype = min((entry.dtypes[0] for entry in entries), key=lambda name: name != "float32")
-    dtypes = {catalogue.dtype(name) for name in np.asarray(dtype, object).flat}
+    usual = min((entry.dtypes[0] for entry in entries), key=lambda name: name != "float32")
+    dtype = np.asarray(dtype, object)
+    dtype = np.where(pd.isna(dtype), np.array(usual, object), dtype)
+    dtypes = {catalogue.dtype(name) for name in dtype.flat}
     entries = [entry for entry in entries if dtypes & set(entry.dtypes)]
     if dtypes and not entries:
         raise ValueError(

@@ -211,7 +211,7 @@ def _reread_bytes(c: Columns, gpu: Device) -> Any:
 def waves_of(x: Columns) -> tuple[Any, Any]:
     """The busiest SM's full waves, and the warps of its last one."""
     full = np.ceil(x["sm_warps"] / x["resident_warps"]) - 1
-    return full, x["sm_warps"] - full * x["resident_warps"]
+    return full, np.clip(x["sm_warps"] - full * x["resident_warps"], 1, x["resident_warps"])
 
 
 def _smooth_maximum(parts: list[Any], sharpness: Any) -> Any:

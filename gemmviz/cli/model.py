@@ -1,0 +1,165 @@
+"""`gemmviz predict`, `gemmviz recommend` and `gemmviz evaluate`."""
+
+import re
+from argparse import Namespace
+from typing import Any
+
+_KINDS = ("physics", "forest", "linear")
+_SIZES = ("m", "n", "k")
+_ESTIMATES = [f"{name}{end}" for name in ("time", "power", "energy") for end in ("", "_low", "_high")]
+_ANSWERS = [*_ESTIMATES, "tflops", "bound", "occupancy", "registers_estimated", "outside"]
+
+
+def add_commands(commands: Any) -> None:
+    predict = commands.add_parser(
+        "predict",
+        help="predict time, power and energy, as CSV in seconds, watts and joules",
+        epilog="example: gemmviz predict --shapes 1024,512x512x4096 --config tiled-16",
+    )
+    _add_query(predict)
+    predict.add_argument("--config", help="such as tiled-16; not needed if the runs hold only one")
+    predict.set_defaults(run=_predict)
+
+    recommend = commands.add_parser(
+        "recommend",
+        help="rank the measured configs for each shape, as CSV",
+        epilog="example: gemmviz recommend --shapes 4096 --objective energy --families numba",
+    )
+    _add_query(recommend)
+    add = recommend.add_argument
+    add("--objective", default="time", choices=("time", "energy", "energy-delay"), help="default: time")
+    add("--power-cap", type=float, metavar="WATTS", help="leave out configs predicted to draw more")
+    add("--families", metavar="NAME,...", help="such as tiled,cutlass or numba (default: all)")
+    add("--top", type=int, default=5, metavar="COUNT", help="configs for each shape (default: 5)")
+    recommend.set_defaults(run=_recommend)
+
+    evaluate = commands.add_parser("evaluate", help="print the models' errors on runs that they never saw")
+    _add_data(evaluate)
+    add = evaluate.add_argument
+    add("--kind", action="append", choices=_KINDS, help="may be repeated (default: all)")
+    splits = ("shapes", "random", "largest", "configs")
+    add("--split", action="append", choices=splits, help="may be repeated (default: all)")
+    evaluate.set_defaults(run=_evaluate)
+
+
+def _add_data(parser: Any) -> None:
+    about = "a bundled name, or a file from gemmviz sweep or gemmviz import (default: h200)"
+    parser.add_argument("data", nargs="?", default="h200", help=about)
+
+
+def _add_query(parser: Any) -> None:
+    _add_data(parser)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--shapes", metavar="MxNxK,...", help="one size stands for a cube")
+    about = "a table with columns m, n and k; one named like an option below overrides it"
+    source.add_argument("--input", metavar="FILE", help=about)
+    add = parser.add_argument
+    add("--output", metavar="FILE", help="the CSV to write (default: print it)")
+    add("--kind", default="physics", choices=_KINDS, help="default: physics")
+    add("--dtype", help="float32 or float16 (default: the config's own)")
+    add("--layout", help="nn, nt, tn or tt (default: nn)")
+    add("--alpha", type=float, default=1.0, help="default: 1")
+    add("--beta", type=float, default=0.0, help="default: 0")
+
+
+def _query(arguments: Namespace, options: tuple[str, ...]) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """The model's arguments as columns, and the input's other columns, which pass through."""
+    from gemmviz.datasets.readers.cells import read_table
+
+    if arguments.input is None:
+        shapes = [re.split("[x×]", shape.lower()) for shape in arguments.shapes.split(",")]
+        if any(len(sizes) not in (1, 3) for sizes in shapes):
+            raise ValueError(f"A shape is MxNxK, or one size for a cube, not {arguments.shapes!r}.")
+        given = {name: [sizes[i % len(sizes)] for sizes in shapes] for i, name in enumerate(_SIZES)}
+        places = ["--shapes"] * len(shapes)
+    else:
+        table = read_table(arguments.input)
+        if table.empty or not set(_SIZES) <= set(table.columns):
+            raise ValueError(f"{arguments.input} needs a header with m, n and k, and a row for each shape.")
+        given = {str(name): list(column) for name, column in table.items()}
+        places = [f"{arguments.input}, line {line}" for line in table.index]
+    query = {}
+    for name in (*_SIZES, *options):
+        cells = zip(given.pop(name, [""] * len(places)), places, strict=True)
+        query[name] = [_value(name, cell.strip(), vars(arguments).get(name), place) for cell, place in cells]
+    return query, given
+
+
+def _value(name: str, text: str, default: Any, place: str) -> Any:
+    if name in _SIZES:
+        if not re.fullmatch(r"0*[1-9]\d{0,14}(\.0{0,2})?", text):
+            raise ValueError(f"{place}: {name} must be a whole number of at least 1, not {text!r}.")
+        return int(float(text))
+    if not text or name not in ("alpha", "beta"):
+        return text or default
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{place}: {name} must be a number, not {text!r}.") from None
+
+
+def _model(arguments: Namespace) -> Any:
+    from pathlib import Path
+
+    from gemmviz.datasets.storage import load
+    from gemmviz.models import fit
+
+    inputs = [Path(name).resolve() for name in (arguments.data, arguments.input) if name]
+    if arguments.output and Path(arguments.output).resolve() in inputs:
+        raise ValueError(f"{arguments.output} is an input, and would be lost: name another --output.")
+    return fit(load(arguments.data), arguments.kind)
+
+
+def _write(table: Any, model: Any, arguments: Namespace) -> None:
+    from gemmviz.datasets.export import write_csv
+
+    for name in (*_ESTIMATES, "tflops"):
+        table[name] = table[name].map("{:.5g}".format).astype(float)
+    write_csv(table.assign(gpu=model.gpu, source=f"predicted ({model.kind})"), arguments.output)
+
+
+def _predict(arguments: Namespace) -> None:
+    query, others = _query(arguments, ("config", "dtype", "layout", "alpha", "beta"))
+    model = _model(arguments)
+    table = model.predict(**query).to_dataframe()[[*query, *_ANSWERS]]
+    _write(_beside(table, others, table.index), model, arguments)
+
+
+def _recommend(arguments: Namespace) -> None:
+    import sys
+
+    if arguments.top < 1:
+        raise ValueError(f"--top must be at least 1, not {arguments.top}.")
+    query, others = _query(arguments, ("dtype", "layout", "alpha", "beta"))
+    model = _model(arguments)
+    families = arguments.families and [name.strip() for name in arguments.families.split(",")]
+    ranking = model.recommend(
+        **query, objective=arguments.objective, power_cap=arguments.power_cap, families=families
+    )
+    table = ranking.isel(rank=slice(arguments.top)).to_dataframe(["shape", "rank"]).reset_index()
+    table = table[table.config != ""].assign(rank=table["rank"] + 1)
+    shown = table[[*query, "rank", "config", *_ANSWERS, "pareto"]]
+    _write(_beside(shown, others, table["shape"]), model, arguments)
+    energy = f" and {float(ranking.total_energy):.4g} J" if model.has_power else ""
+    total = f"{float(ranking.total_time):.4g} s{energy}"
+    print(f"Predicted total with the best configs on the {model.gpu}: {total}.", file=sys.stderr)
+
+
+def _beside(table: Any, others: dict[str, Any], rows: Any) -> Any:
+    """Puts the input's own columns first. One named like an answer gets a prefix."""
+    table = table.copy()
+    for place, (name, cells) in enumerate(others.items()):
+        taken = name in table or name in ("gpu", "source")
+        table.insert(place, f"input_{name}" if taken else name, [cells[row] for row in rows])
+    return table
+
+
+def _evaluate(arguments: Namespace) -> None:
+    from tqdm import tqdm
+
+    from gemmviz.datasets.storage import load
+    from gemmviz.models import KINDS
+    from gemmviz.models.evaluation import SPLITS, report
+
+    for text in report(load(arguments.data), arguments.kind or list(KINDS), arguments.split or list(SPLITS)):
+        tqdm.write(text)

@@ -1,0 +1,209 @@
+"""Still figures, drawn with seaborn. Each function returns a matplotlib Figure, which a notebook shows."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+import xarray as xr
+from matplotlib.figure import Figure
+
+from gemmviz.analysis.occupancy import occupancy
+from gemmviz.datasets.schema import device_of
+from gemmviz.devices import find_device
+from gemmviz.models import Model
+from gemmviz.models.cases import cases_of, families, usable
+from gemmviz.models.paper import features
+from gemmviz.views.claims import tile_study
+
+# Okabe and Ito's palette, and two more that stay apart from it.
+_COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #d55e00 #56b4e9 #000000 #999999 #882255 #bbaa22".split()
+_PAPER_TILES = [1, 4, 8, 16, 24, 32]
+
+
+class _Still(Figure):
+    """Shows itself in a notebook without pyplot, which would keep every figure alive."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=90, facecolor="white")
+        return image.getvalue()
+
+
+def _panels(title: str, count: int = 1, height: float = 4.4) -> tuple[Figure, Any]:
+    with sns.axes_style("whitegrid"), sns.plotting_context("notebook"):
+        figure = _Still((max(8.5, 5.6 * count), height), layout="constrained")
+        figure.suptitle(_plain(title), fontweight="bold")
+        return figure, figure.subplots(1, count, squeeze=False)[0]
+
+
+def _plain(text: str) -> str:
+    """Names from users' files must not be read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def _by_family(axes: Any, table: pd.DataFrame, x: str, y: str, legend: bool = True, size: float = 12) -> None:
+    table = table.assign(family=table.family.map(_plain))
+    names = sorted(set(table.family))
+    palette = dict(zip(names, _COLOURS * len(names), strict=False))
+    options: dict[str, Any] = {"s": size, "linewidth": 0, "alpha": 0.7, "legend": legend, "ax": axes}
+    sns.scatterplot(table, x=x, y=y, hue="family", hue_order=names, palette=palette, **options)
+    if legend:
+        sns.move_legend(axes, "upper left", bbox_to_anchor=(1, 1), title=None, frameon=False, markerscale=2)
+
+
+def _time_and_power(table: pd.DataFrame, x: str, hue: str, title: str) -> tuple[Figure, Any]:
+    figure, panels = _panels(title, 2)
+    table = table.assign(time=1e3 * table.time)
+    levels = sorted(set(table[hue]))
+    palette = dict(zip(levels, sns.color_palette("viridis", len(levels)), strict=True))
+    for axes, y, label in zip(panels, ("time", "power"), ("Time (ms)", "Power (W)"), strict=True):
+        sns.lineplot(table, x=x, y=y, hue=hue, palette=palette, marker="o", legend=y == "time", ax=axes)
+        axes.set_ylabel(label)
+    panels[0].set_yscale("log")
+    panels[1].set_ylim(bottom=0)
+    return figure, panels
+
+
+def against_tile(runs: xr.Dataset) -> Figure:
+    title = f"The tiled kernel, measured on the {runs.gpu.values[0]}"
+    figure, panels = _time_and_power(tile_study(runs), "tile", "size", title)
+    panels[0].legend(title="m = n = k", ncols=2)
+    for axes in panels:
+        axes.set(xlabel="Tile (threads along a side)", xticks=[1, *range(4, 33, 4)])
+    return figure
+
+
+def against_size(runs: xr.Dataset) -> Figure:
+    table = tile_study(runs)
+    title = f"The tiled kernel, measured on the {runs.gpu.values[0]}"
+    figure, panels = _time_and_power(table[table.tile.isin(_PAPER_TILES)], "size", "tile", title)
+    panels[0].legend(title="Tile", ncols=2)
+    sizes = sorted(set(table["size"]))
+    for axes in panels:
+        axes.set(xlabel="m = n = k", xscale="log")
+        axes.set_xticks(sizes, [str(size) for size in sizes])
+        axes.minorticks_off()
+    return figure
+
+
+def tile_occupancy(runs: xr.Dataset, other_gpu: str = "RTX 4070") -> Figure:
+    """With the registers and shared bytes of the measured kernels, on their GPU and on another."""
+    kernels = tile_study(runs).groupby("tile")[["threads", "registers", "shared_bytes"]].max().fillna(0)
+    figure, panels = _panels("Occupancy of the tiled kernel, derived from each GPU's limits", 2)
+    for gpu, colour in zip((device_of(runs), find_device(other_gpu)), _COLOURS, strict=False):
+        resident = occupancy(gpu, *kernels.to_numpy().T)
+        for axes, y in zip(panels, (100 * resident.fraction, resident.shared_per_sm / 1024), strict=True):
+            sns.lineplot(x=kernels.index, y=y, color=colour, marker="o", label=_plain(gpu.name), ax=axes)
+    for axes, label in zip(
+        panels, ("Resident warps (% of the most)", "Shared memory in use (KiB an SM)"), strict=True
+    ):
+        axes.set(
+            xlabel="Tile (threads along a side)", ylabel=label, xticks=[1, *range(4, 33, 4)], ylim=(0, None)
+        )
+    return figure
+
+
+def _table(runs: xr.Dataset) -> pd.DataFrame:
+    cases = cases_of(usable(runs))
+    table = pd.DataFrame(features(cases) | {name: cases[name] for name in ("time", "power", "energy")})
+    return table.assign(tflops=table.flops / table.time / 1e12, family=families(cases), dtype=cases["dtype"])
+
+
+def correlations(runs: xr.Dataset) -> Figure:
+    """Pearson's r between the paper's features and its four targets."""
+    table = _table(runs).drop(columns=["family", "dtype"])
+    table = table.loc[:, table.nunique() > 1]
+    figure, (axes,) = _panels(f"Correlations among runs measured on the {runs.gpu.values[0]}", height=3.6)
+    targets = [name for name in ("time", "power", "energy", "tflops") if name in table]
+    options: dict[str, Any] = {
+        "annot": True,
+        "fmt": ".2f",
+        "annot_kws": {"size": 9},
+        "cbar_kws": {"label": "Pearson's r"},
+    }
+    sns.heatmap(table.corr().loc[targets], vmin=-1, vmax=1, cmap="vlag", ax=axes, **options)
+    axes.tick_params(axis="y", rotation=0)
+    return figure
+
+
+def roofline(runs: xr.Dataset) -> Figure:
+    table, gpu = _table(runs), device_of(runs)
+    figure, (axes,) = _panels(f"Runs measured on the {gpu.name}, under its rated roofs", height=5)
+    _by_family(axes, table, "intensity", "tflops", size=8)
+    intensity = np.geomspace(table.intensity.min(), table.intensity.max(), 200)
+    for dtype in sorted(set(table.dtype) & {"float32", "float16"}):
+        roof = np.minimum(gpu.peak_flops(dtype), intensity * gpu.bandwidth) / 1e12
+        axes.plot(intensity, roof, color="black")
+        axes.annotate(
+            f"{dtype} roof", (intensity[-1], roof[-1]), (0, 4), textcoords="offset points", ha="right"
+        )
+    axes.set(xscale="log", yscale="log", xlabel="Arithmetic intensity (FLOPs a byte)", ylabel="TFLOP/s")
+    return figure
+
+
+def predicted_against_measured(
+    tables: pd.DataFrame | Mapping[str, pd.DataFrame], target: str = "time"
+) -> Figure:
+    """For a table from `evaluation.held_out`, or for several side by side under their titles."""
+    named = {"": tables} if isinstance(tables, pd.DataFrame) else tables
+    unit = {"time": "s", "power": "W", "energy": "J"}[target]
+    figure, panels = _panels(
+        f"Predicted against measured {target}, on runs that the model never saw", len(named), 4.8
+    )
+    for axes, (title, table) in zip(panels, named.items(), strict=True):
+        table = table.dropna(subset=[target, f"predicted_{target}"])
+        if table.empty:
+            raise ValueError(f"These runs have no {target} to compare: use target='time'.")
+        _by_family(axes, table, target, f"predicted_{target}", legend=axes is panels[-1])
+        error = (table[f"predicted_{target}"] / table[target] - 1).abs()
+        ends = [table[target].min(), table[target].max()]
+        axes.plot(ends, ends, color="black", linewidth=0.8)
+        scale = "linear" if target == "power" else "log"
+        axes.set(xscale=scale, yscale=scale, xlabel=f"Measured ({unit})", ylabel=f"Predicted ({unit})")
+        axes.set_title(
+            _plain(f"{title}\nerror: mean {error.mean():,.1%}, median {error.median():,.1%}".strip())
+        )
+    return figure
+
+
+def importance(model: Model, target: str = "time") -> Figure:
+    """How far each group moves the prediction from the average run's, over a sample of the runs."""
+    found = model.explain_all(target)
+    sizes = pd.Series(np.abs(found.values).mean(0), found.feature_names).sort_values(ascending=False)
+    figure, (axes,) = _panels(
+        f"What moves the {model.kind} model's predicted {target} on the {model.gpu}", height=3.6
+    )
+    sns.barplot(x=sizes.to_numpy(), y=sizes.index, color=_COLOURS[0], ax=axes)
+    axes.bar_label(axes.containers[0], [f"×{np.exp(size):.2f}" for size in sizes], padding=4)
+    axes.set(
+        xlabel="Mean size of the SHAP value (natural log), and its factor",
+        ylabel="",
+        xlim=(0, 1.15 * sizes.max() or 1),
+    )
+    return figure
+
+
+def dependence(model: Model, target: str = "time") -> Figure:
+    """The factors that occupancy and shared memory contribute, against their own amounts."""
+    found = model.explain_all(target)
+    family = dict(zip(model.runs.config.values, model.runs.kernel.values, strict=True))
+    title = f"The {model.kind} model's SHAP values for {target} on the {model.gpu}, against the average run"
+    figure, panels = _panels(title, 2)
+    labels = {
+        "occupancy": "Resident warps (% of the most)",
+        "shared memory": "Shared-memory traffic (bytes a FLOP)",
+    }
+    for axes, (group, label) in zip(panels, labels.items(), strict=True):
+        column = list(found.feature_names).index(group)
+        table = pd.DataFrame({"x": found.data[:, column], "y": np.exp(found.values[:, column])})
+        table["family"] = [family[name] for name in found.instance_names]
+        if table.x.isna().all():
+            axes.text(0.5, 0.5, f"These runs do not reveal {group}.", ha="center", transform=axes.transAxes)
+        else:
+            _by_family(axes, table, "x", "y", legend=axes is panels[-1], size=30)
+        axes.axhline(1, color="black", linewidth=0.8)
+        axes.set(xlabel=label, ylabel=f"Factor due to {group}")
+    return figure

@@ -1,0 +1,67 @@
+import io
+
+import pandas as pd
+import pytest
+from models.toy import toy_runs, true_time
+
+import gemmviz as gv
+from gemmviz.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gv.save(toy_runs(96), "runs.nc")
+    return tmp_path
+
+
+def test_predict_prints_csv(capsys):
+    assert main("predict runs.nc --shapes 2048,1024x2048x4000 --config tiled-16".split()) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    expected = [true_time(2048, 2048, 2048, "tiled-16"), true_time(1024, 2048, 4000, "tiled-16")]
+    assert list(table.time) == pytest.approx(expected, rel=0.1)
+    assert set(table.gpu) == {"H200 SXM"}
+
+
+def test_predict_reads_a_table_and_keeps_its_columns_as_text(folder):
+    (folder / "in.csv").write_text(
+        "Layer;M;N;K;config;time\n=up;2048;2048;2048;cublas;1\ndown;2048;2048;2048;;2\n"
+    )
+    assert main("predict runs.nc --input in.csv --config tiled-8 --output out.csv".split()) == 0
+    table = pd.read_csv("out.csv")
+    assert list(table.layer) == ["'=up", "down"] and list(table.input_time) == [1, 2]
+    assert list(table.config) == ["cublas", "tiled-8"]
+
+
+def test_recommend_ranks_each_shape_and_totals_the_best(capsys):
+    assert main("recommend runs.nc --shapes 2048,3000 --families tiled --top 2".split()) == 0
+    printed = capsys.readouterr()
+    table = pd.read_csv(io.StringIO(printed.out))
+    assert list(table.config) == ["tiled-32", "tiled-16"] * 2 and list(table["rank"]) == [1, 2, 1, 2]
+    assert f"{table.time[::2].sum():.4g}"[:6] in printed.err
+
+
+def test_evaluate_prints_a_table_by_family(capsys):
+    assert main("evaluate runs.nc --kind physics --kind linear --split random".split()) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("tiled float32") == 2 and "linear model of H200 SXM" in printed
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("predict runs.nc --shapes 0 --config naive", "whole number"),
+        ("predict runs.nc --shapes 4x4 --config naive", "MxNxK"),
+        ("predict runs.nc --shapes 64 --config nonsense", "Unknown config"),
+        ("predict runs.nc --input in.csv --config naive", "line 3: k"),
+        ("predict runs.nc --shapes 64 --config naive --output runs.nc", "would be lost"),
+        ("recommend runs.nc --shapes 2048 --power-cap 1", "raise the cap"),
+        ("recommend runs.nc --shapes 2048 --top 0", "--top"),
+        ("evaluate missing.nc", "no file"),
+    ],
+)
+def test_bad_input_gets_one_line(folder, capsys, command, cause):
+    (folder / "in.csv").write_text("m,n,k\n8,8,8\n8,8,2.5\n")
+    assert main(command.split()) == 1
+    message = capsys.readouterr().err
+    assert cause in message and message.count("\n") == 1
