@@ -20,38 +20,28 @@ from platformdirs import user_cache_path
 
 from gemmviz.gpu import cutlass
 from gemmviz.gpu.cubin import Binary, BuildError, describe_binary
+from gemmviz.gpu.toolkit import find_tool, tool_version
 from gemmviz.kernels.variant import Variant
 
 _PACKAGE = Path(__file__).parents[1]
 
 
 def assemble(ptx: str, shared_bytes: int = 0) -> Binary:
-    from cuda.bindings import nvjitlink
-
+    """With ptxas, since Numba's own linker makes relocatable code, which takes more registers and loads."""
     (target,), (entry,) = re.findall(r"\.target (\w+)", ptx), re.findall(r"\.entry ([\w$]+)", ptx)
-    options, text = [f"-arch={target}", "-Xptxas=-v", "-verbose", "-no-cache"], ptx.encode()
-    linker = nvjitlink.create(len(options), options)
-
-    def fetch(what: str) -> bytes:
-        buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(linker))
-        getattr(nvjitlink, f"get_{what}")(linker, buffer)
-        return bytes(buffer)
-
-    try:
-        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel.ptx")
-        nvjitlink.complete(linker)
-        return describe_binary(fetch("linked_cubin"), entry, fetch("info_log").decode(), shared_bytes)
-    except nvjitlink.nvJitLinkError as error:
-        raise BuildError(f"The kernel does not assemble: {fetch('error_log').decode()[:300]}") from error
-    finally:
-        nvjitlink.destroy(linker)
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
+        source.write_text(ptx)
+        command = [find_tool("ptxas"), "-v", f"-arch={target}", "-o", str(output), str(source)]
+        run = subprocess.run(command, capture_output=True, text=True)
+        if run.returncode:
+            raise BuildError(f"The kernel does not assemble: {run.stderr.strip()[:300]}")
+        return describe_binary(output.read_bytes(), entry, run.stderr, shared_bytes)
 
 
 @cache
 def compiler_versions() -> str:
-    from cuda.bindings import nvjitlink
-
-    return "numba-cuda {}, CUDA {}.{}".format(metadata.version("numba-cuda"), *nvjitlink.version())
+    return f"numba-cuda {metadata.version('numba-cuda')}, CUDA {tool_version('ptxas')}"
 
 
 @cache

@@ -1,8 +1,6 @@
 """Builds CUTLASS kernels with nvcc, from the headers in NVIDIA's wheel."""
 
-import os
 import re
-import shutil
 import subprocess
 import tempfile
 from functools import cache
@@ -10,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from gemmviz.gpu.cubin import Binary, BuildError, describe_binary
+from gemmviz.gpu.toolkit import find_tool, tool_version
 from gemmviz.kernels.variant import Variant
 
 SOURCE = Path(__file__).with_name("cutlass_gemm.cu")
@@ -22,21 +21,10 @@ def find_headers() -> Path:
     return Path(package.origin).parent / "source" / "include"
 
 
-def find_nvcc() -> str:
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "bin"
-    nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=toolkit)
-    if nvcc is None:
-        raise BuildError(
-            "CUTLASS needs nvcc: install the CUDA toolkit, and put nvcc on PATH or set CUDA_HOME."
-        )
-    return nvcc
-
-
 @cache
 def toolchain() -> str:
     """Everything but the variant that decides what is built."""
-    version = subprocess.run([find_nvcc(), "--version"], capture_output=True, text=True).stdout
-    return version + (find_headers() / "cutlass" / "version.h").read_text() + SOURCE.read_text()
+    return tool_version("nvcc") + (find_headers() / "cutlass" / "version.h").read_text() + SOURCE.read_text()
 
 
 def build_cutlass(variant: Variant) -> Binary:
@@ -55,7 +43,7 @@ def build_cutlass(variant: Variant) -> Binary:
         output = Path(folder) / "gemm.cubin"
         command = [
             *(
-                find_nvcc(),
+                find_tool("nvcc"),
                 "-cubin",
                 "-std=c++17",
                 "-O3",

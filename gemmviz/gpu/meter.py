@@ -105,7 +105,7 @@ class GpuMeter:
         if not right:
             return row | {"status": "wrong", "reason": "The result differs from the float64 reference."}
         graph = capture(prepared, rough)
-        times = replay([graph] * (REPLAYS if graph.seconds < LONG_LAUNCH else 1))
+        times = replay([graph] * REPLAYS) if graph.seconds < LONG_LAUNCH else [graph.seconds]
         middle = statistics.median(times)
         spread = (max(times) - min(times)) / middle if len(times) > 1 else math.nan
         row |= {"status": "ok", "time": middle, "time_spread": spread, "repeats": len(times) * graph.launches}

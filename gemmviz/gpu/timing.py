@@ -13,7 +13,7 @@ from gemmviz.gpu.driver import Launch
 
 GRAPH_SECONDS = 1e-3
 MOST_LAUNCHES = 200
-LONG_LAUNCH = 0.02  # seconds; past this, one timed launch is enough
+LONG_LAUNCH = 0.02  # seconds; past this, the replay that `capture` makes is enough
 QUEUED_SECONDS = 0.012  # of work kept waiting in a sustained load, to outlast a slow sensor read
 
 
@@ -23,7 +23,7 @@ class Graph:
 
     graph: Any
     launches: int
-    seconds: float  # of a replay, roughly
+    seconds: float  # of one replay
 
 
 def capture(launch: Launch, rough_seconds: float, target: float = GRAPH_SECONDS) -> Graph:

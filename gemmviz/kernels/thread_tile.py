@@ -43,8 +43,10 @@ def read_step(a_values: Any, b_values: Any, a_address: Any, b_address: Any) -> N
 
 @inlined
 def add_outer_product(total: Any, a_values: Any, b_values: Any) -> None:
-    for i in unrolled(len(a_values)):
-        for j in unrolled(len(b_values)):
+    # Down one column and up the next: each multiply-add shares an operand with the last, and saves its read.
+    for j in unrolled(len(b_values)):
+        for step in unrolled(len(a_values)):
+            i = len(a_values) - 1 - step if j % 2 else step
             total[i, j] += a_values[i] * b_values[j]
 
 

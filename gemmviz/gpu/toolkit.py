@@ -1,0 +1,34 @@
+"""Finds the CUDA toolkit's programs."""
+
+import os
+import re
+import shutil
+import subprocess
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from gemmviz.gpu.cubin import BuildError
+
+
+def find_tool(name: str) -> str:
+    """NVIDIA's wheels come first, since they match the compiler that numba-cuda uses."""
+    wheels = find_spec("nvidia")
+    folders = [
+        *(str(folder) for root in (wheels and wheels.submodule_search_locations) or [] for folder in sorted(Path(root).glob("*/bin"))),
+        *os.get_exec_path(),
+        str(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")),
+    ]
+    path = shutil.which(name, path=os.pathsep.join(folders))
+    if path is None:
+        raise BuildError(
+            f"Building this kernel needs {name}: run `pip install '.[cu13]'` in gemmviz's folder, "
+            "or install the CUDA toolkit and set CUDA_HOME."
+        )
+    return path
+
+
+@cache
+def tool_version(name: str) -> str:
+    banner = subprocess.run([find_tool(name), "--version"], capture_output=True, text=True).stdout
+    return "".join(re.findall(r", V([\d.]+)", banner))

@@ -1,0 +1,154 @@
+"""Every rung against NumPy in float64. `make sanitize` runs the ragged tests under compute-sanitizer."""
+
+import re
+
+import numpy as np
+import pytest
+
+import gemmviz as gv
+from gemmviz.configs import parse_config
+from gemmviz.gpu.accuracy import compare
+from gemmviz.gpu.build import assemble, build_all
+from gemmviz.gpu.cubin import BuildError
+from gemmviz.kernels.variant import Variant, packed_operands, variant_for
+from gemmviz.problem import LAYOUTS, Problem
+
+pytestmark = pytest.mark.gpu
+
+RUNGS = ["naive", "coalesced", "tiled-16", "register", "pipelined", "mma", "wgmma"]
+CONFIGS = [
+    *RUNGS,
+    "tiled-7",
+    "tiled-32-pad1-unused50000",
+    "register-64x64x8-4x4",
+    "pipelined-64x64x16-4x8-s2-split3",
+    "mma-64x64x64-32x32-s2-split3",
+    "wgmma-64x192x64-s3",
+    "wgmma-128x128x64-s4-c2-split3",
+    "cutlass",
+    "cutlass-128x256x64-64x64-s3-f16",
+    "cublas",
+]
+TINY = [(1, 1, 1), (17, 15, 33), (2, 3, 70), (33, 1, 5)]
+RAGGED = [(131, 259, 77), (264, 136, 328)]  # the second has aligned rows, but no whole tiles
+
+
+@pytest.fixture(scope="module")
+def cp():
+    import cupy
+
+    cupy.cuda.set_allocator(None)  # a pool would hide stray accesses from memcheck
+    yield cupy
+    cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
+
+
+@pytest.fixture(scope="module")
+def device(cp):
+    from gemmviz.gpu.driver import current_gpu, live_device
+
+    return live_device(current_gpu())
+
+
+def problem_for(name, shape, layout, alpha=1, beta=0):
+    """The shape, with only those sides rounded up that the config needs aligned."""
+    config, (m, n, k) = parse_config(name), shape
+    if config.needs_aligned_rows:
+        m += -m % 8 * (layout[0] == "t")
+        n += -n % 8 * (layout[1] == "n" or config.kernel == "cutlass")
+        k += -k % 8 * (layout != "tn")
+    return Problem(m, n, k, config.dtype or "float32", layout, alpha, beta)
+
+
+def variants(cc):
+    problems = [(name, problem_for(name, shape, layout, 1, beta))
+                for name in CONFIGS[:-1] for shape in RAGGED for layout in LAYOUTS for beta in (0, 1)]  # fmt: skip
+    return [variant_for(parse_config(name), problem, packed_operands(problem), cc) for name, problem in problems]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def built_ahead(device):
+    fitting = [v for v in variants(device.cc) if not v.config.refusal(Problem(8, 8, 8, v.config.dtype), device)]
+    build_all(fitting)
+
+
+def matrices(problem, draw):
+    a, b, c = (draw(s).astype(problem.dtype) for s in (problem.stored_a, problem.stored_b, (problem.m, problem.n)))
+    if not problem.beta:
+        c[:] = np.nan
+    return a.T if problem.layout[0] == "t" else a, b.T if problem.layout[1] == "t" else b, c
+
+
+def run(name, problem, device, a, b, c):
+    if refusal := parse_config(name).refusal(problem, device):
+        pytest.skip(refusal)
+    try:
+        return gv.gemm(a, b, c.copy(), problem.alpha, problem.beta, name)
+    except BuildError as error:
+        if "needs nvcc" in str(error) or "not installed" in str(error):
+            pytest.skip(str(error))
+        raise
+
+
+def assert_close(name, problem, device):
+    a, b, c = matrices(problem, np.random.default_rng(1).standard_normal)
+    result = run(name, problem, device, a, b, c)
+    a, b = a.astype(float), b.astype(float)
+    right, error = compare(problem, result, a @ b, abs(a) @ abs(b), c)
+    assert right, f"{problem} with beta {problem.beta} has relative error {error}"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", CONFIGS)
+def test_ragged_shapes_match_float64(name, layout, device):
+    for shape in RAGGED:
+        for alpha, beta in [(2, 0), (0.5, -1.5)]:
+            assert_close(name, problem_for(name, shape, layout, alpha, beta), device)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", CONFIGS)
+def test_tiny_ragged_shapes_are_exact_on_small_integers(name, layout, device):
+    generator = np.random.default_rng(0)
+    for shape in TINY:
+        problem = problem_for(name, shape, layout)
+        a, b, c = matrices(problem, lambda size: generator.integers(-3, 4, size))
+        assert (run(name, problem, device, a, b, c) == a.astype(float) @ b.astype(float)).all(), problem
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_more_tiles_than_the_gpu_holds_at_once(name, device):
+    assert_close(name, problem_for(name, (2440, 2312, 392), "nt"), device)
+
+
+@pytest.mark.parametrize(("name", "shape"), [("tiled-1", (128256, 3, 5)), ("naive", (2, 2_100_000, 3))])
+@pytest.mark.parametrize("layout", ["nn", "tt"])
+def test_a_grid_taller_than_65535_blocks_runs(name, shape, layout, device):
+    assert_close(name, problem_for(name, shape, layout, 1, 1), device)
+
+
+@pytest.mark.parametrize("name", RUNGS)
+@pytest.mark.parametrize("shape", [(65536, 8, 32776), (46400, 46400, 8)], ids=["A", "C"])
+def test_a_matrix_of_over_2_to_the_31_elements(name, shape, cp, device):
+    problem = problem_for(name, shape, "nn")
+    if parse_config(name).refusal(problem, device) or cp.cuda.runtime.memGetInfo()[0] < 1.2 * problem.bytes:
+        pytest.skip("this GPU cannot run it")
+    a, b = cp.zeros(problem.stored_a, problem.dtype), cp.zeros(problem.stored_b, problem.dtype)
+    last_row = np.arange(problem.n, dtype=int) % 100
+    a[-1, -1:].set(np.full(1, 3, problem.dtype))
+    b[-1].set(last_row.astype(problem.dtype))
+    c = gv.gemm(a, b, config=name)
+    assert (c[-1].get() == 3 * last_row).all()
+    assert not c[0].get().any()
+
+
+def test_the_turing_form_of_mma_is_right_too(device, monkeypatch):
+    from gemmviz.gpu import launch
+    from gemmviz.kernels.ladder import ptx_of
+
+    def turing_code(variant):
+        ptx = ptx_of(Variant(variant.config, variant.layout, variant.regular, (7, 5)))
+        assert "m16n8k8" in ptx
+        return assemble(re.sub(r"\.target \w+", ".target sm_{}{}".format(*device.cc), ptx), variant.config.shared_bytes)
+
+    monkeypatch.setattr(launch, "_kernel", lambda variant, index: launch.load_kernel(turing_code(variant), index))
+    assert_close("mma-64x64x32-32x32-s2", problem_for("mma", RAGGED[0], "nn"), device)
