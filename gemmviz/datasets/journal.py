@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -88,4 +89,6 @@ def open_journal(path: PathLike) -> Iterator[Journal]:
         finally:
             journal.fold()
     finally:
+        if sys.platform != "win32":  # while still held: filelock retries a lock on a deleted file
+            Path(lock.lock_file).unlink(missing_ok=True)
         lock.release()

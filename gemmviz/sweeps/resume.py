@@ -1,5 +1,7 @@
 """Which cases a dataset already holds, and which of its rows no longer stand."""
 
+import math
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -18,12 +20,26 @@ def _operation(case: Case) -> tuple[Any, ...]:
     return (*vars(case.problem).values(), case.config.name)
 
 
-def resume(runs: xr.Dataset, hashes: Mapping[Case, str]) -> tuple[xr.Dataset, list[Case]]:
+def note_cap(row: dict[str, Any], time_cap: float) -> dict[str, Any]:
+    """A skipped row says under which cap, so that a sweep with a higher one measures it."""
+    if row.get("status") != "skipped":
+        return row
+    return row | {"reason": f"{row.get('reason', '')} (time_cap={time_cap})"}
+
+
+def _cap(reason: str) -> float:
+    noted = re.search(r"\(time_cap=([\d.e+-]+)\)$", reason)
+    return float(noted[1]) if noted else math.inf
+
+
+def resume(runs: xr.Dataset, hashes: Mapping[Case, str], time_cap: float) -> tuple[xr.Dataset, list[Case]]:
     """The runs, with those of changed kernels marked stale, and the cases that are still to measure."""
     current = {_operation(case): kernel_hash for case, kernel_hash in hashes.items()}
     operations = zip(*(runs[name].values.tolist() for name in _OPERATION), strict=True)
     columns = (runs[name].values for name in ("experiment", "power_method", "kernel_hash", "status"))
-    finished, changed = set(), np.zeros(runs.sizes["run"], bool)
+    reasons = runs.reason.values
+    asked = {(_operation(case), case.experiment, case.power): case for case in hashes}
+    finished, (changed, retried) = set(), np.zeros((2, runs.sizes["run"]), bool)
     for row, (operation, experiment, method, old, status) in enumerate(
         zip(operations, *columns, strict=True)
     ):
@@ -31,9 +47,13 @@ def resume(runs: xr.Dataset, hashes: Mapping[Case, str]) -> tuple[xr.Dataset, li
             continue
         # No hash now means that the kernel cannot be built here, which says nothing against the row.
         changed[row] = current.get(operation, "") not in ("", old)
-        if not changed[row]:
-            finished.add((operation, experiment, bool(method)))
+        identity = (operation, experiment, bool(method))
+        retried[row] = status == "skipped" and identity in asked and _cap(reasons[row]) < time_cap
+        if not changed[row] and not retried[row]:
+            finished.add(identity)
     if changed.any():
         runs = runs.copy(deep=True)
         runs.status.values[changed], runs.reason.values[changed] = "stale", _STALE
-    return runs, [case for case in hashes if (_operation(case), case.experiment, case.power) not in finished]
+    if retried.any():
+        runs = runs.isel(run=~retried)
+    return runs, [case for identity, case in asked.items() if identity not in finished]

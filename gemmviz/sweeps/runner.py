@@ -18,7 +18,7 @@ from gemmviz.gpu.case import Case, Meter
 from gemmviz.sweeps.cluster import ClusterGpus
 from gemmviz.sweeps.local import LocalGpu, OutOfTime
 from gemmviz.sweeps.progress import Progress, duration, say
-from gemmviz.sweeps.resume import resume
+from gemmviz.sweeps.resume import note_cap, resume
 
 TIME_CAP = 5.0
 SAVING_SECONDS, SAVING_SECONDS_A_ROW = 1.5, 5e-5  # the end of a budget is kept for saving
@@ -48,7 +48,8 @@ def run_cases(
         complete = False
         with closing(gpus), suppress(OutOfTime):
             device = _open(gpus, journal)
-            todo = _remaining(gpus, journal, cases, references)
+            todo = _remaining(gpus, journal, cases, references, time_cap)
+            before = journal.runs.sizes["run"]
             seconds = sum(_cost(expected_seconds(case, device), time_cap) for case in todo) / gpus.count
             say(
                 f"{len(todo):,} of {len(cases):,} cases to measure on {gpus.count} × {device.name}: "
@@ -57,7 +58,7 @@ def run_cases(
             if todo:
                 with Progress("Measuring") as progress:
                     for done, row in enumerate(gpus.measure(todo, time_cap, references), 1):
-                        journal.append(row)
+                        journal.append(note_cap(row, time_cap))
                         progress(done, len(todo) + gpus.count * len(references))
             complete = True
     _report(journal.runs, before, path, complete)
@@ -81,13 +82,18 @@ def _open(gpus: LocalGpu | ClusterGpus, journal: Journal) -> Device:
 
 
 def _remaining(
-    gpus: LocalGpu | ClusterGpus, journal: Journal, cases: list[Case], references: Sequence[Case]
+    gpus: LocalGpu | ClusterGpus,
+    journal: Journal,
+    cases: list[Case],
+    references: Sequence[Case],
+    time_cap: float,
 ) -> list[Case]:
     with Progress("Compiling") as progress:
         hashes = gpus.build([*cases, *references], progress)
-    runs, todo = resume(journal.runs, dict(zip([*cases, *references], hashes, strict=True)))
+    runs, todo = resume(journal.runs, dict(zip([*cases, *references], hashes, strict=True)), time_cap)
     if runs is not journal.runs:
-        say("Some kernels have changed: their rows are marked stale, and will be measured again.")
+        if stale := int((runs.status == "stale").sum() - (journal.runs.status == "stale").sum()):
+            say(f"{stale:,} rows are of kernels that have changed since: they are now marked stale.")
         journal.rewrite(runs)
     repeated = set(references)
     return [case for case in todo if case not in repeated]

@@ -149,6 +149,6 @@ def test_the_trace_shows_each_sensors_lag_and_can_be_saved(sample, tmp_path):
     trace = sample(Board(lambda t: 100 if t < 1 else 400), 2.5).trace
     gv.save(trace, tmp_path / "trace.nc")
     assert gv.load(tmp_path / "trace.nc").drop_attrs(deep=False).identical(trace.drop_attrs(deep=False))
-    seen = trace.sel(time=1.58, method="nearest")  # last updated at 1.53
+    seen = trace.isel(time=np.searchsorted(trace.time.values, 1.58))  # last updated at 1.53
     assert (seen.power.item(), seen.average_power.item()) == approx((400, 100 + 0.53 * 300))
     assert seen.energy.item() == approx(107 + 0.53 * 400)

@@ -6,11 +6,8 @@ import time
 from dataclasses import dataclass
 
 from gemmviz.configs import parse_config
-from gemmviz.datasets.schema import device_fields
-from gemmviz.devices import DEVICES
 from gemmviz.gpu.case import Case, GpuFaultError, NoGpuError
 from gemmviz.problem import Problem
-from gemmviz.sweeps.runner import run_cases
 
 FAULTS, CRASHES, HANGS, RAISES = 9001, 9002, 9003, 9004
 
@@ -34,7 +31,8 @@ class ScriptedMeter:
         return self
 
     def provenance(self):
-        return device_fields(DEVICES[self.gpu]) | {"board": self.board or str(os.getppid())}
+        board = self.board or str(os.getppid())
+        return {"gpu": self.gpu, "gpu_capability": "9.0", "gpu_sms": 132, "board": board}
 
     def is_shared(self):
         return self.shared
@@ -68,4 +66,6 @@ def cases_of(sizes, config="tiled-16", **options):
 
 
 def run(cases, path, meter=None, **options):
+    from gemmviz.sweeps.runner import run_cases  # here, so that workers start without xarray
+
     return run_cases(cases, path, meter or ScriptedMeter(), lambda case, device: 0.01, **options)
