@@ -1,0 +1,88 @@
+"""`cuda.shared.array` and `cuda.local.array`, with the hardware's limits on their sizes."""
+
+import dis
+import math
+from types import CodeType, FrameType
+from typing import Any
+
+from gemmviz.checker.arrays import Array
+from gemmviz.checker.machine import Buffer, Machine
+from gemmviz.checker.report import Site, Stop
+from gemmviz.checker.scalars import ScalarType
+from gemmviz.configs import STATIC_SHARED_LIMIT
+
+LOCAL_LIMIT = 512 * 1024
+_DYNAMIC_ADDRESS = STATIC_SHARED_LIMIT  # past every static array
+
+
+class Allocator:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.shared_arrays: dict[Any, Array] = {}
+        self.static_bytes = 0
+        self.inspected: set[Site] = set()
+
+    def shared(self, shape: Any, dtype: Any, alignment: int | None = None) -> Array:
+        """One array for each call in the source, whichever thread makes it. Size 0 is the dynamic memory."""
+        site, scalar = self.machine.here(), self.machine.scalar_type(dtype)
+        dynamic = shape in (0, (0,))
+        key = scalar if dynamic else (site, shape, scalar)
+        if key not in self.shared_arrays:
+            if dynamic:
+                size = (
+                    STATIC_SHARED_LIMIT if self.machine.dynamic_bytes is None else self.machine.dynamic_bytes
+                )
+                buffer = self._buffer("shared", size // scalar.itemsize, scalar, 0, size)
+                buffer.address = _DYNAMIC_ADDRESS
+            else:
+                buffer = self._buffer("shared", shape, scalar, self.static_bytes, STATIC_SHARED_LIMIT)
+                buffer.address = self.static_bytes
+                self.static_bytes += -(-len(buffer.cells) * scalar.itemsize // 4) * 4
+            self.machine.add_logged(buffer)
+            self.shared_arrays[key] = Array(self.machine, buffer)
+        return self.shared_arrays[key]
+
+    def local(self, shape: Any, dtype: Any, alignment: int | None = None) -> Array:
+        return Array(
+            self.machine, self._buffer("local", shape, self.machine.scalar_type(dtype), 0, LOCAL_LIMIT)
+        )
+
+    def _buffer(self, space: str, shape: Any, scalar: ScalarType, taken: int, limit: int) -> Buffer:
+        shape = shape if isinstance(shape, tuple) else (shape,)
+        if not all(type(side) is int and side >= 0 for side in shape):
+            raise TypeError(f"the shape of a {space} array must be whole numbers, not {shape}")
+        size = taken + math.prod(shape) * scalar.itemsize
+        if size > limit:
+            owner = "thread" if space == "local" else "block"
+            message = f"The {space} arrays need {size:,} bytes, and the limit is {limit:,} a {owner}."
+            raise Stop("launch-limit", f"{message} Use smaller tiles.")
+        maker = self.machine.kernel_frames()[0]
+        self._inspect(maker)
+        return Buffer(space, shape, scalar, [None] * math.prod(shape), f"(a {space} array)", maker=maker)
+
+    def _inspect(self, frame: FrameType) -> None:
+        site = self.machine.site(frame.f_code, frame.f_lasti)
+        if site not in self.inspected and _computes_arguments(frame.f_code, frame.f_lasti):
+            message = (
+                "Numba compiles this only if the shape is a constant, and it does not work out even TILE + "
+                "1. Name the value outside the kernel (WIDTH = TILE + 1). The check went on as if you had."
+            )
+            self.machine.notice("computed-shape", message, site)
+        self.inspected.add(site)
+
+
+def _computes_arguments(code: CodeType, offset: int) -> bool:
+    """Whether the call at this offset has arithmetic, or the size of the block, in its brackets."""
+    instructions = [i for i in dis.get_instructions(code) if i.positions and None not in i.positions]
+    spans: dict[int, Any] = {i.offset: i.positions for i in instructions}
+    if not spans:
+        return False
+    call = spans[max(at for at in spans if at <= offset)]
+    return any(
+        (call.lineno, call.col_offset) <= (spans[i.offset].lineno, spans[i.offset].col_offset)
+        and (spans[i.offset].end_lineno, spans[i.offset].end_col_offset)
+        <= (call.end_lineno, call.end_col_offset)
+        for i in instructions
+        if (i.opname == "BINARY_OP" and i.argrepr != "[]")
+        or (i.opname == "LOAD_ATTR" and i.argval == "blockDim")
+    )

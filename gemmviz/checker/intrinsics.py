@@ -1,0 +1,120 @@
+"""The checker's own `numba.cuda`: what each name that a kernel may use does on the CPU."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from gemmviz.checker.allocation import Allocator
+from gemmviz.checker.arrays import UNKNOWN
+from gemmviz.checker.machine import Machine
+from gemmviz.checker.report import unsupported
+from gemmviz.checker.scalars import fma
+from gemmviz.checker.scheduler import Scheduler
+from gemmviz.devices import WARP_SIZE
+
+_ALL_LANES = 0xFFFFFFFF
+_ATOMICS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add, "sub": operator.sub, "max": max, "min": min, "and_": operator.and_,
+    "or_": operator.or_, "xor": operator.xor,
+}  # fmt: skip
+
+
+def intrinsics(machine: Machine, scheduler: Scheduler) -> dict[str, Any]:
+    """By their dotted names below `numba.cuda`."""
+    allocator, wait = Allocator(machine), scheduler.wait
+    thread, block, block_dim = machine.thread_idx, machine.block_idx, machine.block_dim
+    size = tuple(map(operator.mul, machine.grid_dim, block_dim))
+
+    def first_axes(values: tuple[int, ...], ndim: int) -> Any:
+        if ndim not in (1, 2, 3):
+            raise ValueError(f"a grid has 1, 2 or 3 dimensions, not {ndim}")
+        return values[0] if ndim == 1 else values[:ndim]
+
+    def grid(ndim: int) -> Any:
+        x, y = block.x * block_dim.x + thread.x, block.y * block_dim.y + thread.y
+        return first_axes((x, y, block.z * block_dim.z + thread.z), ndim)
+
+    def shuffle(source: Callable[[int, int], int]) -> Callable[[int, Any, int], Any]:
+        def call(mask: int, value: Any, argument: int) -> Any:
+            def answer(values: dict[int, Any], lane: int) -> Any:
+                other = source(lane, argument)
+                return values.get(other, UNKNOWN) if 0 <= other < WARP_SIZE else value
+
+            return wait(value, answer, mask & _ALL_LANES, orders=False)
+
+        return call
+
+    def vote(count: Callable[[dict[int, bool]], Any]) -> Callable[[int, Any], Any]:
+        return lambda mask, vote: wait(
+            bool(vote), lambda votes, _: count(votes), mask & _ALL_LANES, orders=False
+        )
+
+    def block_vote(count: Callable[[Any], int]) -> Callable[[Any], int]:
+        return lambda vote: wait(bool(vote), lambda votes, _: int(count(votes.values())))
+
+    def atomic(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+        return lambda ary, idx, val: ary.update(idx, combine, val)
+
+    return {
+        "threadIdx": thread,
+        "blockIdx": block,
+        "blockDim": block_dim,
+        "gridDim": machine.grid_dim,
+        "warpsize": WARP_SIZE,
+        "grid": grid,
+        "gridsize": lambda ndim: first_axes(size, ndim),
+        "shared.array": allocator.shared,
+        "local.array": allocator.local,
+        "const.array_like": lambda array: array,
+        "syncthreads": lambda: wait(),
+        "syncthreads_count": block_vote(sum),
+        "syncthreads_and": block_vote(all),
+        "syncthreads_or": block_vote(any),
+        "syncwarp": lambda mask=_ALL_LANES: wait(mask=mask & _ALL_LANES),
+        "shfl_sync": shuffle(lambda lane, source: source % WARP_SIZE),
+        "shfl_up_sync": shuffle(operator.sub),
+        "shfl_down_sync": shuffle(operator.add),
+        "shfl_xor_sync": shuffle(operator.xor),
+        "all_sync": vote(lambda votes: all(votes.values())),
+        "any_sync": vote(lambda votes: any(votes.values())),
+        "ballot_sync": vote(lambda votes: sum(vote << lane for lane, vote in votes.items())),
+        **dict.fromkeys(("threadfence", "threadfence_block", "threadfence_system"), lambda: None),
+        **{f"atomic.{name}": atomic(combine) for name, combine in _ATOMICS.items()},
+        **dict.fromkeys(("fma", "libdevice.fma", "libdevice.fmaf", "libdevice.fmaf_rn"), fma),
+        **dict.fromkeys(("ldca", "ldcg", "ldcs", "ldlu", "ldcv"), operator.getitem),
+        **dict.fromkeys(("stcg", "stcs", "stwb", "stwt"), operator.setitem),
+        "selp": lambda test, a, b: a if test else b,
+        "popc": int.bit_count,
+        "cbrt": math.cbrt,
+    }
+
+
+class Namespace:
+    """A module as a kernel sees it. Each name is looked up when first used."""
+
+    def __init__(self, look_up: Callable[[str], Any]) -> None:
+        self._look_up = look_up
+
+    def __getattr__(self, name: str) -> Any:
+        value = self._look_up(name)
+        if name != "laneid":  # the one plain number that differs between threads
+            setattr(self, name, value)
+        return value
+
+
+class Unsupported:
+    """Something that the checker cannot run. It says so only if the kernel really uses it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise unsupported(self._name)
+
+    def __getattr__(self, name: str) -> Any:
+        return Unsupported(f"{self._name}.{name}")
+
+    __call__ = __getitem__ = __bool__ = __index__ = __iter__ = __eq__ = __lt__ = __gt__ = _refuse
+    __add__ = __radd__ = __mul__ = __rmul__ = __mod__ = __floordiv__ = __and__ = _refuse
+    __hash__ = object.__hash__

@@ -1,0 +1,69 @@
+"""A launch's arguments: whether they make sense, and whether a GPU would accept them."""
+
+from numbers import Integral
+from types import FunctionType
+from typing import Any
+
+from gemmviz.checker.machine import Dim3, TooLargeError
+from gemmviz.devices import ARCHITECTURES, MAX_THREADS_PER_BLOCK
+from gemmviz.problem import Problem
+
+MOST_PRODUCTS = 128**3
+MOST_THREADS = 2**18
+_MOST_SHARED = max(limits.shared_per_block for limits in ARCHITECTURES.values())
+_SIDE_LIMITS = {"block": Dim3(1024, 1024, 64), "grid": Dim3(2**31 - 1, 65535, 65535)}
+_SCALARS = ("alpha", "beta", "m", "n", "k")
+
+
+def parse_sides(name: str, sides: Any) -> Dim3:
+    listed = list(sides) if isinstance(sides, tuple | list) else [sides]
+    if not 1 <= len(listed) <= 3 or not all(isinstance(side, Integral) for side in listed):
+        raise ValueError(f"{name} must be one to three whole numbers, such as (16, 16), not {sides!r}.")
+    return Dim3(*map(int, listed))
+
+
+def scalar_parameters(function: FunctionType) -> list[str]:
+    """What the kernel takes after A, B and C. Two parameters with other names are alpha and beta."""
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount]
+    scalars = [name.lower() for name in names[3:]]
+    if len(names) >= 3 and set(scalars) <= set(_SCALARS):
+        return scalars
+    if len(scalars) == 2 and not set(scalars) & {"m", "n", "k"}:
+        return ["alpha", "beta"]
+    raise ValueError(
+        f"{function.__name__} takes ({', '.join(names)}), and the checker calls kernel(A, B, C) or "
+        "kernel(A, B, C, alpha, beta) with 2-D arrays. Sizes may follow C too, if they are named m, n and k."
+    )
+
+
+def broken_limit(grid: Dim3, block: Dim3, shared_bytes: int) -> str | None:
+    if min(*grid, *block) < 1:
+        return (
+            f"The grid is {tuple(grid)} and the block {tuple(block)}, but every side must be at least 1. "
+            "Round the grid up: (n + tile - 1) // tile."
+        )
+    if block.size > MAX_THREADS_PER_BLOCK:
+        return (
+            f"A block of {block.x}×{block.y}×{block.z} has {block.size:,} threads, and the limit is "
+            f"{MAX_THREADS_PER_BLOCK:,}: use a smaller block."
+        )
+    for name, sides in (("block", block), ("grid", grid)):
+        for axis, side, limit in zip("xyz", sides, _SIDE_LIMITS[name], strict=True):
+            if side > limit:
+                return (
+                    f"The {name} is {side:,} long in {axis}, and the limit is {limit:,}: use x for the long "
+                    "side."
+                )
+    if shared_bytes > _MOST_SHARED:
+        return f"A block asks for {shared_bytes:,} bytes of shared memory, and the limit is {_MOST_SHARED:,}."
+    return None
+
+
+def refuse_large(problem: Problem, threads: int) -> None:
+    if problem.m * problem.n * problem.k > MOST_PRODUCTS or threads > MOST_THREADS:
+        raise TooLargeError(
+            f"{problem.m}×{problem.n}×{problem.k} with {threads:,} threads is too large to follow on the "
+            f"CPU, where the limits are m·n·k = 128³ and {MOST_THREADS:,} threads. A small, ragged shape "
+            "such as (33, 17, 40) finds the same mistakes."
+        )

@@ -1,0 +1,103 @@
+"""Counts loop iterations, and ends a launch whose loop will not."""
+
+import dis
+import sys
+from collections.abc import Iterable, Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+from gemmviz.checker.machine import MOST_STEPS, Machine
+from gemmviz.checker.report import Site, Stop
+
+_SHORT_RANGE = 4096
+
+
+class LoopGuard:
+    """A loop is endless once it outruns every side of the problem, and its block any fair share of work."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        m, n, k = machine.shape
+        self.patience = max(m, n, k) + 32
+        self.block_budget = min(2 * m * n * k + 4 * machine.block_dim.size * (k + 32), MOST_STEPS // 2)
+        self.while_heads: dict[int, set[int]] = {}  # id of a code object: where its while loops jump back to
+
+    def range(self, *bounds: Any) -> Iterable[int]:
+        try:
+            steps = range(*bounds)
+        except TypeError:
+            steps = range(*map(int, bounds))  # Numba truncates a float here
+        if steps[_SHORT_RANGE:]:
+            return self._long_range(steps)
+        self.machine.spend(len(steps))
+        return steps
+
+    def _long_range(self, steps: Any) -> Iterator[int]:
+        hopeless = bool(steps[MOST_STEPS:])
+        for count, step in enumerate(steps):
+            self.machine.spend(1)
+            if hopeless and self._overdue(count):
+                raise self._endless(count, self.machine.here())
+            yield step
+
+    def watch(self, code: CodeType) -> None:
+        """Traces this code if it has a while loop. Tracing is slow, so other kernels go without."""
+        instructions = {i.offset: i for i in dis.get_instructions(code)}
+        heads = set()
+        for jump in instructions.values():
+            if "JUMP_BACKWARD" in jump.opname:
+                target = next(
+                    i for at, i in instructions.items() if at >= jump.argval and i.opname != "EXTENDED_ARG"
+                )
+                heads |= set() if target.opname == "FOR_ITER" else {jump.argval}
+        if heads:
+            self.while_heads[id(code)] = heads
+            sys.settrace(self._on_call)
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                self.watch(constant)
+
+    def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
+        heads = self.while_heads.get(id(frame.f_code))
+        if heads is None:
+            return None
+        last_offset, last_line, laps = -1, 0, dict.fromkeys(heads, 0)
+
+        # Python 3.11 reports no line for an instruction that jumps to itself, as in `while True: pass`.
+        if sys.version_info < (3, 12):
+            frame.f_trace_opcodes = any(
+                dis.opname[frame.f_code.co_code[at]] == "JUMP_BACKWARD" for at in heads
+            )
+
+        def on_line(frame: FrameType, event: str, _: Any) -> Any:
+            nonlocal last_offset, last_line
+            if event != ("opcode" if frame.f_trace_opcodes else "line"):
+                return on_line
+            offset = frame.f_lasti
+            if offset <= last_offset:
+                for head in heads:
+                    if head > offset:  # a loop inside this one starts afresh
+                        laps[head] = 0
+                if offset in heads:
+                    laps[offset] += 1
+                    self.machine.spend(1)
+                    if self._overdue(laps[offset]):
+                        site = Site(frame.f_code.co_filename, min(last_line, frame.f_lineno))
+                        raise self._endless(laps[offset], site)
+            last_offset, last_line = offset, frame.f_lineno
+            return on_line
+
+        return on_line
+
+    def _overdue(self, laps: int) -> bool:
+        return (
+            laps > self.patience and self.machine.steps - self.machine.steps_before_block > self.block_budget
+        )
+
+    def _endless(self, laps: int, site: Site) -> Stop:
+        message = (
+            f"Thread {self.machine.who()} has gone round this loop {laps:,} times, though k is only "
+            f"{self.machine.shape[2]}, so it seems never to end. Does every pass bring its condition closer "
+            "to false?"
+        )
+        return Stop("endless-loop", message, site)

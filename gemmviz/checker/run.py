@@ -1,0 +1,133 @@
+"""`check`: one launch on the CPU, from the arguments to the report."""
+
+import sys
+import traceback
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from gemmviz.checker.arrays import Array
+from gemmviz.checker.intrinsics import intrinsics
+from gemmviz.checker.launch import broken_limit, parse_sides, refuse_large, scalar_parameters
+from gemmviz.checker.machine import READ, WRITE, Buffer, Machine, TooLargeError
+from gemmviz.checker.races import find_races
+from gemmviz.checker.rebind import Rebinder, python_function
+from gemmviz.checker.report import Counts, Finding, Report, Site, Stop, finding
+from gemmviz.checker.result import Operands, compare, make_operands
+from gemmviz.checker.scalars import Single
+from gemmviz.checker.scheduler import Scheduler
+from gemmviz.checker.trace import tabulate
+from gemmviz.checker.traffic import find_slow_accesses
+from gemmviz.problem import Problem, parse_size
+
+
+def check(
+    kernel: Any,
+    shape: tuple[int, int, int],
+    grid: Any,
+    block: Any,
+    *,
+    alpha: float = 1.5,
+    beta: float = 0.5,
+    layout: str = "nn",
+    shared_bytes: int | None = None,
+) -> Report:
+    """Runs a `@cuda.jit` kernel on the CPU, and reports what is wrong or slow in it. Needs no GPU.
+
+    The kernel is `kernel(A, B, C)` or `kernel(A, B, C, alpha, beta)`, on 2-D float32 arrays. `shape` is
+    (m, n, k): C is m×n. `shared_bytes` is the size of `cuda.shared.array(0, ...)`, 48 KiB if not given.
+    """
+    function = python_function(kernel)
+    if function is None:
+        raise ValueError(
+            f"check needs a @cuda.jit function, not {type(kernel).__name__}: pass the kernel's name alone, "
+            "without [grid, block] or arguments."
+        )
+    if not isinstance(shape, tuple | list) or len(shape) != 3:
+        raise ValueError(f"shape must be (m, n, k), such as (33, 17, 40), not {shape!r}.")
+    scalars = scalar_parameters(function)
+    alpha, beta = alpha if "alpha" in scalars else 1, beta if "beta" in scalars else 0
+    problem = Problem(*shape, layout=layout, alpha=alpha, beta=beta)
+    shared_bytes = parse_size("shared_bytes", shared_bytes) if shared_bytes else shared_bytes
+    sizes = problem.m, problem.n, problem.k
+    machine = Machine(parse_sides("grid", grid), parse_sides("block", block), sizes, shared_bytes)
+    definition = Site(function.__code__.co_filename, function.__code__.co_firstlineno)
+    if limit := broken_limit(machine.grid_dim, machine.block_dim, shared_bytes or 0):
+        return Report((finding("launch-limit", definition, limit),), Counts(), tabulate(machine), ())
+    refuse_large(problem, machine.grid_dim.size * machine.block_dim.size)
+
+    operands, scheduler = make_operands(problem), Scheduler(machine)
+    numbers = dict(zip("mnk", sizes, strict=True), alpha=Single(problem.alpha), beta=Single(problem.beta))
+    arguments = [*_global_arrays(machine, operands), *(numbers[name] for name in scalars)]
+    stopped = _execute(machine, scheduler, function, arguments, definition)
+    table = tabulate(machine)
+    findings = _judge(machine, table, operands, definition, stopped)
+    reads, writes = (
+        np.bincount(table.shared[table.operation != other], minlength=2) for other in (WRITE, READ)
+    )
+    counts = Counts(int(reads[0]), int(writes[0]), int(reads[1]), int(writes[1]), scheduler.barriers)
+    return Report(findings, counts, table, tuple(buffer.name for buffer in machine.buffers))
+
+
+def _global_arrays(machine: Machine, operands: Operands) -> list[Array]:
+    layout = operands.problem.layout + "n"
+    for name, values, letter in zip("ABC", (operands.a, operands.b, operands.c), layout, strict=True):
+        stored = values.T if letter == "t" else values
+        unset = name == "C" and operands.problem.beta == 0
+        cells: list[Any] = [None] * values.size if unset else list(map(Single, stored.ravel().tolist()))
+        scalar = machine.scalar_type(np.float32)
+        machine.add_logged(Buffer("global", values.shape, scalar, cells, name, transposed=letter == "t"))
+    return [Array(machine, buffer) for buffer in machine.buffers]
+
+
+def _execute(
+    machine: Machine, scheduler: Scheduler, function: FunctionType, arguments: list[Any], definition: Site
+) -> Finding | None:
+    """Runs the launch. Gives the finding that ended it early, if one did."""
+    tracer = sys.gettrace()
+    try:
+        copy = Rebinder(machine, intrinsics(machine, scheduler)).function(function)
+
+        def run_thread() -> None:
+            if copy(*arguments) is not None:
+                raise Stop("crash", "The kernel returns a value, which Numba refuses: store the result in C.")
+
+        with np.errstate(all="ignore"):
+            scheduler.launch(run_thread)
+    except TooLargeError:
+        raise
+    except (Stop, Exception) as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        sites = [Site(f.f_code.co_filename, line) for f, line in frames if id(f.f_code) in machine.first_site]
+        site = sites[-1] if sites else definition
+        if isinstance(error, Stop):
+            return finding(error.kind, error.site or site, error.message)
+        return finding("crash", site, f"Thread {machine.who()} stops with {type(error).__name__}: {error}.")
+    finally:
+        sys.settrace(tracer)
+    return None
+
+
+def _judge(
+    machine: Machine, table: np.recarray, operands: Operands, definition: Site, stopped: Finding | None
+) -> tuple[Finding, ...]:
+    """The causes, without what merely follows from them: a race also spoils the result."""
+
+    def noticed(*kinds: str) -> list[Finding]:
+        return [found for found in machine.noticed.values() if found.kind in kinds]
+
+    errors = noticed("out-of-bounds", "input-written")
+    if stopped:
+        errors.insert(0, stopped)
+    else:
+        errors += list(find_races(machine, table)) or noticed("unwritten-shared")
+    if not errors:
+        errors = list(compare(machine, table, operands, definition))
+        # Garbage from C or from a local array is a mistake only if it reaches the result.
+        garbage = noticed("wrong-result", "unwritten-local")
+        if garbage and any(found.kind == "wrong-result" for found in errors):
+            errors = garbage + [found for found in errors if found.kind != "wrong-result"]
+    warnings = [found for found in machine.noticed.values() if found.severity == "warning"]
+    slow = {(found.kind, found.line): found for found in find_slow_accesses(machine, table)}
+    return (*errors, *sorted([*warnings, *slow.values()], key=lambda found: found.line))

@@ -1,0 +1,124 @@
+"""Runs a block's threads in turn, from barrier to barrier. Each is a greenlet, so it can wait anywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from greenlet import getcurrent, greenlet
+
+from gemmviz.checker.machine import Machine
+from gemmviz.checker.report import Site, Stop
+from gemmviz.devices import WARP_SIZE
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A thread at a barrier, or at an operation of its warp."""
+
+    calls: tuple[Site, ...]  # innermost first
+    value: Any
+    answer: Callable[[dict[int, Any], int], Any] | None  # from everyone's values, and whose turn it is
+    mask: int | None  # the lanes that meet; None for the whole block
+    orders_memory: bool
+
+
+class Scheduler:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.home = getcurrent()
+        self.indices = [machine.block_dim.unravel(thread) for thread in range(machine.block_dim.size)]
+        self.barriers = 0  # the most that a block has passed
+
+    def wait(
+        self, value: Any = None, answer: Any = None, mask: int | None = None, orders: bool = True
+    ) -> Any:
+        calls = tuple(
+            self.machine.site(frame.f_code, frame.f_lasti) for frame in self.machine.kernel_frames()
+        )
+        return self.home.switch(Wait(calls, value, answer, mask, orders))
+
+    def launch(self, kernel: Callable[[], Any]) -> None:
+        def serve(_: Any) -> None:
+            while True:
+                kernel()
+                self.home.switch(None)
+
+        machine, position = self.machine, self.machine.block_idx
+        threads = [greenlet(serve) for _ in self.indices]
+        try:
+            for block in range(machine.grid_dim.size):
+                machine.block = block
+                position.x, position.y, position.z = machine.grid_dim.unravel(machine.block)
+                machine.steps_before_block = machine.steps
+                for buffer in machine.buffers:
+                    if buffer.space == "shared":
+                        buffer.cells[:] = [None] * len(buffer.cells)
+                self._run_block(threads)
+        finally:
+            for thread in threads:  # a waiting greenlet is never collected
+                thread.throw()
+
+    def _run_block(self, threads: list[Any]) -> None:
+        machine, position = self.machine, self.machine.thread_idx
+        ready: dict[int, Any] = dict.fromkeys(range(len(threads)))
+        waiting: dict[int, Wait] = {}
+        phase, warp_phases = 0, [0] * len(threads)
+        while ready:
+            for thread, answer in ready.items():
+                machine.thread = thread
+                position.x, position.y, position.z = self.indices[thread]
+                machine.turns.append((len(machine.log), machine.block, thread, phase, warp_phases[thread]))
+                if wait := threads[thread].switch(answer):
+                    waiting[thread] = wait
+            machine.spend(len(ready))
+            ready = self._release_warps(waiting, warp_phases)
+            if waiting and not ready:
+                ready = self._release_block(waiting)
+                phase += 1
+                self.barriers = max(self.barriers, phase)
+            for thread in ready:
+                del waiting[thread]
+
+    def _release_warps(self, waiting: dict[int, Wait], warp_phases: list[int]) -> dict[int, Any]:
+        ready: dict[int, Any] = {}
+        for thread, wait in waiting.items():
+            if wait.mask is None or thread in ready:
+                continue
+            first = thread - thread % WARP_SIZE
+            named = (first + lane for lane in range(WARP_SIZE) if wait.mask >> lane & 1)
+            group = [other for other in named if other in waiting]  # a lane that has left is not waited for
+            if thread in group and all(waiting[other].mask == wait.mask for other in group):
+                values = {other - first: waiting[other].value for other in group}
+                for other in group:
+                    answer = waiting[other].answer
+                    ready[other] = answer(values, other - first) if answer else None
+                    warp_phases[other] += wait.orders_memory
+        return ready
+
+    def _release_block(self, waiting: dict[int, Wait]) -> dict[int, Any]:
+        thread, wait = min(waiting.items(), key=lambda item: (item[1].mask is None, item[0]))
+        everyone = range(len(self.indices))
+        if wait.mask is not None:
+            message = (
+                f"Thread {self.machine.who(thread)} waits here for the lanes in mask "
+                f"{wait.mask & 0xFFFFFFFF:#x}, and not all of them come. A mask must name exactly the lanes "
+                "that make the call."
+            )
+            raise Stop("divergent-barrier", message, wait.calls[0])
+        absent = [other for other in everyone if other not in waiting or waiting[other].calls != wait.calls]
+        if absent:
+            raise self._divergence(thread, wait, absent, waiting.get(absent[0]))
+        answer = wait.answer({other: waiting[other].value for other in everyone}, 0) if wait.answer else None
+        return dict.fromkeys(everyone, answer)
+
+    def _divergence(self, thread: int, wait: Wait, absent: list[int], other: Wait | None) -> Stop:
+        pairs = zip(wait.calls, other.calls, strict=False) if other else ()
+        site, elsewhere = next(((a, b) for a, b in pairs if a != b), (wait.calls[0], None))
+        fate = f"waits at another one, on line {elsewhere.line}" if elsewhere else "has left the kernel"
+        message = (
+            f"Thread {self.machine.who(thread)} waits at this barrier, but {len(absent)} of the block's "
+            f"{len(self.indices)} threads do not reach it: thread {self.machine.block_dim.label(absent[0])} "
+            f"{fate}. All threads of a block must reach the same cuda.syncthreads(), so keep it out of any "
+            "if or loop that differs between them, and do not return before it."
+        )
+        return Stop("divergent-barrier", message, site)
