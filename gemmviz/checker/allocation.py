@@ -1,11 +1,10 @@
 """`cuda.shared.array` and `cuda.local.array`, with the hardware's limits on their sizes."""
 
-import dis
 import math
-from types import CodeType, FrameType
 from typing import Any
 
 from gemmviz.checker.arrays import Array
+from gemmviz.checker.compiling import notice_computed_shape
 from gemmviz.checker.machine import Buffer, Machine
 from gemmviz.checker.report import Site, Stop
 from gemmviz.checker.scalars import ScalarType
@@ -57,32 +56,7 @@ class Allocator:
             message = f"The {space} arrays need {size:,} bytes, and the limit is {limit:,} a {owner}."
             raise Stop("launch-limit", f"{message} Use smaller tiles.")
         maker = self.machine.kernel_frames()[0]
-        self._inspect(maker)
+        if (site := self.machine.here()) not in self.inspected:
+            self.inspected.add(site)
+            notice_computed_shape(self.machine, maker)
         return Buffer(space, shape, scalar, [None] * math.prod(shape), f"(a {space} array)", maker=maker)
-
-    def _inspect(self, frame: FrameType) -> None:
-        site = self.machine.site(frame.f_code, frame.f_lasti)
-        if site not in self.inspected and _computes_arguments(frame.f_code, frame.f_lasti):
-            message = (
-                "Numba compiles this only if the shape is a constant, and it does not work out even TILE + "
-                "1. Name the value outside the kernel (WIDTH = TILE + 1). The check went on as if you had."
-            )
-            self.machine.notice("computed-shape", message, site)
-        self.inspected.add(site)
-
-
-def _computes_arguments(code: CodeType, offset: int) -> bool:
-    """Whether the call at this offset has arithmetic, or the size of the block, in its brackets."""
-    instructions = [i for i in dis.get_instructions(code) if i.positions and None not in i.positions]
-    spans: dict[int, Any] = {i.offset: i.positions for i in instructions}
-    if not spans:
-        return False
-    call = spans[max(at for at in spans if at <= offset)]
-    return any(
-        (call.lineno, call.col_offset) <= (spans[i.offset].lineno, spans[i.offset].col_offset)
-        and (spans[i.offset].end_lineno, spans[i.offset].end_col_offset)
-        <= (call.end_lineno, call.end_col_offset)
-        for i in instructions
-        if (i.opname == "BINARY_OP" and i.argrepr != "[]")
-        or (i.opname == "LOAD_ATTR" and i.argval == "blockDim")
-    )

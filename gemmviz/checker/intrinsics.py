@@ -16,7 +16,7 @@ from gemmviz.devices import WARP_SIZE
 _ALL_LANES = 0xFFFFFFFF
 _ATOMICS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add, "sub": operator.sub, "max": max, "min": min, "and_": operator.and_,
-    "or_": operator.or_, "xor": operator.xor,
+    "or_": operator.or_, "xor": operator.xor, "exch": lambda old, new: new,
 }  # fmt: skip
 
 
@@ -84,6 +84,8 @@ def intrinsics(machine: Machine, scheduler: Scheduler) -> dict[str, Any]:
         **dict.fromkeys(("fma", "libdevice.fma", "libdevice.fmaf", "libdevice.fmaf_rn"), fma),
         **dict.fromkeys(("ldca", "ldcg", "ldcs", "ldlu", "ldcv"), operator.getitem),
         **dict.fromkeys(("stcg", "stcs", "stwb", "stwt"), operator.setitem),
+        "libdevice.fadd_rn": operator.add,
+        "libdevice.fmul_rn": operator.mul,
         "selp": lambda test, a, b: a if test else b,
         "popc": int.bit_count,
         "cbrt": math.cbrt,

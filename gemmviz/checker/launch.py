@@ -4,6 +4,8 @@ from numbers import Integral
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from gemmviz.checker.machine import Dim3, TooLargeError
 from gemmviz.devices import ARCHITECTURES, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
@@ -12,29 +14,34 @@ MOST_PRODUCTS = 128**3
 MOST_THREADS = 2**18
 _MOST_SHARED = max(limits.shared_per_block for limits in ARCHITECTURES.values())
 _SIDE_LIMITS = {"block": Dim3(1024, 1024, 64), "grid": Dim3(2**31 - 1, 65535, 65535)}
-_SCALARS = ("alpha", "beta", "m", "n", "k")
+_SCALARS = {name: name for name in ("alpha", "beta", "m", "n", "k", "size")} | {"width": "size"}
+_RESULT_NAMES = ("c", "out", "output", "result")
 
 
 def parse_sides(name: str, sides: Any) -> Dim3:
-    listed = list(sides) if isinstance(sides, tuple | list) else [sides]
+    listed = list(sides) if isinstance(sides, tuple | list) or np.ndim(sides) == 1 else [sides]
     if not 1 <= len(listed) <= 3 or not all(isinstance(side, Integral) for side in listed):
         raise ValueError(f"{name} must be one to three whole numbers, such as (16, 16), not {sides!r}.")
     return Dim3(*map(int, listed))
 
 
-def scalar_parameters(function: FunctionType) -> list[str]:
-    """What the kernel takes after A, B and C. Two parameters with other names are alpha and beta."""
+def parameter_roles(function: FunctionType) -> list[str]:
+    """What each parameter takes: "A", "B", "C", "alpha", "beta", "m", "n", "k", or "size" for all three."""
     code = function.__code__
     names = code.co_varnames[: code.co_argcount]
-    scalars = [name.lower() for name in names[3:]]
-    if len(names) >= 3 and set(scalars) <= set(_SCALARS):
-        return scalars
-    if len(scalars) == 2 and not set(scalars) & {"m", "n", "k"}:
-        return ["alpha", "beta"]
-    raise ValueError(
-        f"{function.__name__} takes ({', '.join(names)}), and the checker calls kernel(A, B, C) or "
-        "kernel(A, B, C, alpha, beta) with 2-D arrays. Sizes may follow C too, if they are named m, n and k."
-    )
+    roles = [_SCALARS.get(name.lower(), "") for name in names]
+    if all(roles[3:]):  # matrices may be called M and N too
+        roles[:3] = [""] * 3
+    elif roles == [""] * 5:
+        roles[3:] = "alpha", "beta"
+    matrices = [name.lower() for name, role in zip(names, roles, strict=False) if not role]
+    if len(matrices) != 3:
+        raise ValueError(
+            f"{function.__name__} takes ({', '.join(names)}), and the checker calls kernel(A, B, C) or "
+            "kernel(A, B, C, alpha, beta) with 2-D arrays. It can pass sizes too, if they are named m, n, k."
+        )
+    order = iter("CAB" if matrices[0] in _RESULT_NAMES else "ABC")
+    return [role or next(order) for role in roles]
 
 
 def broken_limit(grid: Dim3, block: Dim3, shared_bytes: int) -> str | None:

@@ -10,6 +10,7 @@ from gemmviz.checker.machine import MOST_STEPS, Machine
 from gemmviz.checker.report import Site, Stop
 
 _SHORT_RANGE = 4096
+_SETTING_UP = 60_000  # steps that do not grow with the problem, such as clearing all of shared memory
 
 
 class LoopGuard:
@@ -19,7 +20,10 @@ class LoopGuard:
         self.machine = machine
         m, n, k = machine.shape
         self.patience = max(m, n, k) + 32
-        self.block_budget = min(2 * m * n * k + 4 * machine.block_dim.size * (k + 32), MOST_STEPS // 2)
+        products = 2 * m * n * k // max(machine.grid_dim.size // 8, 1)
+        self.block_budget = min(
+            products + 4 * machine.block_dim.size * (k + 32) + _SETTING_UP, MOST_STEPS // 3
+        )
         self.while_heads: dict[int, set[int]] = {}  # id of a code object: where its while loops jump back to
 
     def range(self, *bounds: Any) -> Iterable[int]:

@@ -82,9 +82,7 @@ class Machine:
         self.turns: list[tuple[int, ...]] = []  # where in the log each turn starts, and whose it is
         self.first_site: dict[int, int] = {}  # id of a code object: the number of its first instruction
         self.sites: list[Site] = []
-        self.instruction_starts: list[
-            int
-        ] = []  # as a frame's offset may lie anywhere in an instruction's cache
+        self.instruction_starts: list[int] = []  # a frame's offset may lie in an instruction's cache
         self.noticed: dict[tuple[str, int], Finding] = {}
         self.scalar_types: dict[np.dtype, ScalarType] = {}
 
@@ -139,7 +137,7 @@ class Machine:
         # One or two float64 additions are an epilogue; more are a running sum.
         if value.additions > 2 and value.added_at and id(value.added_at[0]) in self.first_site:
             message = (
-                f"Thread {self.who()} adds in float64, which most GPUs do 32 to 64 times slower. To Numba, "
+                f"Thread {self.who()} adds in float64, which gaming GPUs do 32 to 64 times slower. To Numba, "
                 "0.0, 0 and any mix of them with a float32 are 64-bit: start the sum at float32(0), and "
                 "keep its terms float32."
             )

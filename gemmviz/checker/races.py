@@ -77,7 +77,8 @@ def _describe(machine: Machine, table: np.recarray, write_row: int, other_row: i
     rival_writes = same_cell & (table.block == second.block) & (table.thread == second.thread)
     if first.block != second.block:
         advice = (
-            "and blocks run in no fixed order. Give each cell of C to one thread, or use cuda.atomic.add."
+            "from another block, and blocks run in no fixed order. Give each cell of C to one thread, or "
+            "touch it only with cuda.atomic.add."
         )
     elif first.operation == second.operation or (
         (table.operation[rival_writes] == WRITE).any() and first.operation == WRITE

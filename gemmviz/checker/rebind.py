@@ -8,6 +8,7 @@ import dis
 import math
 import operator
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,6 +18,7 @@ import numpy as np
 from numba import cuda
 
 from gemmviz.checker.arrays import Array
+from gemmviz.checker.compiling import notice_python_objects
 from gemmviz.checker.intrinsics import Namespace, Unsupported
 from gemmviz.checker.loops import LoopGuard
 from gemmviz.checker.machine import Buffer, Machine
@@ -26,6 +28,7 @@ from gemmviz.devices import WARP_SIZE
 
 _BUILTINS = (
     "abs", "bool", "divmod", "enumerate", "int", "len", "max", "min", "pow", "print", "round", "zip", "slice",
+    "sum",
 )  # fmt: skip
 
 
@@ -55,6 +58,7 @@ class Rebinder:
         self._pair(cuda, Namespace(partial(self._cuda_name, "")))
         self._pair(numba.literal_unroll, lambda values: values)
         self._pair(numba.prange, self.loops.range)
+        self._pair(np.shape, operator.attrgetter("shape"))
         for path in {*intrinsics, *(path.partition(".")[0] for path in intrinsics)}:
             try:
                 original = operator.attrgetter(path)(cuda)
@@ -106,7 +110,7 @@ class Rebinder:
             return value if value.__module__ == "_operator" else _keeping_precision(value)
         if isinstance(value, np.ufunc) and value.nout == 1:
             return _keeping_precision(lambda *numbers: value(*numbers).item())
-        if isinstance(value, type) and issubclass(value, tuple):  # a named tuple's class
+        if isinstance(value, type) and issubclass(value, tuple | Enum):  # a named tuple's class, or constants
             return value
         function = python_function(value)
         if function and (function.__module__ or "").partition(".")[0] not in ("numba", "numpy"):
@@ -120,6 +124,7 @@ class Rebinder:
         if any(instruction.opname == "IMPORT_NAME" for instruction in dis.get_instructions(code)):
             raise unsupported(f"the import inside {original.__name__} (nor can Numba)")
         self.machine.register(code)
+        notice_python_objects(self.machine, code)
         self.loops.watch(code)
         scope: dict[str, Any] = {"__builtins__": self.builtins}
         cells = tuple(CellType() for _ in code.co_freevars)

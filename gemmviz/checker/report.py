@@ -2,6 +2,7 @@
 
 import linecache
 import textwrap
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ WARNINGS = frozenset(
         "bank-conflict",
         "float64-accumulator",
         "negative-index",
-        "computed-shape",
+        "will-not-compile",
         "needs-zeroed-c",
     }
 )
@@ -44,6 +45,18 @@ class Finding:
         return "\n".join(
             lines + textwrap.wrap(self.message, 100, initial_indent="  ", subsequent_indent="  ")
         )
+
+
+def describe(findings: Iterable[Finding]) -> Iterator[str]:
+    """Each finding as text, except that a warning which repeats is spelt out only once."""
+    findings = list(findings)
+    for found in findings:
+        alike = [other for other in findings if other.kind == found.kind]
+        if found.severity == "error" or len(alike) == 1:
+            yield str(found)
+        elif found is alike[0]:
+            lines = ", ".join(str(other.line) for other in alike[1:])
+            yield f"{found}\n  Also on line{'s' * (len(alike) > 2)} {lines}."
 
 
 def finding(kind: str, site: Site, message: str) -> Finding:
@@ -94,4 +107,4 @@ class Report:
             f"Counted on the CPU. Global memory: {c.global_reads:,} reads, {c.global_writes:,} writes. "
             f"Shared memory: {c.shared_reads:,} reads, {c.shared_writes:,} writes."
         )
-        return "\n".join([verdict, *map(str, self.findings), *[counts] * self.ok])
+        return "\n".join([verdict, *describe(self.findings), *[counts] * self.ok])

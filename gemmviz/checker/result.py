@@ -9,7 +9,8 @@ from gemmviz.checker.machine import READ, Machine
 from gemmviz.checker.report import Finding, Site, finding
 from gemmviz.problem import Problem
 
-_TOLERANCE = 0.01  # the smallest term of a sum is 0.25
+_TOLERANCE = 0.001  # sums are multiples of 1/256
+_LONGEST_DIAGNOSED = 1024  # among more partial sums, one would match by chance
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _usual_mistakes(operands: Operands) -> Iterator[tuple[str, np.ndarray]]:
     if p.m == p.k:
         yield "A's two indices are swapped.", operands.expected(a.T @ b)
     head, whole = np.zeros_like(c), a @ b
-    for count in range(1, p.k):
+    for count in range(1, p.k if p.k <= _LONGEST_DIAGNOSED else 0):
         head += np.outer(a[:, count - 1], b[count - 1])
         yield (
             f"They sum only the first {count} of the {p.k} products: the loop ends early.",

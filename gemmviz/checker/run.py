@@ -9,7 +9,7 @@ import numpy as np
 
 from gemmviz.checker.arrays import Array
 from gemmviz.checker.intrinsics import intrinsics
-from gemmviz.checker.launch import broken_limit, parse_sides, refuse_large, scalar_parameters
+from gemmviz.checker.launch import broken_limit, parameter_roles, parse_sides, refuse_large
 from gemmviz.checker.machine import READ, WRITE, Buffer, Machine, TooLargeError
 from gemmviz.checker.races import find_races
 from gemmviz.checker.rebind import Rebinder, python_function
@@ -46,11 +46,13 @@ def check(
         )
     if not isinstance(shape, tuple | list) or len(shape) != 3:
         raise ValueError(f"shape must be (m, n, k), such as (33, 17, 40), not {shape!r}.")
-    scalars = scalar_parameters(function)
-    alpha, beta = alpha if "alpha" in scalars else 1, beta if "beta" in scalars else 0
+    roles = parameter_roles(function)
+    alpha, beta = alpha if "alpha" in roles else 1, beta if "beta" in roles else 0
     problem = Problem(*shape, layout=layout, alpha=alpha, beta=beta)
     shared_bytes = parse_size("shared_bytes", shared_bytes) if shared_bytes else shared_bytes
     sizes = problem.m, problem.n, problem.k
+    if "size" in roles and len(set(sizes)) > 1:
+        raise ValueError(f"{function.__name__} takes one size, so m, n and k must be equal, not {sizes}.")
     machine = Machine(parse_sides("grid", grid), parse_sides("block", block), sizes, shared_bytes)
     definition = Site(function.__code__.co_filename, function.__code__.co_firstlineno)
     if limit := broken_limit(machine.grid_dim, machine.block_dim, shared_bytes or 0):
@@ -58,9 +60,9 @@ def check(
     refuse_large(problem, machine.grid_dim.size * machine.block_dim.size)
 
     operands, scheduler = make_operands(problem), Scheduler(machine)
-    numbers = dict(zip("mnk", sizes, strict=True), alpha=Single(problem.alpha), beta=Single(problem.beta))
-    arguments = [*_global_arrays(machine, operands), *(numbers[name] for name in scalars)]
-    stopped = _execute(machine, scheduler, function, arguments, definition)
+    values = dict(zip("ABCmnk", (*_global_arrays(machine, operands), *sizes), strict=True))
+    values |= {"size": problem.k, "alpha": Single(problem.alpha), "beta": Single(problem.beta)}
+    stopped = _execute(machine, scheduler, function, [values[role] for role in roles], definition)
     table = tabulate(machine)
     findings = _judge(machine, table, operands, definition, stopped)
     reads, writes = (

@@ -29,6 +29,9 @@ class Single(float):
     def __neg__(self) -> float:
         return Single(-float(self))
 
+    def __pos__(self) -> float:
+        return self
+
     def __abs__(self) -> float:
         return Single(math.fabs(self))
 

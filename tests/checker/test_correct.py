@@ -32,7 +32,9 @@ def test_right_kernels_pass(name, shape):
     kernel, grid, block = CORRECT[name]
     report = gv.check(kernel, shape, grid(*shape), block)
     assert report.ok, report
-    assert not {"float64-accumulator", "computed-shape", "negative-index"} & {f.kind for f in report.findings}
+    assert not {"float64-accumulator", "will-not-compile", "negative-index"} & {
+        f.kind for f in report.findings
+    }
 
 
 @pytest.mark.parametrize("name", ["naive", "coalesced", "tiled-1", "tiled-5", "tiled-16"])

@@ -80,7 +80,7 @@ BROKEN = {
     "grid barrier": ({USED: "cuda.cg.this_grid().sync()"}, {}, "unsupported", 17, "cuda.cg.this_grid"),
     "numpy call": ({"T = 8": "T = 8; import numpy as np", START: "total = np.dot(A, B)"}, {},
                    "unsupported", 10, "np.dot"),
-    "python builtin": ({START: "total = sum([])"}, {}, "unsupported", 10, "cannot run sum"),
+    "python builtin": ({START: "total = sorted((x, y))"}, {}, "unsupported", 10, "cannot run sorted"),
 }  # fmt: skip
 
 WARNED = {
@@ -92,7 +92,7 @@ WARNED = {
     "computed shape": (
         {"sa = cuda.shared.array((T, T)": "sa = cuda.shared.array((T, T * 1)"},
         {},
-        "computed-shape",
+        "will-not-compile",
         5,
     ),
 }
@@ -126,7 +126,7 @@ def test_warnings_about_types_agree_with_the_compiler(edits, monkeypatch):
     monkeypatch.setattr(np, "row_stack", np.vstack, raising=False)
     kinds = {found.kind for found in check_edited(edits).findings}
     signature = (float32[:, ::1],) * 3 + (float32,) * 2
-    if "computed-shape" in kinds:
+    if "will-not-compile" in kinds:
         with pytest.raises(Exception, match="shared.array"):
             cuda.compile_ptx(edited_kernel(edits).py_func, signature, cc=(9, 0))
     else:
