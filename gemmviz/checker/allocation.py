@@ -21,9 +21,9 @@ class Allocator:
         self.static_bytes = 0
         self.inspected: set[Site] = set()
 
-    def shared(self, shape: Any, dtype: Any, alignment: int | None = None) -> Array:
+    def shared(self, shape: Any, dtype: Any = None, alignment: int | None = None) -> Array:
         """One array for each call in the source, whichever thread makes it. Size 0 is the dynamic memory."""
-        site, scalar = self.machine.here(), self.machine.scalar_type(dtype)
+        site, scalar = self.machine.here(), self._scalar("shared", shape, dtype)
         dynamic = shape in (0, (0,))
         key = scalar if dynamic else (site, shape, scalar)
         if key not in self.shared_arrays:
@@ -41,10 +41,14 @@ class Allocator:
             self.shared_arrays[key] = Array(self.machine, buffer)
         return self.shared_arrays[key]
 
-    def local(self, shape: Any, dtype: Any, alignment: int | None = None) -> Array:
-        return Array(
-            self.machine, self._buffer("local", shape, self.machine.scalar_type(dtype), 0, LOCAL_LIMIT)
-        )
+    def local(self, shape: Any, dtype: Any = None, alignment: int | None = None) -> Array:
+        scalar = self._scalar("local", shape, dtype)
+        return Array(self.machine, self._buffer("local", shape, scalar, 0, LOCAL_LIMIT))
+
+    def _scalar(self, space: str, shape: Any, dtype: Any) -> ScalarType:
+        if dtype is None or isinstance(shape, list):
+            raise TypeError(f"give a tuple and a type, as in cuda.{space}.array((16, 16), float32)")
+        return self.machine.scalar_type(dtype)
 
     def _buffer(self, space: str, shape: Any, scalar: ScalarType, taken: int, limit: int) -> Buffer:
         shape = shape if isinstance(shape, tuple) else (shape,)

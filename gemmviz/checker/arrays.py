@@ -253,7 +253,8 @@ class Array:
 
     def _whole_array_arithmetic(self, other: Any) -> Any:
         message = (
-            f"Thread {self.machine.who()} computes with a whole array. A kernel must loop over its cells."
+            f"Thread {self.machine.who()} computes with a whole array or row. A kernel must loop over its "
+            "cells, and A, B and C each take two indices, as in A[row, i]."
         )
         raise Stop("crash", message)
 

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from gemmviz.checker.allocation import Allocator
@@ -56,6 +57,9 @@ def intrinsics(machine: Machine, scheduler: Scheduler) -> dict[str, Any]:
     def atomic(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
         return lambda ary, idx, val: ary.update(idx, combine, val)
 
+    def vector(*parts: Any) -> SimpleNamespace:
+        return SimpleNamespace(**dict(zip("xyzw", map(machine.scalar_type("float32"), parts), strict=False)))
+
     return {
         "threadIdx": thread,
         "blockIdx": block,
@@ -84,6 +88,7 @@ def intrinsics(machine: Machine, scheduler: Scheduler) -> dict[str, Any]:
         **dict.fromkeys(("fma", "libdevice.fma", "libdevice.fmaf", "libdevice.fmaf_rn"), fma),
         **dict.fromkeys(("ldca", "ldcg", "ldcs", "ldlu", "ldcv"), operator.getitem),
         **dict.fromkeys(("stcg", "stcs", "stwb", "stwt"), operator.setitem),
+        **dict.fromkeys(("float32x2", "float32x3", "float32x4"), vector),
         "libdevice.fadd_rn": operator.add,
         "libdevice.fmul_rn": operator.mul,
         "selp": lambda test, a, b: a if test else b,

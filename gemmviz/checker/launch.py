@@ -29,6 +29,8 @@ def parameter_roles(function: FunctionType) -> list[str]:
     """What each parameter takes: "A", "B", "C", "alpha", "beta", "m", "n", "k", or "size" for all three."""
     code = function.__code__
     names = code.co_varnames[: code.co_argcount]
+    for _ in function.__defaults__ or ():  # such as tile=16, which keeps its default
+        names = names[:-1] if len(names) > 3 and names[-1].lower() not in _SCALARS else names
     roles = [_SCALARS.get(name.lower(), "") for name in names]
     if all(roles[3:]):  # matrices may be called M and N too
         roles[:3] = [""] * 3

@@ -1,8 +1,10 @@
 """Counts loop iterations, and ends a launch whose loop will not."""
 
 import dis
+import math
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import product
 from types import CodeType, FrameType
 from typing import Any
 
@@ -35,6 +37,11 @@ class LoopGuard:
             return self._long_range(steps)
         self.machine.spend(len(steps))
         return steps
+
+    def ndindex(self, *sides: Any) -> Iterable[tuple[int, ...]]:
+        sides = sides[0] if sides and isinstance(sides[0], tuple) else sides
+        self.machine.spend(math.prod(sides))
+        return product(*map(range, sides))
 
     def _long_range(self, steps: Any) -> Iterator[int]:
         hopeless = bool(steps[MOST_STEPS:])

@@ -58,6 +58,7 @@ class Rebinder:
         self._pair(cuda, Namespace(partial(self._cuda_name, "")))
         self._pair(numba.literal_unroll, lambda values: values)
         self._pair(numba.prange, self.loops.range)
+        self._pair(np.ndindex, self.loops.ndindex)
         self._pair(np.shape, operator.attrgetter("shape"))
         for path in {*intrinsics, *(path.partition(".")[0] for path in intrinsics)}:
             try:
@@ -135,6 +136,8 @@ class Rebinder:
             with suppress(ValueError):  # an empty cell stays empty
                 cell.cell_contents = self.translate(source.cell_contents, name)
         copy.__defaults__ = self.translate(original.__defaults__, "a default argument")
+        keywords = original.__kwdefaults__ or {}
+        copy.__kwdefaults__ = {name: self.translate(value, name) for name, value in keywords.items()}
         return copy
 
 

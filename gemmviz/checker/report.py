@@ -91,6 +91,7 @@ class Report:
     counts: Counts
     accesses: np.recarray = field(repr=False)  # one record an access, with the fields of `trace.ACCESS`
     arrays: tuple[str, ...]  # the names that `accesses.array` indexes: A, B, C, then the shared arrays
+    shapes: tuple[tuple[int, ...], ...]  # of those arrays
 
     @property
     def ok(self) -> bool:

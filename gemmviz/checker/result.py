@@ -52,7 +52,8 @@ def compare(machine: Machine, table: np.recarray, operands: Operands, kernel: Si
         message = (
             f"Thread {machine.who(write.thread, write.block)} writes {got.flat[cell]:g} to "
             f"{buffer.cell_name(cell)}, which should be {expected.flat[cell]:g}. {wrong.sum():,} of C's "
-            f"{got.size:,} cells are wrong. {_diagnosis(got, wrong, operands)}"
+            f"{got.size:,} cells are wrong. "
+            + (_diagnosis(got, wrong, operands) or _unread_input(machine, table))
         )
         yield finding("wrong-result", machine.sites[write.site], message.strip())
 
@@ -78,6 +79,17 @@ def _diagnosis(got: np.ndarray, wrong: np.ndarray, operands: Operands) -> str:
     for cause, values in _usual_mistakes(operands):
         if values.shape == got.shape and _close(got, values, operands)[wrong].all():
             return cause
+    return ""
+
+
+def _unread_input(machine: Machine, table: np.recarray) -> str:
+    for buffer in machine.buffers[:2]:
+        unread = np.setdiff1d(np.arange(len(buffer.cells)), table.cell[table.array == buffer.number])
+        if len(unread):
+            return (
+                f"No thread reads {buffer.cell_name(unread[0])}: {len(unread):,} of {buffer.name}'s "
+                f"{len(buffer.cells):,} cells are never read, so look at its indices."
+            )
     return ""
 
 

@@ -17,6 +17,7 @@ from gemmviz.checker.report import Counts, Finding, Report, Site, Stop, finding
 from gemmviz.checker.result import Operands, compare, make_operands
 from gemmviz.checker.scalars import Single
 from gemmviz.checker.scheduler import Scheduler
+from gemmviz.checker.stale import find_stale_read
 from gemmviz.checker.trace import tabulate
 from gemmviz.checker.traffic import find_slow_accesses
 from gemmviz.problem import Problem, parse_size
@@ -56,7 +57,7 @@ def check(
     machine = Machine(parse_sides("grid", grid), parse_sides("block", block), sizes, shared_bytes)
     definition = Site(function.__code__.co_filename, function.__code__.co_firstlineno)
     if limit := broken_limit(machine.grid_dim, machine.block_dim, shared_bytes or 0):
-        return Report((finding("launch-limit", definition, limit),), Counts(), tabulate(machine), ())
+        return Report((finding("launch-limit", definition, limit),), Counts(), tabulate(machine), (), ())
     refuse_large(problem, machine.grid_dim.size * machine.block_dim.size)
 
     operands, scheduler = make_operands(problem), Scheduler(machine)
@@ -69,7 +70,8 @@ def check(
         np.bincount(table.shared[table.operation != other], minlength=2) for other in (WRITE, READ)
     )
     counts = Counts(int(reads[0]), int(writes[0]), int(reads[1]), int(writes[1]), scheduler.barriers)
-    return Report(findings, counts, table, tuple(buffer.name for buffer in machine.buffers))
+    names, shapes = zip(*((buffer.name, buffer.shape) for buffer in machine.buffers), strict=True)
+    return Report(findings, counts, table, names, shapes)
 
 
 def _global_arrays(machine: Machine, operands: Operands) -> list[Array]:
@@ -128,8 +130,9 @@ def _judge(
         errors = list(compare(machine, table, operands, definition))
         # Garbage from C or from a local array is a mistake only if it reaches the result.
         garbage = noticed("wrong-result", "unwritten-local")
-        if garbage and any(found.kind == "wrong-result" for found in errors):
-            errors = garbage + [found for found in errors if found.kind != "wrong-result"]
+        if any(found.kind == "wrong-result" for found in errors):
+            rest = [found for found in errors if found.kind != "wrong-result"]
+            errors = garbage + rest if garbage else [*find_stale_read(machine, table), *errors]
     warnings = [found for found in machine.noticed.values() if found.severity == "warning"]
     slow = {(found.kind, found.line): found for found in find_slow_accesses(machine, table)}
     return (*errors, *sorted([*warnings, *slow.values()], key=lambda found: found.line))

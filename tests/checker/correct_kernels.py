@@ -268,3 +268,19 @@ def one_thread_loads_for_all(A, B, C):
         cuda.syncthreads()
     if row < C.shape[0] and col < C.shape[1]:
         C[row, col] = total
+
+
+@cuda.jit(device=True)
+def multiply_add(pair, *, total=float32(0)):  # noqa: B008
+    return pair.x * pair.y + total
+
+
+@launched()
+@cuda.jit
+def vectors_and_defaults(A, B, C, tile=T):
+    col, row = cuda.grid(2)
+    total = float32(0)
+    for step, i in np.ndindex(up(A.shape[1], tile), tile):
+        total += multiply_add(cuda.float32x2(at(A, row, step * tile + i), at(B, step * tile + i, col)))
+    if row < C.shape[0] and col < C.shape[1]:
+        C[row, col] = total

@@ -38,6 +38,10 @@ BROKEN = {
          "if row < m and start + x < k: sa[y, x] = A[row, start + x]"},
         {"shape": (8, 8, 5), "grid": 1}, "unwritten-shared", 16, r"\(x=0, y=0\).*sa\[0, 5\]",
     ),
+    "no element type": ({"sb = cuda.shared.array((T, T), float32": "sb = cuda.shared.array((T, T)"}, {},
+                        "crash", 6, "a tuple and a type"),
+    "flat indices": ({"A[row, start + x] if": "A[row * k + x] * 1 if"}, {}, "crash", 12, "two indices"),
+    "tile never moves": ({"A[row, start + x]": "A[row, x]"}, {}, "wrong-result", 19, r"reads A\[0, 8\]"),
     "small block": ({}, {"block": (4, 4), "grid": (4, 3)}, "unwritten-shared", 16, r"sa\[0, 4\]"),
     "block wider than tile": ({}, {"block": (16, 8)}, "out-of-bounds", 12, r"sa\[0, 8\]"),
     "unguarded load": ({" and start + x < k": ""}, {}, "out-of-bounds", 12, r"reads A\[0, 19\]"),
@@ -105,6 +109,22 @@ def test_a_broken_kernel_is_told_the_cause(name):
     errors = [found for found in report.findings if found.severity == "error"]
     assert not report.ok and {found.kind for found in errors} == {kind}, report
     assert errors[0].line == line and re.search(words, errors[0].message), report
+
+
+def test_a_cell_left_from_the_last_tile_is_named_as_the_cause():
+    edits = {
+        "sa[y, x] = A[row, start + x] if row < m and start + x < k else float32(0)": (
+            "if start + x < k: sa[y, x] = A[row, start + x]"
+        ),
+        "sb[y, x] = B[start + y, col] if col < n and start + y < k else float32(0)": (
+            "if start + y < k: sb[y, x] = B[start + y, col]"
+        ),
+    }
+    cause, effect = check_edited(edits, shape=(16, 16, 19)).findings
+    assert (cause.kind, cause.line, effect.kind) == ("unwritten-shared", 16, "wrong-result")
+    assert re.search(r"sa\[0, 3\], which still holds the last tile's value: line 12", cause.message)
+    del edits[next(iter(edits))]  # zeros in A's tile make B's old values harmless
+    assert check_edited(edits, shape=(16, 16, 19)).ok
 
 
 def test_the_unedited_kernel_has_no_findings():

@@ -1,0 +1,38 @@
+"""Explains a wrong result by a shared cell that was skipped when the rest of its tile was loaded again."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gemmviz.checker.machine import READ, Machine
+from gemmviz.checker.report import Finding, finding
+from gemmviz.checker.trace import group
+
+
+def find_stale_read(machine: Machine, table: np.recarray) -> Iterator[Finding]:
+    """A thread that reads one stored value twice at one instruction, with a reload of the array between."""
+    shared = table[table.shared]
+    order, _ = group(shared.block, shared.array, shared.cell)
+    version = np.empty(len(shared), np.int64)  # the same for all the reads of one write
+    version[order] = np.cumsum(shared.operation[order] != READ)
+    is_read = shared.operation == READ
+    reads, writes = shared[is_read], shared[~is_read]
+    order, starts = group(version[is_read], reads.thread, reads.site)
+    if not len(order):
+        return
+    first, last = order[starts], order[np.append(starts[1:], len(order)) - 1]
+    again = np.flatnonzero(reads.phase[first] != reads.phase[last])
+    if not len(again):
+        return
+    earliest = again[np.argmin(last[again])]
+    before, read = reads[first[earliest]], reads[last[earliest]]
+    between = (writes.phase > before.phase) & (writes.phase < read.phase)
+    reloads = writes[between & (writes.block == read.block) & (writes.array == read.array)]
+    if len(reloads):
+        message = (
+            f"Thread {machine.who(read.thread, read.block)} reads "
+            f"{machine.buffers[read.array].cell_name(read.cell)}, which still holds the last tile's value: "
+            f"line {reloads.line[-1]} has loaded other cells since, but not this one. Write every cell of "
+            "every tile, with 0 where it hangs over the edge of its matrix."
+        )
+        yield finding("unwritten-shared", machine.sites[read.site], message)
