@@ -225,8 +225,6 @@ def _broken_rule(c: Config) -> str | None:
             "the block tile is 64 or 128, by 64, 128, 192 or 256, by 64": (
                 c.tile_m in (64, 128) and c.tile_n in (64, 128, 192, 256) and c.tile_k == 64
             ),
-            "a cluster has 2 blocks, and a tile 128 or 256 wide": (
-                c.cluster == 1 or (c.cluster == 2 and c.tile_n % 128 == 0)
-            ),
+            "a cluster has at most 2 blocks": c.cluster <= 2,
         }
     return next((rule for rule, holds in rules.items() if not holds), None)

@@ -95,18 +95,21 @@ class Kernel:
         dynamic_bytes: int,
         arguments: Sequence[Any],
         cluster: int = 1,
+        early: bool = False,
     ) -> Launch:
         """A launch with everything but its stream settled. Each argument is a ctypes value."""
         settings = cuda.CUlaunchConfig()
         settings.gridDimX, settings.gridDimY, settings.gridDimZ = (*grid, 1, 1)[:3]
         settings.blockDimX, settings.blockDimY, settings.blockDimZ = (*block, 1, 1)[:3]
         settings.sharedMemBytes = dynamic_bytes
-        if cluster > 1:
-            attribute = cuda.CUlaunchAttribute()
-            attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-            size = attribute.value.clusterDim
-            size.x, size.y, size.z = cluster, 1, 1
-            settings.attrs, settings.numAttrs = [attribute], 1
+        clustered, overlapping = cuda.CUlaunchAttribute(), cuda.CUlaunchAttribute()
+        clustered.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        size = clustered.value.clusterDim
+        size.x, size.y, size.z = cluster, 1, 1
+        overlapping.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        overlapping.value.programmaticStreamSerializationAllowed = 1
+        if attributes := [clustered] * (cluster > 1) + [overlapping] * early:
+            settings.attrs, settings.numAttrs = attributes, len(attributes)
         addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
 
         def launch(stream: int, _alive: Any = arguments) -> None:

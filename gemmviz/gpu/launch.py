@@ -73,10 +73,9 @@ def prepare(problem: Problem, config: Config, operands: Operands) -> Prepared:
         size = problem.m * problem.n
         workspace = cp.empty(config.split_k * size, "float32")
         arguments = [*map(c_int64, (workspace.data.ptr, operands.c, size)), c_int32(config.split_k)]
-        sum_parts = _kernel(summing_variant(problem.dtype, device.cc), index)
-        summing = [
-            sum_parts.bind([-(-size // SUMMING_THREADS)], [SUMMING_THREADS], 0, arguments + _scalars(problem))
-        ]
+        variant, grid = summing_variant(problem.dtype, device.cc), [-(-size // SUMMING_THREADS)]
+        arguments += _scalars(problem)
+        summing = [_kernel(variant, index).bind(grid, [SUMMING_THREADS], 0, arguments, early=variant.starts_early)]
         problem, operands = replace(problem, alpha=1, beta=0), replace(operands, c=workspace.data.ptr)
     if config.kernel == "wgmma":
         main = _bind_wgmma(kernel, problem, config, operands, blocks_per_sm * device.sms)
@@ -136,7 +135,7 @@ def _bind_wgmma(
     kernel: Kernel, problem: Problem, config: Config, operands: Operands, resident: int
 ) -> Launch:
     a_rows = config.tile_m if problem.layout[0] == "n" else 64
-    b_rows = config.tile_n // config.cluster if problem.layout[1] == "t" else 64
+    b_rows = (config.tile_n if problem.layout[1] == "t" else 64) // config.cluster
     maps = tensor_map(operands.a, problem.stored_a, operands.lda, a_rows)
     maps += tensor_map(operands.b, problem.stored_b, operands.ldb, b_rows)
     mappable = operands.c % 16 == 0 and problem.n % 8 == 0
@@ -152,7 +151,7 @@ def _bind_wgmma(
         *_scalars(problem),
     ]
     return kernel.bind(
-        [clusters * config.cluster], config.block, config.shared_bytes, arguments, config.cluster
+        [clusters * config.cluster], config.block, config.shared_bytes, arguments, config.cluster, early=True
     )
 
 

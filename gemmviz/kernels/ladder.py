@@ -30,7 +30,7 @@ def array_signature(layout: str, packed: bool) -> tuple[Any, ...]:
 def ptx_of(variant: Variant) -> str:
     config, layout, regular, cc = variant.config, variant.layout, variant.regular, variant.cc
     if config.kernel == "sum":
-        kernel = split_k.make_sum_parts(str(config.dtype))
+        kernel = split_k.make_sum_parts(str(config.dtype), variant.starts_early)
         return to_ptx(kernel, (int64, int64, int64, int32, *_SCALARS), cc, (SUMMING_THREADS,))
     if config.kernel in TEACHING_FAMILIES:
         plain = {"naive": naive, "coalesced": coalesced}

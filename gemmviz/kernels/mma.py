@@ -96,8 +96,8 @@ def make_mma(config: Config, layout: str, aligned: bool, cc: tuple[int, int]) ->
 
         a_cursor, b_cursor = seek_a(a, lda, top, m, first, stop), seek_b(b, ldb, left, n, first, stop)
         for stage in range(stages - 1):
-            a_cursor = copy_a(shared + stage * stage_bytes, a_cursor, lda)
-            b_cursor = copy_b(shared + stage * stage_bytes + b_offset, b_cursor, ldb)
+            a_cursor = copy_a(shared + stage * stage_bytes, a_cursor, lda, 0, 1)
+            b_cursor = copy_b(shared + stage * stage_bytes + b_offset, b_cursor, ldb, 0, 1)
             if asynchronous:
                 ptx.commit_copies()
         clear(total)
@@ -115,11 +115,11 @@ def make_mma(config: Config, layout: str, aligned: bool, cc: tuple[int, int]) ->
                 following, spare = (step + 1) % steps, (step + 1) % 2
                 read_a(a_values[spare], shared + reading, row, following)
                 read_b(b_values[spare], shared + reading + b_offset, col, following)
-                if step == 0:
-                    a_cursor = copy_a(shared + writing, a_cursor, lda)
-                    b_cursor = copy_b(shared + writing + b_offset, b_cursor, ldb)
-                    if asynchronous:
-                        ptx.commit_copies()
+                if step < steps - 1:
+                    a_cursor = copy_a(shared + writing, a_cursor, lda, step, steps - 1)
+                    b_cursor = copy_b(shared + writing + b_offset, b_cursor, ldb, step, steps - 1)
+                if asynchronous and step == steps - 2:
+                    ptx.commit_copies()
                 multiply(total, a_values[step % 2], b_values[step % 2])
 
         if asynchronous:

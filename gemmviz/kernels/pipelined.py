@@ -69,8 +69,8 @@ def make_pipelined(config: Config, layout: str, aligned: bool) -> Any:
 
         a_cursor, b_cursor = seek_a(a, lda, top, m, first, stop), seek_b(b, ldb, left, n, first, stop)
         for stage in range(stages - 1):
-            a_cursor = copy_a(shared + stage * stage_bytes, a_cursor, lda)
-            b_cursor = copy_b(shared + stage * stage_bytes + b_offset, b_cursor, ldb)
+            a_cursor = copy_a(shared + stage * stage_bytes, a_cursor, lda, 0, 1)
+            b_cursor = copy_b(shared + stage * stage_bytes + b_offset, b_cursor, ldb, 0, 1)
             ptx.commit_copies()
         clear(total)
         wait_for_next_tile()
@@ -88,9 +88,10 @@ def make_pipelined(config: Config, layout: str, aligned: bool) -> Any:
                 following, spare = (step + 1) % tile_k, (step + 1) % 2
                 a_next, b_next = a_mine + reading + following * a_row, b_mine + reading + following * b_row
                 read_step(a_values[spare], b_values[spare], a_next, b_next)
-                if step == 0:
-                    a_cursor = copy_a(shared + writing, a_cursor, lda)
-                    b_cursor = copy_b(shared + writing + b_offset, b_cursor, ldb)
+                if step < tile_k - 1:
+                    a_cursor = copy_a(shared + writing, a_cursor, lda, step, tile_k - 1)
+                    b_cursor = copy_b(shared + writing + b_offset, b_cursor, ldb, step, tile_k - 1)
+                if step == tile_k - 2:
                     ptx.commit_copies()
                 add_outer_product(total, a_values[step % 2], b_values[step % 2])
 

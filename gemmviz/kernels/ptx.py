@@ -77,6 +77,10 @@ mma_16x8x8_twice = accumulating(  # Turing's tensor cores take 8 steps of k at m
     _MMA.format(8, _list(4, 2), _list(8, 1)) + _MMA.format(8, _list(6, 2), _list(9, 1)), 4, "rrrrrr"
 )
 
+# From Hopper on, a launch may start before the previous one has ended, if it waits here before it touches
+# global memory. This also lets the next launch start.
+wait_for_previous_launch = instruction("griddepcontrol.wait; griddepcontrol.launch_dependents;")
+
 # Hopper's barriers in shared memory, which count both arrivals and bytes.
 barrier_init = instruction("mbarrier.init.shared::cta.b64 [$0], $1;", "rr")
 barrier_init_fence = instruction("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;")

@@ -10,11 +10,13 @@ from gemmviz.kernels.compiler import unrolled
 BATCH = 8  # loads in flight at once
 
 
-def make_sum_parts(dtype: str) -> Any:
+def make_sum_parts(dtype: str, starts_early: bool) -> Any:
     half = dtype == "float16"
 
     @cuda.jit
     def sum_parts(partial: int, c: int, size: int, parts: int, alpha: float, beta: float) -> None:
+        if starts_early:
+            ptx.wait_for_previous_launch()
         index = int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
         if index >= size:
             return

@@ -23,7 +23,8 @@ def make_tile_copy(
 
     `move(inside, to, from)` copies `width` elements. Neighbouring threads cover up to `span` elements of a
     stored row, and `place(row, col)` is the byte where a cell of the stored tile goes. Cells outside the
-    matrix become 0, so the arithmetic needs no bounds checks.
+    matrix become 0, so the arithmetic needs no bounds checks. A tile can be copied in several `parts`,
+    with arithmetic between them.
     """
     rows, cols = (side, tile_k) if k_contiguous else (tile_k, side)
     across = min(cols // width, span // width, threads)
@@ -44,7 +45,7 @@ def make_tile_copy(
         return source, int32(bottom - top - row), int32(right - left - col)
 
     @inlined
-    def copy(tile: Any, cursor: Any, ld: Any) -> Any:
+    def copy(tile: Any, cursor: Any, ld: Any, part: Any, parts: int) -> Any:
         source, rows_left, cols_left = cursor
         row, col = my_cell()
         if down <= rows or row < rows:
@@ -53,8 +54,11 @@ def make_tile_copy(
                 for j in unrolled(col_turns):
                     lower, further = i * down, j * across * width
                     inside = (lower < rows_left) & (further < cols_left)
-                    move(inside, tile + place(row + lower, col + further), line + item_bytes * further)
+                    if (i * col_turns + j) * parts // (row_turns * col_turns) == part:
+                        move(inside, tile + place(row + lower, col + further), line + item_bytes * further)
                 line += item_bytes * down * ld
+        if part < parts - 1:
+            return cursor
         if k_contiguous:
             return source + item_bytes * tile_k, rows_left, int32(cols_left - tile_k)
         return source + item_bytes * tile_k * ld, int32(rows_left - tile_k), cols_left

@@ -16,6 +16,11 @@ class Variant:
     regular: bool  # the matrices suit the rung's faster form, such as 16-byte accesses
     cc: tuple[int, int]
 
+    @property
+    def starts_early(self) -> bool:
+        """Whether it may start while the previous launch runs, since it waits for that one itself."""
+        return self.config.kernel in ("wgmma", "sum") and self.cc >= (9, 0)
+
 
 @dataclass(frozen=True)
 class Operands:

@@ -24,7 +24,7 @@ LINE = 128  # bytes in a row of a box: 64 halves, which the copy engine shuffles
 
 def _make_operand(side: int, k_contiguous: bool, blocks: int) -> tuple[Any, Any]:
     """How to order an operand's tile, when `blocks` share the job, and how to describe it to wgmma."""
-    share = side // blocks
+    share = (side if k_contiguous else 64) // blocks  # of the stored rows
     tma_load = ptx.tma_load if blocks == 1 else ptx.tma_load_to_both
     step_bytes = 32 if k_contiguous else 16 * LINE
     # The 128-byte shuffle; the distance between groups of 8 rows; and that between boxes. In units of 16 bytes.
@@ -35,9 +35,9 @@ def _make_operand(side: int, k_contiguous: bool, blocks: int) -> tuple[Any, Any]
         if k_contiguous:
             tma_load(tile + rank * share * LINE, tensor_map, start, corner + rank * share, full)
         else:
-            for box in unrolled(share // 64):
-                offset = rank * share + 64 * box
-                tma_load(tile + offset * LINE, tensor_map, corner + offset, start, full)
+            for box in unrolled(side // 64):
+                to = tile + (64 * box + rank * share) * LINE
+                tma_load(to, tensor_map, corner + 64 * box, start + rank * share, full)
 
     @inlined
     def describe(tile: Any, step: Any) -> Any:
@@ -129,6 +129,7 @@ def make_wgmma(config: Config, layout: str, staged: bool) -> Any:
         cuda.syncthreads()
         if cluster > 1:
             ptx.cluster_sync()
+        ptx.wait_for_previous_launch()
 
         stage, phase = int32(0), int32(0)
         if warp == warps:
