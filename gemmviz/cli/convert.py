@@ -70,6 +70,8 @@ def _import(arguments: Namespace) -> None:
     statuses = ", ".join(f"{count:,} {name}" for name, count in Counter(runs.status.values).most_common())
     gpus = ", ".join(sorted(set(runs.gpu.values)))
     print(f"{runs.sizes['run']:,} runs on {gpus} ({runs.method.values[0]}): {statuses}.")
+    if unused := runs.attrs.get("unused_columns"):
+        print(f"Columns not used: {', '.join(map(repr, unused))}.")
     print(f"Saved as {arguments.output}." if arguments.output else "Nothing was saved: name an output file.")
 
 

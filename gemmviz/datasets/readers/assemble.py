@@ -1,5 +1,6 @@
 """The last step of every reader: check the rows, name the GPU, and make the dataset."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,12 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gemmviz.datasets.readers.numbers import is_blank
 from gemmviz.datasets.readers.table import Hints, Table
 from gemmviz.datasets.schema import VARIABLES, device_fields, from_columns
 from gemmviz.devices import Device, listed_device
 
 _LARGEST_SIZE = 2**40
 _SHOWN = 5
+_NO_NAME = re.compile(r"(?:cuda|gpu|cpu)?[: ]?\d{0,2}", re.I)  # a device's number does not say what it is
 
 
 def derive(table: Table, describe: Callable[..., Mapping[str, Any]], *columns: str) -> dict[str, np.ndarray]:
@@ -69,14 +72,16 @@ def _report(table: Table) -> None:
 
 
 def _gpu_columns(table: Table, given: str | Device | None) -> dict[str, Any]:
-    names = table.text("gpu")
+    names = table.map(lambda name: "" if is_blank(name) or _NO_NAME.fullmatch(name) else name, "gpu")
+    table.cells["gpu"] = names
     named = set(pd.unique(names[table.status == "ok"])) - {""} or set(pd.unique(names)) - {""}
     unnamed = (names == "") & (table.status == "ok")
     if given is None and (not named or (len(named) > 1 and unnamed.any())):
         where = f", line {table.lines[unnamed][0]}," if named else ""
         raise ValueError(f'{table.name}{where} does not say which GPU ran it: pass gpu=, such as gpu="T4".')
     if len(named) > 1:
-        return derive(table, lambda name: _describe(name or given or ""), "gpu")
+        own = ("", given.name) if isinstance(given, Device) else ("",)
+        return derive(table, lambda name: _describe((given or "") if name in own else name), "gpu")
     stated = named.pop() if named else ""
     if isinstance(given, str) and listed_device(stated) not in (None, listed_device(given)):
         raise ValueError(f"{table.name} says that it ran on {stated}, not {given}: leave out gpu=.")

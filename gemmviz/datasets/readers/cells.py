@@ -11,13 +11,15 @@ import pandas as pd
 
 from gemmviz.datasets.files import PathLike
 from gemmviz.datasets.readers.source import Source, open_source
-from gemmviz.datasets.readers.table import Table, check_row_count
+from gemmviz.datasets.readers.table import MAX_ROWS, Table
 
-DELIMITERS = (",", ";", "\t", "|", " ")
+_WIDE = "  "  # two spaces or more, so that a cell may hold one
+DELIMITERS = (",", ";", "\t", "|", _WIDE, " ")
 HEADER_LINES = 200  # how far down a header is looked for
 _LONGEST_HEADER = 10_000
 # Between aligned columns, but not before a unit.
-_SPACES = re.compile(r"\s+(?![\s(\[]|(?:[nuµμm]?s|m?W)(?:\s|$))")
+_SPACES = re.compile(r" (?![(\[]|(?:[nuµμm]?s|m?W|[Ss]ize)(?: |$))")
+_COMMENT = re.compile(r"#(?!\d|[A-Z/0]+[!?]|N/A)|```")  # but no row number, and no spreadsheet's error
 # Gives each cell of a header the name of its column ("" to leave it out), or [] for a row that is no header.
 Namer = Callable[[Sequence[str]], list[str]]
 
@@ -36,14 +38,16 @@ def by_name(required: Iterable[str], optional: Iterable[str] | None = ()) -> Nam
 
 def find_header(source: Source, namer: Namer) -> tuple[int, str, list[str]] | None:
     """The line number, delimiter and cells of the line that names the most columns."""
-    best, most = None, 0
+    best, most = None, (False, False, 0)
     for number, line in enumerate(islice(source.lines(), HEADER_LINES), 1):
         for delimiter in DELIMITERS if len(line) < _LONGEST_HEADER else ():
             row = next(_split([line.lstrip("#")], delimiter))[1]
-            named = len(set(namer(row)) - {""})
-            if named > most and (best is None or delimiter != " "):
-                best, most = (number, delimiter, row), named
-        if best and number > best[0] + 10:
+            names = set(namer(row)) - {""}
+            # The words of a title can name columns too, but it has only single spaces between them.
+            merit = ({"m", "n", "k"} <= names or "shape" in names, delimiter != " ", len(names))
+            if names and merit > most:
+                best, most = (number, delimiter, row), merit
+        if best and most[0] and number > best[0] + 10:
             break
     return best
 
@@ -52,25 +56,40 @@ def has_header(source: Source, namer: Namer) -> bool:
     return find_header(source, namer) is not None
 
 
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the number of its first line."""
-    if delimiter == " ":
+def _split(lines: Iterable[str], delimiter: str, width: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its first line. Spaces part it in whichever way gives `width` cells."""
+    if delimiter in (" ", _WIDE):
         for number, line in enumerate(lines, 1):
-            yield number, _SPACES.split(" ".join(line.split()))
+            row = [cell.strip() for cell in line.strip().split(_WIDE) if cell]
+            if len(row) != width and (width or delimiter == " "):
+                row = _SPACES.split(" ".join(line.split()))
+            yield number, [cell.strip('"') for cell in row]
         return
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     number = 1
     try:
         for row in reader:
-            if reader.line_num > number and any(c.count(delimiter) > 2 and "\n" in c for c in row):
-                raise csv.Error  # it has swallowed the rows below
+            if reader.line_num > number and any(_holds_rows(cell, delimiter, width) for cell in row):
+                raise csv.Error
             yield number, row
             number = reader.line_num + 1
     except csv.Error:
         raise ValueError(f"Line {number} has an unclosed quote or an endless cell: correct it.") from None
 
 
-def read_cells(source: Source, namer: Namer, *, ragged: bool = False) -> Table:
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether an unclosed quote has swallowed the rows below it."""
+    rows = [line.split(delimiter) for line in cell.splitlines()[1:]]
+    return any(len(row) >= width or sum(part.strip().isdigit() for part in row) > 2 for row in rows)
+
+
+def read_cells(
+    source: Source,
+    namer: Namer,
+    *,
+    ragged: bool = False,
+    on_header: Callable[[list[str]], None] | None = None,
+) -> Table:
     """The rows below the header. Blank rows, comments and rules are left out, and a new header is followed.
 
     A row with too many cells is unreadable, and so is one with too few, unless the table may be `ragged`.
@@ -79,7 +98,11 @@ def read_cells(source: Source, namer: Namer, *, ragged: bool = False) -> Table:
     if header is None:
         raise ValueError(f"{source.name} has no header in its first {HEADER_LINES} lines: add one.")
     start, delimiter, row = header
+    if source.line_count - start > MAX_ROWS:
+        raise ValueError(f"{source.name} has more than {MAX_ROWS:,} rows: split it.")
+    ragged = ragged and delimiter not in (" ", _WIDE)  # spaces do not show which cell is missing
     columns = [name for name in dict.fromkeys(namer(row)) if name]
+    essential = {"m", "n", "k", "shape"}.intersection(columns) or set(columns)  # in any later header
     flat: list[str] = []
     numbers: list[int] = []
     misfits: dict[int, str] = {}
@@ -95,13 +118,15 @@ def read_cells(source: Source, namer: Namer, *, ragged: bool = False) -> Table:
 
     width, pick, probe = layout(row)
     below = ("\n" if number <= start else line for number, line in enumerate(source.lines(), 1))
-    for number, row in _split(below, delimiter):
+    for number, row in _split(below, delimiter, width):
         if not (len(row) > probe and row[probe].isdigit() and row[0][:1] != "#"):
-            text = "".join(row).strip()
-            if not text.strip("-=:+ ") or text.startswith("#") and not text[1:2].isdigit():
+            text = " ".join(row).strip()
+            if not text.strip("-=:+_ ") or _COMMENT.match(text):
                 continue
-            if len(row) < _LONGEST_HEADER and not any(map(str.isdigit, row)) and namer(row):
+            if len(row) < _LONGEST_HEADER and not any(map(str.isdigit, row)) and essential <= set(namer(row)):
                 width, pick, probe = layout(row)
+                if on_header:
+                    on_header(row)
                 continue
         if len(row) != width:
             if "".join(row[width:]).strip() or (len(row) < width and not ragged):
@@ -111,7 +136,6 @@ def read_cells(source: Source, namer: Namer, *, ragged: bool = False) -> Table:
         cells = pick(row)
         flat.extend(map(seen.setdefault, cells, cells))
         numbers.append(number)
-        check_row_count(source.name, len(numbers))
     grid = np.array(flat, object).reshape(len(numbers), len(columns) + 1)
     table = Table(source.name, dict(zip(columns, grid.T, strict=False)), numbers, delimiter)
     table.reject(list(misfits), "unreadable", misfits.__getitem__)

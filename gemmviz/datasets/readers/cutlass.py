@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import xarray as xr
 
 from gemmviz.datasets.readers.assemble import assemble, derive
 from gemmviz.datasets.readers.cells import by_name, has_header, read_cells
+from gemmviz.datasets.readers.names import dtype_named
 from gemmviz.datasets.readers.numbers import read_numbers
 from gemmviz.datasets.readers.source import Source
 from gemmviz.datasets.readers.table import Hints, Table
@@ -20,13 +22,14 @@ _NUMBERS = {
     "split_k_slices": "split_k", "cta_m": "tile_m", "cta_n": "tile_n", "cta_k": "tile_k", "stages": "stages",
     "warps_m": "warps_m", "warps_n": "warps_n", "warps_k": "warps_k",
 }  # fmt: skip
-_WORDS = ("operation", "provider", "operationkind", "disposition", "status", "a", "b", "gpu")
-_COLUMNS = by_name(["operation", "disposition", "runtime", "m", "n", "k"], [*_NUMBERS, *_WORDS])
-_DTYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bf16": "bfloat16", "tf32": "tfloat32"}
+_OPTIONS = ("raster_order", "swizzle_size")  # chosen at launch, so a kernel's name lacks them
+_WORDS = ("operation", "provider", "operationkind", "disposition", "status", "a", "b", "gpu", *_OPTIONS)
+_COLUMNS = by_name(["operation", "disposition", "runtime"], [*_NUMBERS, *_WORDS])
 _LETTERS = {"row": "n", "column": "t"}
 _UNVERIFIED = ("not_verified", "not_run")
 _BLOCK = b"Problem ID:"
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_CSV = b"CSV Results:"
+_CSV_ROW = re.compile(r"\d,(?:cutlass|cublas|cudnn|reference_\w+),", re.I)
 _FIELD = re.compile(r"(Provider|OperationKind|Operation|Status|Disposition|Runtime): +(.*)")
 _ARGUMENT = re.compile(r"--(\w+)=(\S+)")
 
@@ -36,7 +39,7 @@ def _columns(row: Sequence[str]) -> list[str]:
 
 
 def _is_console(source: Source) -> bool:
-    return _BLOCK in source.data or b"CSV Results:" in source.data
+    return b"Disposition" in source.data and (_BLOCK in source.data or _CSV in source.data)
 
 
 def recognises(source: Source) -> bool:
@@ -48,14 +51,13 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
     outcome = table.map(_outcome, "operationkind", "disposition", "status")
     for status in ("unsupported", "incorrect", "failed"):
         table.reject(outcome == status, status, lambda row: _verdict(table, row))
-    columns: dict[str, Any] = read_numbers(
-        table, list(_NUMBERS.values()), hints.decimal or ".", {"time": 1e-3}
-    )
+    columns: dict[str, Any] = read_numbers(table, list(_NUMBERS.values()), hints.decimal, {"time": 1e-3})
     with np.errstate(all="ignore"):
         for side in "mn":
             columns[f"warp_{side}"] = columns[f"tile_{side}"] / columns[f"warps_{side}"]
         columns["threads"] = WARP_SIZE * columns["warps_m"] * columns["warps_n"] * columns["warps_k"]
-    columns |= derive(table, _kernel, "provider", "operation", "split_k")
+    varied = Counter(operation for operation, *_ in table.distinct("operation", *_OPTIONS)[1])
+    columns |= derive(table, partial(_kernel, varied), "provider", "operation", "split_k", *_OPTIONS)
     columns |= derive(table, _operands, "a", "b")
     # cuBLAS's rows repeat the tile of the CUTLASS kernel that they were compared with.
     for name in ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "stages", "threads", "split_k"):
@@ -88,15 +90,22 @@ def _verdict(table: Table, row: int) -> str:
     return ", ".join(table.describe(name, row) for name in said)
 
 
-def _kernel(provider: str, operation: str, split_k: str) -> dict[str, Any]:
+def _kernel(
+    varied: Counter[str], provider: str, operation: str, split_k: str, *options: str
+) -> dict[str, Any]:
     if provider.lower() not in ("", "cutlass"):
         return {"kernel": provider.lower(), "config": provider.lower()}
-    return {"kernel": "cutlass", "config": operation + f"-split{split_k}" * (split_k not in ("", "0", "1"))}
+    parts = [operation, *filter(None, options if varied[operation] > 1 else ())]
+    slices = split_k.removesuffix(".0")
+    return {
+        "kernel": "cutlass",
+        "config": "-".join(parts) + f"-split{slices}" * (slices not in ("", "0", "1")),
+    }
 
 
 def _operands(a: str, b: str) -> dict[str, Any]:
     (a_type, _, a_order), (b_type, _, b_order) = a.lower().partition(":"), b.lower().partition(":")
-    dtypes = dict.fromkeys(_DTYPES.get(name, name) for name in (a_type, b_type))
+    dtypes = dict.fromkeys(map(dtype_named, (a_type, b_type)))
     layout = _LETTERS.get(a_order, "") + _LETTERS.get(b_order, "")
     return {"dtype": "*".join(dtypes), "layout": layout if len(layout) == 2 else ""}
 
@@ -108,7 +117,8 @@ def _console_table(source: Source) -> Table:
     in_csv: Counter[tuple[str, ...]] = Counter()
     for number, fields, is_block, fits in _console_records(source):
         cells = [fields.get(name, "") for name in names]
-        key = tuple(fields.get(name, "") for name in ("operation", "m", "n", "k", "time"))
+        # A failed run's block has no runtime, and its CSV row has 0.
+        key = (*(fields.get(name, "") for name in ("operation", "m", "n", "k")), fields.get("time") or "0")
         records.append((key if is_block else None, (number, *map(seen.setdefault, cells, cells))))
         in_csv[key] += not is_block and fits
         misfits |= set() if fits else {number}
@@ -130,23 +140,24 @@ def _console_records(source: Source) -> Iterator[tuple[int, dict[str, str], bool
     header: list[str] = []
     block: dict[str, str] = {}
     start = 0
+    opening, closing = _BLOCK.decode(), _CSV.decode()
     for number, raw in enumerate(source.lines(), 1):
-        line = _COLOUR.sub("", raw).strip()
-        if _BLOCK.decode() in line:
+        line = raw.strip()
+        if opening in line or closing in line:
             if start:
                 yield start, block, True, "disposition" in block
-            start, block = number, {}
+            start, block = number * (opening in line), {}
         elif line.count(",") > 2 and (names := _columns(line.split(",")) if "Runtime" in line else []):
             header = names
-        elif header and re.search(r"(?:^|,)\d+,(?:cutlass|cublas),", line, re.I):
+        elif header and _CSV_ROW.search(line):
             cells = line.split(",")
             yield number, dict(zip(header, cells, strict=False)), False, len(cells) == len(header)
-        elif start and (field := _FIELD.match(line)):
+        elif start and (field := _FIELD.search(line)):
             name, value = field[1].lower(), field[2]
             # A runtime without its unit was cut short.
             value = (value[:-2].strip() if value.endswith("ms") else "") if name == "runtime" else value
-            block[_NUMBERS.get(name, name)] = value
-        elif start:
-            block |= {_NUMBERS.get(name, name.lower()): value for name, value in _ARGUMENT.findall(line)}
+            block.setdefault(_NUMBERS.get(name, name), value)
+        elif start:  # the first value counts: the next command line may follow the block
+            block = {_NUMBERS.get(name, name.lower()): it for name, it in _ARGUMENT.findall(line)} | block
     if start:
         yield start, block, True, "disposition" in block

@@ -9,10 +9,10 @@ import xarray as xr
 from gemmviz.configs import parse_config
 from gemmviz.datasets.readers.assemble import assemble, derive
 from gemmviz.datasets.readers.cells import by_name, has_header, read_cells
+from gemmviz.datasets.readers.names import describe_kernel
 from gemmviz.datasets.readers.numbers import SECONDS, read_numbers
 from gemmviz.datasets.readers.source import Source
 from gemmviz.datasets.readers.table import Hints, Table
-from gemmviz.datasets.readers.typed import describe_kernel
 from gemmviz.datasets.schema import config_fields
 
 # A record's first line. A piece of the header may be glued to its front.

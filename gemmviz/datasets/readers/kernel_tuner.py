@@ -31,7 +31,7 @@ _NUMBERS = (
 
 
 def recognises(source: Source) -> bool:
-    return source.head.lstrip().startswith("{")
+    return bool(re.match(r'\s*(?:\[\s*)?\{\s*["}]', source.head))
 
 
 def read(source: Source, hints: Hints) -> xr.Dataset:
@@ -42,9 +42,7 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
     outside = text[: cache.start()] + text[-10_000:]
     gpu, kernel = (_setting(outside, name) for name in ("device_name", "kernel_name"))
     records, figures = {}, {}
-    for line, key, entry in _entries(
-        source.name, text, cache.end()
-    ):  # the last of a key counts, as in the tuner
+    for line, key, entry in _entries(source.name, text, cache.end()):  # a key's last entry counts
         dtype = _PRECISIONS.get(_number(entry, "PRECISION"), hints.dtype or "float32")
         records[key] = (line, gpu, f"{kernel or 'kernel'}-{key}", dtype, _failure(entry))
         figures[key] = _figures(entry, hints.shape)
@@ -54,7 +52,7 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
     columns: dict[str, Any] = dict(
         zip(_NUMBERS, np.reshape([*figures.values()], (-1, len(_NUMBERS))).T, strict=True)
     )
-    if records and np.isnan(columns["k"]).all():
+    if records and np.isnan(columns["m"] + columns["n"] + columns["k"]).all():
         raise ValueError(f"{source.name} does not hold the whole shape of its product: pass shape=(m, n, k).")
     columns["time"][table.status != "ok"] = math.nan
     columns |= {"kernel": kernel or "other", "config": table.cells["config"], "dtype": table.cells["dtype"]}
@@ -85,8 +83,10 @@ def _entries(name: str, text: str, position: int) -> Iterator[tuple[int, str, Ma
 
 def _number(entry: Mapping[str, Any], *names: str) -> float:
     """The first of these that the entry has as a positive number."""
-    values: list[Any] = [entry.get(name) for name in names]
-    return next((float(v) for v in values if type(v) in (int, float) and 0 < v < _FAILED_TIME), math.nan)
+    for name in names:
+        if name in entry and type(value := entry[name]) in (int, float) and 0 < value < _FAILED_TIME:
+            return float(value)
+    return math.nan
 
 
 def _failure(entry: Mapping[str, Any]) -> str:

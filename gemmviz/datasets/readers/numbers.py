@@ -22,7 +22,7 @@ JOULES = {"j": 1.0, "joule": 1.0, "joules": 1.0, "mj": 1e-3, "uj": 1e-6, "μj": 
 UNITS = {"time": SECONDS, "power": WATTS, "energy": JOULES}
 _SIZES = ("m", "n", "k", "batch")
 _BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "[n/a]", "#n/a", "n.a.", "nan", "none", "null", "\\n"}
-_CELL = re.compile(r"([+-]?[\d.,][\d.,'’_ ]*(?:e[+-]?\d+)?) ?([a-zμ]*)", re.ASCII)
+_CELL = re.compile(r"([+-]?[\d.,][\d.,'’_ ]*(?:e[+-]?\d+)?)(?: ?(?:±|\+/-) ?[\d.,]+)? ?([a-zμ]*)", re.ASCII)
 _FORMS = {
     decimal: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’_ ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
@@ -36,6 +36,10 @@ _GROUPING = {".": str.maketrans("", "", ",'’_ "), ",": str.maketrans(",", ".",
 def fold(text: str) -> str:
     """One spelling for letter cases, both micro signs, and every width of space and digit."""
     return unicodedata.normalize("NFKC", text).lower().replace("−", "-").strip()
+
+
+def is_blank(cell: str) -> bool:
+    return fold(cell) in _BLANKS
 
 
 def _with_mark(digits: str, decimal: str) -> float:
@@ -57,7 +61,7 @@ def _parse(cell: str, units: Mapping[str, float]) -> tuple[float, float, float]:
     return (
         _with_mark(digits, "."),
         NAN if "e" in digits and "." in digits else _with_mark(digits, ","),
-        (units.get(match[2], NAN)),
+        units.get(match[2], NAN),
     )
 
 
@@ -66,7 +70,7 @@ def read_numbers(
 ) -> dict[str, np.ndarray]:
     """These columns in SI units, NaN where blank. A row with any other text in them is unreadable.
 
-    `scales` holds the unit of cells that state none; where it is NaN, the user is asked.
+    `scales` holds the unit of cells that state none. Where it is NaN so are they, but a time is asked about.
     """
     parsed = {}
     for column in columns:
@@ -75,7 +79,7 @@ def read_numbers(
         values = np.fromiter((_parse(cell, units) for (cell,) in cells), (float, 3), len(cells))
         wrong = ~np.isfinite(values[:, :2]).any(axis=1)
         values[wrong] = NAN
-        wrong[wrong] = [fold(cells[index][0]) not in _BLANKS for index in np.flatnonzero(wrong)]
+        wrong[wrong] = [not is_blank(cells[index][0]) for index in np.flatnonzero(wrong)]
         table.reject(wrong[codes], "unreadable", partial(table.describe, column))
         parsed[column] = values[codes].T
     use_comma = (decimal or _decimal_mark(table, parsed)) == ","
@@ -83,7 +87,8 @@ def read_numbers(
     for column, (point, comma, scale) in parsed.items():
         value = np.where(np.isnan(point) | (use_comma & ~np.isnan(comma)), comma, point)
         scale = np.where(np.isnan(scale), (scales or {}).get(column, 1.0), scale)
-        if (bare := np.flatnonzero(np.isnan(scale) & ~np.isnan(value) & (table.status == "ok"))).size:
+        bare = np.flatnonzero(np.isnan(scale) & ~np.isnan(value) & (table.status == "ok"))
+        if bare.size and column == "time":
             raise ValueError(
                 f"{table.name}, line {table.lines[bare[0]]}: {table.describe(column, bare[0])}, "
                 'with no unit: pass unit="s", "ms", "us" or "ns", or put it in the header.'

@@ -4,12 +4,14 @@ import codecs
 import csv
 import gzip
 import io
+import os
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +21,8 @@ MAX_BYTES = 512 * 2**20
 MAX_WORKBOOK_BYTES = 64 * 2**20  # unzipped; a workbook reads far more slowly than text
 MAX_LINES = 20_000_000
 _HEAD_BYTES = 256 * 1024
+_SHEET_ROWS = 2**20  # Excel's own limit
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,18 @@ class Source:
     def lines(self) -> IO[str]:
         return io.TextIOWrapper(io.BytesIO(self.data), "utf-8")
 
+    @cached_property
+    def line_count(self) -> int:
+        return max(self.data.count(b"\n"), self.data.count(b"\r"))
+
     @property
     def head(self) -> str:
         return self.data[:_HEAD_BYTES].decode(errors="ignore")
 
 
 def open_source(path: PathLike, sheet: str | None = None) -> Source:
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"A file's path is needed, not {type(path).__name__}: save the table as CSV first.")
     file = Path(path).expanduser()
     if not file.exists() or file.is_dir():
         raise ValueError(f"There is no file {path}: check its path.")
@@ -52,12 +62,16 @@ def open_source(path: PathLike, sheet: str | None = None) -> Source:
         raise ValueError(f"{name} is netCDF or HDF5: if gemmviz saved it, use gemmviz.load.")
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{name} is an old or encrypted Excel workbook: save it as xlsx or CSV.")
+    if data.startswith((b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or data[257:262] == b"ustar":
+        raise ValueError(f"{name} is an archive: unpack it, and read the file that it holds.")
     data = _sheet_as_csv(data, name, sheet) if data.startswith(b"PK\x03\x04") else _as_utf8(data)
-    if b"\0" in data:
-        raise ValueError(f"{name} is not text or a workbook: save it as CSV.")
-    if max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
+    if (zero := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, zero) + 1
+        raise ValueError(f"{name} is not text, since line {line} has a zero byte: save it as CSV or xlsx.")
+    source = Source(name, _COLOUR.sub(b"", data) if b"\x1b" in data else data)
+    if source.line_count > MAX_LINES:
         raise ValueError(f"{name} has more than {MAX_LINES:,} lines: split it.")
-    return Source(name, data)
+    return source
 
 
 def _too_large(name: str, limit: int) -> ValueError:
@@ -93,11 +107,14 @@ def _sheet_as_csv(data: bytes, name: str, wanted: str | None) -> bytes:
     try:
         unzipped = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
         sheets = dict(_sheets(data)) if unzipped <= MAX_WORKBOOK_BYTES else None
+    except OverflowError:
+        sheets = None
     except Exception as error:  # openpyxl reports damage through many types
         raise ValueError(f"{name} is not a whole xlsx workbook: unzip it, or save it as CSV.") from error
     if sheets is None:
         raise _too_large(name, MAX_WORKBOOK_BYTES)
-    tables = [title for title, text in sheets.items() if re.search(r",\d", text)]
+    tables = [title for title, text in sheets.items() if re.search(r"\d,+\d", text)]  # not a page of notes
+    tables = tables or list(sheets)[:1]
     if wanted is None and len(tables) <= 1:
         return (sheets[tables[0]] if tables else "").encode()
     if wanted not in sheets:
@@ -113,9 +130,9 @@ def _sheets(data: bytes) -> Iterator[tuple[str, str]]:
             sheet.reset_dimensions()  # a writer may state them wrongly
             text = io.StringIO()
             writer = csv.writer(text, lineterminator="\n")
-            for row in sheet.iter_rows(values_only=True):
+            for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
                 writer.writerow(map(_cell_text, row))
-                if text.tell() > MAX_WORKBOOK_BYTES:
+                if text.tell() > MAX_WORKBOOK_BYTES or number > _SHEET_ROWS:
                     raise OverflowError
             yield sheet.title, text.getvalue()
 

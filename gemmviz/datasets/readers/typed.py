@@ -4,80 +4,73 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from gemmviz.configs import FAMILIES, parse_config
 from gemmviz.datasets.readers.assemble import assemble, derive
-from gemmviz.datasets.readers.cells import find_header, read_cells
-from gemmviz.datasets.readers.headers import meanings, unit_in
-from gemmviz.datasets.readers.numbers import SECONDS, UNITS, fold, read_numbers
+from gemmviz.datasets.readers.cells import Namer, find_header, read_cells
+from gemmviz.datasets.readers.headers import LABELS, meanings, unit_in, words
+from gemmviz.datasets.readers.names import describe_kernel, dtype_named, sides
+from gemmviz.datasets.readers.numbers import SECONDS, UNITS, fold, is_blank, read_numbers
 from gemmviz.datasets.readers.source import Source
-from gemmviz.datasets.readers.table import Hints, Table
-from gemmviz.datasets.schema import config_fields
-from gemmviz.problem import LAYOUTS, parse_dtype
+from gemmviz.datasets.readers.table import Hints, Table, repeated
+from gemmviz.problem import LAYOUTS
 
-_NUMBERS = ("m", "n", "k", "batch", "alpha", "beta", "registers", "time", "power", "energy")
-_PASSED = ("", "ok", "pass", "passed", "success", "done", "true", "yes")
-_DTYPES = {"float": "float32", "32": "float32", "16": "float16", "bf16": "bfloat16", "tf32": "tfloat32"}
+_NUMBERS = ("m", "n", "k", "batch", "alpha", "beta", "registers", "time")
+_PASSED = {
+    "ok", "okay", "pass", "passed", "success", "successful", "succeeded", "done", "complete", "completed",
+    "finished", "good", "correct", "valid", "verified", "true", "yes", "y", "✓", "✔", "✅",
+}  # fmt: skip
 _MOST_WATTS = 3000  # above this, a bare number is more likely NVML's milliwatts
-_TIMES = r"\s*[x×*]\s*"
 
 
 def read(source: Source, hints: Hints) -> xr.Dataset:
     namer = partial(meanings, time_column=hints.time_column)
-    header = find_header(source, namer)
-    if header is None:
+    found = find_header(source, namer)
+    if found is None:
         raise ValueError(
             f"{source.name} is in no known format: a table needs a header that names m, n, k and a time, "
             "such as m,n,k,time_ms."
         )
-    titles = _titles(source.name, header[2], namer(header[2]))
-    table = read_cells(
-        source, partial(_same_units, namer=namer, titles=titles, name=source.name), ragged=True
-    )
+    header, names = found[2], namer(found[2])
+    titles = _titles(source.name, header, names, chosen=hints.time_column is not None)
+    table = read_cells(source, namer, ragged=True, on_header=partial(_same_units, source.name, titles, namer))
     table = _take_row_of_units(table, titles)
+    _reject_failures(table)
     _supply_shape(table, hints.shape)
-    failed = table.map(lambda status: fold(status) not in _PASSED, "status").astype(bool)
-    table.reject(failed, "failed", partial(table.describe, "status"))
-
-    columns: dict[str, Any] = read_numbers(table, _NUMBERS, hints.decimal, _scales(table, titles, hints.unit))
-    if "power" in titles and not unit_in(titles["power"], "power") and (columns["power"] > _MOST_WATTS).any():
-        raise ValueError(f"The power in {source.name} is too high for watts: add its unit, as in power_mW.")
-    if "power" not in titles and unit_in(titles.get("energy", ""), "energy"):
-        with np.errstate(all="ignore"):
-            columns["power"] = columns["energy"] / columns["time"]
-    columns |= _kernels(table, hints.dtype)
+    columns = _numbers(table, titles, hints) | _kernels(table, hints.dtype)
     columns["layout"] = table.map(lambda text: fold(text) if fold(text) in LAYOUTS else "", "layout")
-    return assemble(table, columns, hints, "table")
+    unused = [cell.strip() for cell, name in zip(header, names, strict=True) if name in ("", "iterations")]
+    return assemble(table, columns, hints, "table").assign_attrs(unused_columns=list(filter(None, unused)))
 
 
-def _titles(name: str, header: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+def _titles(name: str, header: Sequence[str], names: Sequence[str], chosen: bool) -> dict[str, str]:
     times = [cell.strip() for cell, meaning in zip(header, names, strict=True) if meaning == "time"]
     if len(times) != 1:
         choices = ", ".join(repr(cell.strip()[:40]) for cell in (times or header)[:30])
         raise ValueError(f"Which column of {name} is the time? Pass time_column= one of {choices}.")
+    if "iterations" in names and "total" in words(times[0]) and not chosen:
+        raise ValueError(
+            f"{times[0]!r} in {name} may be the time of all iterations: add a column with the time of one, "
+            "or pass time_column= to take it as it is."
+        )
     return dict(zip(names, header, strict=True))
 
 
-def _same_units(row: Sequence[str], namer: Any, titles: dict[str, str], name: str) -> list[str]:
+def _same_units(name: str, titles: dict[str, str], namer: Namer, row: Sequence[str]) -> None:
     """A header further down may reorder the columns, but the first one's units scale every row."""
-    names = namer(row)
-    for cell, meaning in zip(row, names, strict=False):
-        if meaning in UNITS and meaning in titles and {"m", "n", "k"} <= set(names):
-            if unit_in(cell, meaning) != unit_in(titles[meaning], meaning):
-                raise ValueError(f"{name} has headers with different units for {meaning}: split it there.")
-    return names
+    for cell, meaning in zip(row, namer(row), strict=True):
+        if meaning in UNITS and unit_in(cell, meaning) != unit_in(titles.get(meaning, cell), meaning):
+            raise ValueError(f"{name} has headers with different units for {meaning}: split it there.")
 
 
 def _take_row_of_units(table: Table, titles: dict[str, str]) -> Table:
     if not len(table.lines) or any(re.search(r"\d", cells[0]) for cells in table.cells.values()):
         return table
-    if not unit_in(table.cells["time"][0], "time"):
+    if not any(unit_in(table.cells[name][0], name) for name in UNITS if name in titles):
         return table
     titles |= {name: f"{titles[name]} {table.cells[name][0]}" for name in UNITS if name in titles}
     rest = Table(
@@ -87,62 +80,80 @@ def _take_row_of_units(table: Table, titles: dict[str, str]) -> Table:
     return rest
 
 
+def _reject_failures(table: Table) -> None:
+    # A status of 1 may be an exit code, but a 1 under "correct" is a yes.
+    for column, status, passed in (("status", "failed", _PASSED), ("correct", "incorrect", _PASSED | {"1"})):
+        failed = table.map(lambda text, passed=passed: not (is_blank(text) or fold(text) in passed), column)
+        table.reject(failed.astype(bool), status, partial(table.describe, column))
+    on_cpu = table.map(lambda name: fold(name) == "cpu", "gpu").astype(bool)
+    table.reject(on_cpu, "unsupported", partial(table.describe, "gpu"))
+
+
 def _supply_shape(table: Table, shape: tuple[int, ...] | None) -> None:
-    for position, side in enumerate("mnk"):
-        if side in table.cells:
-            continue
-        if "shape" in table.cells:
-            table.cells[side] = table.map(partial(_side, position), "shape")
-        elif shape:
-            table.cells[side] = np.full(len(table.lines), str(shape[position]), object)
+    missing = [side for side in "mnk" if side not in table.cells]
+    if not missing:
+        return
+    whole = table.map(lambda text: len(sides(text)) == 3, "shape").astype(bool)
+    if whole.any():
+        table.reject(~whole, "unreadable", lambda row: f"{table.describe('shape', row)}, not MxNxK")
+    elif not shape or "shape" in table.cells:
+        remedy = "write each shape as MxNxK" if "shape" in table.cells else "pass shape=(m, n, k)"
+        raise ValueError(f"{table.name} has no column {missing[0]}: add it, or {remedy}.")
+    for side in missing:
+        place = "mnk".index(side)
+        if shape and not whole.any():
+            table.cells[side] = repeated(str(shape[place]), len(table.lines))
         else:
-            raise ValueError(f"{table.name} has no column {side}: add it, or pass shape=(m, n, k).")
+            table.cells[side] = table.map(lambda text, place=place: [*sides(text), "", ""][place], "shape")
 
 
-def _side(position: int, shape: str) -> str:
-    sides = re.split(_TIMES, fold(shape[:100]))
-    return sides[position] if len(sides) == 3 else f"{shape}?"
-
-
-def _scales(table: Table, titles: dict[str, str], unit: str | None) -> dict[str, float]:
+def _numbers(table: Table, titles: dict[str, str], hints: Hints) -> dict[str, Any]:
     stated = {name: unit_in(titles.get(name, ""), name) for name in UNITS}
-    if unit and stated["time"] not in (None, SECONDS[unit]):
-        raise ValueError(f"{table.name} heads its times {titles['time']!r}, not {unit}: leave out unit=.")
-    scales = {name: scale for name, scale in stated.items() if scale}
-    return {"time": SECONDS[unit] if unit else math.nan} | scales
+    if hints.unit and stated["time"] not in (None, SECONDS[hints.unit]):
+        raise ValueError(
+            f"{table.name} heads its times {titles['time']!r}, not {hints.unit}: leave out unit=."
+        )
+    if "unit" in table.cells:
+        table.cells["time"] = table.map(_with_unit, "time", "unit")
+    scales = {"time": SECONDS[hints.unit] if hints.unit else math.nan, "energy": math.nan}
+    scales |= {name: scale for name, scale in stated.items() if scale}
+    source_of_power = "power" if "power" in titles else "energy"
+    columns = read_numbers(table, [*_NUMBERS, source_of_power], hints.decimal, scales)
+    if "energy" in columns:
+        with np.errstate(all="ignore"):
+            columns["power"] = columns["energy"] / columns["time"]
+    elif not stated["power"] and (columns["power"][table.status == "ok"] > _MOST_WATTS).any():
+        raise ValueError(f"The power in {table.name} is too high for watts: add its unit, as in power_mW.")
+    return columns
+
+
+def _with_unit(time: str, unit: str) -> str:
+    return f"{time} {unit}" if time[-1:].isdigit() and fold(unit) in SECONDS else time
 
 
 def _kernels(table: Table, default_dtype: str | None) -> dict[str, np.ndarray]:
-    label = "config" if "config" in table.cells else "kernel"
-    tiles = Counter(name for name, _ in table.distinct(label, "tile")[1])
+    table.cells["label"] = table.map(_label, *LABELS)
+    table.cells["tile"] = table.map(_tile, "tile", "tile_m", "tile_n", "tile_k")
+    tiles = Counter(label for label, _ in table.distinct("label", "tile")[1])
 
-    def describe(name: str, tile: str, dtype: str) -> dict[str, Any]:
-        fields = describe_kernel(name, tile, tile_tells_apart=tiles[name] > 1)
-        dtype = _DTYPES.get(fold(dtype), fold(dtype))
-        with suppress(ValueError, SyntaxError, Warning):
-            dtype = dtype and parse_dtype(dtype)
-        return fields | {"dtype": dtype or default_dtype or fields.get("dtype") or "float32"}
+    def describe(label: str, tile: str, dtype: str) -> dict[str, Any]:
+        fields = describe_kernel(label, tile, tile_tells_apart=tiles[label] > 1 and not _names_tile(label))
+        stated = "" if is_blank(dtype) else dtype_named(dtype)
+        return fields | {"dtype": stated or default_dtype or fields.get("dtype") or "float32"}
 
-    return derive(table, describe, label, "tile", "dtype")
+    return derive(table, describe, "label", "tile", "dtype")
 
 
-def describe_kernel(name: str, tile: str, tile_tells_apart: bool = False) -> dict[str, Any]:
-    """One of our configs where the name, or a square tile alone, is one. Any other name is kept as it is."""
-    sides = re.split(_TIMES, re.sub(r"[.,]0+$", "", fold(tile[:100])))
-    sides = sides if len(sides) <= 3 and all(side.isdecimal() for side in sides) else []
-    ours = name
-    if fold(name) in ("", "tiled") and len(set(sides)) == 1:
-        ours = f"tiled-{sides[0]}"
-    with suppress(ValueError):
-        config = parse_config(ours[:200])
-        # The bare name of a family does not say which of its configs ran.
-        if (fold(ours) not in FAMILIES or config.name == fold(ours)) and not (
-            tile_tells_apart and ours == name
-        ):
-            return config_fields(config) | {"dtype": config.dtype}
-    if tile and (tile_tells_apart or not name):
-        name = f"{name or 'tile'}-{'x'.join(sides) or tile}"
-    sizes = dict(
-        zip(("tile_m", "tile_n", "tile_k"), map(float, sides * (1 + (len(sides) == 1))), strict=False)
-    )
-    return {"kernel": "other", "config": name or "unknown"} | {side: n for side, n in sizes.items() if n}
+def _label(config: str, *others: str) -> str:
+    """Every name that a row gives its kernel, unless the config says it all."""
+    if _names_tile(config):
+        return config
+    return "-".join(dict.fromkeys(name for name in (*others, config) if not is_blank(name)))
+
+
+def _names_tile(label: str) -> bool:
+    return "tile_k" in describe_kernel(label, "") and any(map(str.isdigit, label))
+
+
+def _tile(tile: str, *sizes: str) -> str:
+    return "x".join(size for size in sizes if not is_blank(size)) if is_blank(tile) else tile
