@@ -1,0 +1,50 @@
+import io
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gemmviz as gv
+from gemmviz.cli import main
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.csv").write_text("kernel,time,note\n=fast,2,a\nslow,oops,b\n")
+
+
+IMPORT = "import mine.csv runs.nc --shape 1000x2000x500 --unit ms --gpu T4".split()
+
+
+@pytest.mark.parametrize("option", ["--shape", "--unit", "--gpu"])
+def test_what_is_missing_is_asked_for_as_an_option(option, capsys):
+    at = IMPORT.index(option)
+    assert main(IMPORT[:at] + IMPORT[at + 2 :]) == 1
+    message = capsys.readouterr().err
+    assert option in message and "=" not in message and not Path("runs.nc").exists()
+
+
+def test_import_reports_every_row_and_export_gives_them_back(capsys):
+    assert main(IMPORT) == 0
+    printed = capsys.readouterr()
+    assert "2 runs on T4 (table): 1 ok, 1 unreadable." in printed.out and "not used: 'note'" in printed.out
+    assert "line 3: time is 'oops'" in printed.err
+    assert main(["export", "runs.nc"]) == 0
+    first = pd.read_csv(io.StringIO(capsys.readouterr().out)).iloc[0]
+    assert (first.config, first.time, first.tflops) == ("'=fast", 2e-3, pytest.approx(1))
+
+
+def test_with_no_output_nothing_is_written(capsys):
+    assert main([word for word in IMPORT if word != "runs.nc"]) == 0
+    assert "Nothing was saved" in capsys.readouterr().out and len(list(Path().iterdir())) == 1
+
+
+def test_only_force_replaces_a_file(capsys):
+    assert main(IMPORT) == 0
+    before = Path("mine.csv").read_text()
+    assert main(IMPORT) == main(["export", "runs.nc", "mine.csv"]) == 1
+    assert capsys.readouterr().err.count("--force") == 2 and Path("mine.csv").read_text() == before
+    assert main(["export", "runs.nc", "mine.csv", "--force"]) == 0
+    with pytest.warns(UserWarning, match="line 3"):
+        assert gv.read("mine.csv").status.values.tolist() == ["ok", "unreadable"]
