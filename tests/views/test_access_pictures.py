@@ -1,0 +1,142 @@
+"""The pictures that are drawn from a kernel's accesses, against counts made by hand."""
+
+import math
+import re
+from itertools import product
+
+import pytest
+from checker.correct_kernels import CORRECT
+from checker.edited import edited_kernel
+from ipywidgets import Widget
+from views.made_up import run
+
+from gemmviz import views
+from gemmviz.datasets.schema import from_rows
+
+
+def number_before(words, panel):
+    return float(re.search(rf"([\d,.]+) {words}", panel.text)[1].replace(",", ""))
+
+
+@pytest.mark.parametrize(("kernel", "width"), list(product(("naive", "coalesced"), (8, 16, 32))))
+def test_a_warp_needs_a_sector_for_each_row_of_a_and_each_eight_columns_of_b(kernel, width):
+    panel = views.warp()
+    panel.set(kernel=kernel, block=width, warp=3, step=9)
+    rows, columns = (width, 32 // width) if kernel == "naive" else (32 // width, width)
+    assert number_before("sectors for this warp", panel) == rows + math.ceil(columns / 8)
+
+
+def test_a_lane_is_given_its_own_addresses():
+    panel = views.warp("coalesced")
+    panel.set(warp=2, lane=7, step=5)
+    assert f"A[2, 5] at byte {4 * (2 * 16 + 5)} and B[5, 7] at byte {4 * (5 * 32 + 7)}" in panel.text
+
+
+@pytest.mark.parametrize("pad", range(9))
+def test_a_column_takes_as_many_turns_as_its_stride_shares_with_32(pad):
+    panel = views.banks(pad=pad)
+    assert number_before("turns?:", panel) == math.gcd(32 + pad, 32)
+    for harmless in ({"access": "read of tile_a"}, {"access": "store to tile_b", "layout": "nn"}):
+        panel.set(**harmless)
+        assert "no conflict" in panel.text
+
+
+def test_a_tile_of_16_needs_a_padding_of_two():
+    assert [number_before("turns?:", views.banks(16, pad)) for pad in (0, 1, 2)] == [8, 2, 1]
+
+
+@pytest.mark.parametrize(("tile", "size"), list(product((0, 2, 3, 4, 8), (4, 7, 12))))
+def test_the_animation_ends_on_the_textbook_counts(tile, size):
+    panel = views.tiling()
+    panel.set(tile=tile, size=size)
+    panel.set(step=panel.controls["step"].max, thread=panel.controls["thread"].max)
+    blocks = math.ceil(size / (tile or 1))
+    assert number_before("global and", panel) == 2 * size * size * blocks
+    assert number_before("shared reads", panel) == 2 * (blocks * tile) ** 3
+
+
+def test_the_steps_follow_the_source_even_at_a_ragged_edge():
+    panel = views.tiling()
+    panel.set(size=7, tile=4)
+    deeds = []
+    for step in range(1, panel.controls["step"].max + 1):
+        panel.set(step=step)
+        deeds.append(re.search(r"\) (.*?) step", panel.text)[1])
+    copy = ["reads A, then writes tile_a", "reads B, then writes tile_b", "waits at a barrier"]
+    use = ["reads tile_a and tile_b"] * 4 + ["waits at a barrier"]
+    assert deeds == ((copy + use) * 2 + ["writes C"]) * 4
+    assert "C[row, col] =" in panel.text
+
+
+def test_play_and_the_buttons_move_the_step_and_make_no_widgets():
+    panel = views.tiling()
+    play, back, forward = panel.bar.children[-1].children
+    made = []
+    Widget.on_widget_constructed(made.append)
+    try:
+        play.value = 5
+        for button in (forward, forward, back):
+            button.click()
+        assert "step 6 of 68" in panel.text and play.value == 6
+        panel.set(step=68)
+        panel.set(tile=8)
+    finally:
+        Widget.on_widget_constructed(None)
+    assert "step 13 of 13" in panel.text and play.max == 13 and not made
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_any_right_kernel_can_be_played(name):
+    kernel, grid, block = CORRECT[name]
+    panel = views.tiling(kernel, (3, 5, 9), grid(3, 5, 9), block)
+    last = panel.controls["step"].max
+    for step in {1, last // 2 + 1, last}:
+        panel.set(step=step)
+        assert panel.error is None and f"step {step} of" in panel.text
+
+
+@pytest.mark.parametrize(
+    ("edits", "block", "words"),
+    [
+        ({"cuda.syncthreads()  # used": ""}, (8, 8), "overwrite"),
+        ({}, (33, 33), "1,024"),
+        ({}, 0, "at least 1"),
+    ],
+)
+def test_a_broken_kernel_plays_under_its_finding(edits, block, words):
+    panel = views.tiling(edited_kernel(edits), (8, 8, 16), 1, block)
+    assert panel.error is None and words in panel.text
+
+
+def test_bars_show_medians_and_say_what_was_not_measured():
+    rows = [run("tiled-16", (64,) * 3, time, registers=32, power=100.0) for time in (1e-3, 2e-3, 9e-3)]
+    runs = from_rows([*rows, run("cublas", (64,) * 3, 5e-4), run("cublas", (64,) * 3, 1e-4, dtype="float16")])
+    table = views.measured(["tiled", "cublas"], 64, runs=runs)
+    assert table.time.tolist() == [2e-3, 5e-4] and (table.energy.iloc[0], table.occupancy.iloc[0]) == (0.2, 1)
+    text = views.compare(["tiled", "cublas", "naive"], 64, runs=runs).text
+    assert "cublas is fastest, 4.00 times as fast as tiled" in text and "not measured" in text
+    for configs, size, words in (
+        [["naive"], 64, "other configs"],
+        [["tiled"], 8, "try 64 nn"],
+        [[], 64, "no configs"],
+    ):
+        with pytest.raises(ValueError, match=words):
+            views.compare(configs, size, runs=runs)
+    with pytest.raises(ValueError, match="naive was not measured"):
+        views.measured(["tiled", "naive"], 64, runs=runs)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: views.warp("tiled"), "naive, coalesced"),
+        (lambda: views.banks(tile=33), "8, 16, 32"),
+        (lambda: views.banks(pad=-1), "0 to 8"),
+        (lambda: views.tiling(shape=(4, 4, 4)), "kernel of your own"),
+        (lambda: views.tiling(edited_kernel({}), (64, 8, 8), 1, 1), "up to 32"),
+        (lambda: views.tiling(edited_kernel({})), r"\(m, n, k\)"),
+    ],
+)
+def test_bad_arguments_are_refused(call, words):
+    with pytest.raises(ValueError, match=words):
+        call()
