@@ -1,0 +1,109 @@
+"""`gemmviz check`: a folder of submissions, marked into a CSV."""
+
+import math
+import re
+import sys
+from argparse import Namespace
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "check",
+        help="mark a folder of students' scripts and notebooks, into a CSV",
+        description="Marks the lessons' exercises in each .py and .ipynb file or, where a file has none, its "
+        "@cuda.jit kernels. This runs the students' code with your rights: use a container.",
+        epilog="example: gemmviz check submissions marks.csv --exercise 2",
+    )
+    add = parser.add_argument
+    add("folder", type=Path, help="searched with its subfolders; or one file")
+    add("output", nargs="?", type=Path, help="the CSV file to write (default: standard output)")
+    add("--exercise", nargs="+", type=int, default=[], metavar="N", help="mark only these, in every file")
+    add("--kernel", nargs="+", default=[], metavar="NAME", help="mark only these kernels, in every file")
+    add("--shape", metavar="MxNxK", help="for kernels other than the exercises (default: 33x17x40)")
+    add("--block", metavar="XxY", help="default: the size of the kernel's shared tile, or 16x16")
+    add("--grid", metavar="XxY", help="default: a thread for each cell of C, either way round")
+    add("--timeout", type=float, default=60, metavar="SECONDS", help="for each file (default: %(default)s)")
+    add("--force", action="store_true", help="replace the output if it exists")
+    parser.set_defaults(run=run)
+
+
+def _sides(option: str, text: str | None, example: str) -> list[int] | None:
+    if text is None:
+        return None
+    parts = [part.strip() for part in re.split("[xX×,]", text.strip("() "))]
+    parts *= 3 if option == "shape" and len(parts) == 1 else 1
+    if len(parts) not in ((3,) if option == "shape" else (1, 2, 3)) or not all(
+        part.isdecimal() and int(part) for part in parts
+    ):
+        raise ValueError(f"--{option} takes whole numbers of at least 1, such as {example}, not {text!r}.")
+    return list(map(int, parts))
+
+
+def _launch(arguments: Namespace) -> dict[str, Any]:
+    from gemmviz.checker.launch import refuse_large
+    from gemmviz.problem import Problem
+
+    examples = {"shape": "33x17x40", "grid": "2x3", "block": "16x16"}
+    launch = {name: _sides(name, getattr(arguments, name), example) for name, example in examples.items()}
+    if arguments.exercise and not arguments.kernel and any(launch.values()):
+        raise ValueError("An exercise fixes its own launch: leave out --shape, --grid and --block.")
+    if shape := launch["shape"]:
+        refuse_large(Problem(shape[0], shape[1], shape[2]), shape[0] * shape[1])
+    return launch
+
+
+def _names(arguments: Namespace) -> list[str]:
+    from gemmviz.course.grading import EXERCISES
+
+    for number in arguments.exercise:
+        if f"exercise_{number}" not in EXERCISES:
+            raise ValueError(f"There is no exercise {number}: use 1 to {len(EXERCISES)}.")
+    return list(dict.fromkeys([*(f"exercise_{number}" for number in arguments.exercise), *arguments.kernel]))
+
+
+def run(arguments: Namespace) -> None:
+    import pandas as pd
+    from tqdm import tqdm
+
+    from gemmviz.course.folder import COLUMNS, SUFFIXES, find_files, mark_files
+    from gemmviz.datasets.export import write_csv
+    from gemmviz.datasets.files import writable_path
+
+    names, launch, folder = _names(arguments), _launch(arguments), arguments.folder.expanduser()
+    if not 0 < arguments.timeout < math.inf:
+        raise ValueError(f"--timeout must be a positive number of seconds, not {arguments.timeout:g}.")
+    output = arguments.output and writable_path(arguments.output)
+    if output and output.suffix.lower() in SUFFIXES:
+        raise ValueError(
+            f"The second argument is the CSV to write, not {output.name}: name the files' folder."
+        )
+    if output and output.is_file() and not arguments.force:
+        raise ValueError(f"{arguments.output} exists: give another path, or pass --force to replace it.")
+    files = {
+        path: path.relative_to(folder).as_posix() if path != folder else path.name
+        for path in find_files(folder)
+    }
+    paths = [path for path in files if path.suffix.lower() in SUFFIXES]
+    if not paths:
+        raise ValueError(f"{folder} holds no .py or .ipynb file: unpack any archives first.")
+    if others := [name for path, name in files.items() if path not in paths and path.resolve() != output]:
+        listed = ", ".join(map(repr, others[:5])) + f" and {len(others) - 5} more" * (len(others) > 5)
+        print(f"Not marked, being neither .py nor .ipynb: {listed}.", file=sys.stderr)
+
+    rows: list[dict[str, Any]] = []
+    try:
+        with closing(mark_files(paths, names, launch, arguments.timeout)) as marked:
+            for path in tqdm(paths, "Marking", leave=False, disable=None, unit="file"):
+                rows += [{"file": files[path]} | row for row in next(marked)]
+    finally:  # an interrupt keeps what has been marked
+        if rows:
+            numbers = dict.fromkeys(("line", "global_reads", "shared_reads"), "Int64")
+            write_csv(pd.DataFrame(rows, columns=COLUMNS).astype(numbers), output)
+            statuses = ", ".join(f"{n} {status}" for status, n in Counter(r["status"] for r in rows).items())
+            print(
+                f"Marked {len({r['file'] for r in rows})} of {len(paths)} files: {statuses}.", file=sys.stderr
+            )
