@@ -59,7 +59,8 @@ def build_cutlass(variant: Variant) -> Binary:
             cause = re.findall(r"(?:error|fatal)\s*:\s*(.*)", run.stderr) or [run.stderr.strip()[-300:]]
             raise BuildError(f"CUTLASS cannot build {config} ({cause[0]}): try another block or warp tile.")
         cubin = output.read_bytes()
-    return describe_binary(cubin, "gemm", run.stderr, built_facts(cubin)["shared_bytes"])
+    entry = re.findall(r"entry function '(_ZN7cutlass\w+)'", run.stderr)[0]
+    return describe_binary(cubin, entry, run.stderr, built_facts(cubin)["shared_bytes"])
 
 
 def built_facts(cubin: bytes) -> dict[str, int]:

@@ -24,10 +24,7 @@ using Gemm = cutlass::gemm::device::Gemm<
     cutlass::epilogue::thread::LinearCombination<Element, kWidth, float, float>, Swizzle, STAGES, kWidth,
     kWidth>::GemmKernel;
 
-extern "C" __global__ void __launch_bounds__(Gemm::kThreadCount) gemm(Gemm::Params params) {
-  extern __shared__ __align__(16) char shared[];
-  Gemm()(params, *reinterpret_cast<Gemm::SharedStorage*>(shared));
-}
+template __global__ void cutlass::Kernel<Gemm>(Gemm::Params);
 
 // Fills in the grid and CUTLASS's own parameter block, so that no host code has to be built.
 struct Plan {

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -25,7 +24,6 @@ from gemmviz.gpu.workload import Pools, Workload
 from gemmviz.kernels.variant import Variant, packed_operands, summing_variant, variant_for
 
 REPLAYS = 3
-RECOVERY_SECONDS = 0.5  # the longest wait for the clock, after the power limit has lowered it
 METHOD = "CUDA graph, warm L2, verified against float64"
 
 
@@ -111,7 +109,4 @@ class GpuMeter:
         row |= {"status": "ok", "time": middle, "time_spread": spread, "repeats": len(times) * graph.launches}
         if case.power:
             row |= sustained_power(self.sensor, SteadyLoad(graph))
-            deadline = time.monotonic() + RECOVERY_SECONDS
-            while row["throttle"] and self.sensor.clock() < self.device.clock and time.monotonic() < deadline:
-                time.sleep(0.005)
         return row

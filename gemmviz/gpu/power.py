@@ -23,10 +23,11 @@ from gemmviz.gpu.power_readings import (
     valid,
 )
 
-SHORT_WINDOW = 0.2  # it ends at the first update of the sensor after this,
-SHORT_WINDOW_CAP = 0.35  # or here, if none is seen
+SHORT_WINDOW = 0.15  # it ends at the first update of the sensor after this,
+SHORT_WINDOW_CAP = 0.3  # or here, if none is seen
 NEAR_LIMIT = 0.95  # of the power limit; there the board overshoots and then lowers its clock
 LIMIT_SETTLING, LIMIT_WINDOW = 0.4, 1.2
+RECOVERY = 0.8  # the longest wait for the power limit to let go of the clock afterwards
 LONG_SETTLING = 1.0  # what a window of a given length leaves out, up to half of it
 AVERAGE_WINDOW = 1.5  # for a board with no instant reading
 POLL_PERIOD = 0.002
@@ -36,10 +37,8 @@ SAMPLE_PERIOD = 0.01
 class Load(Protocol):
     """Launches of one kernel, back to back."""
 
-    def start(self) -> None: ...
-
-    def feed(self) -> None:
-        """Keeps the queue full, without blocking."""
+    def start(self) -> None:
+        """Returns at once, and the launches go on by themselves."""
 
     def mark(self) -> None:
         """Restarts the timing."""
@@ -52,16 +51,14 @@ class _Window:
     """A running load, and the readings since it began."""
 
     def __init__(self, sensor: Sensor, load: Load) -> None:
-        self.sensor, self.load = sensor, load
+        self.sensor = sensor
         self.readings: list[Reading] = []
         load.start()
         self.start = time.perf_counter()
 
     def poll(self) -> Reading:
         began = time.perf_counter()
-        self.load.feed()
         self.readings.append(read(self.sensor, self.start))
-        self.load.feed()
         if (spare := began + POLL_PERIOD - time.perf_counter()) > 0:
             time.sleep(spare)
         return self.readings[-1]
@@ -78,6 +75,13 @@ class _Window:
             if reading.power != stale and not math.isnan(reading.power):
                 return reading.power
         return stale
+
+
+def _recover(sensor: Sensor) -> None:
+    """Otherwise the next measurement would run on the clock that this one lowered."""
+    deadline = time.perf_counter() + RECOVERY
+    while "power-cap" in sensor.throttles() and time.perf_counter() < deadline:
+        time.sleep(SAMPLE_PERIOD)
 
 
 def sustained_power(sensor: Sensor, load: Load, seconds: float | None = None) -> dict[str, Any]:
@@ -99,10 +103,10 @@ def sustained_power(sensor: Sensor, load: Load, seconds: float | None = None) ->
             load.mark()
             window.hold(end)
             throttles |= sensor.throttles()
-        load.feed()
         clock, temperature = sensor.clock(), sensor.temperature()
     finally:
         launch_time = load.stop()
+    _recover(sensor)
     readings = window.readings
     counter = counter_power(readings, settled)
     method, watts = first_known(
@@ -176,7 +180,7 @@ class PowerSampler:
             counter=counter,
             average=mean_power(readings, "average_power", AVERAGE_LAG),
         )
-        too_short = self.seconds < SHORT_WINDOW or self.method == "none"
+        too_short = self.seconds < 2 * UPDATE_PERIOD or self.method == "none"
         if self.method == "none":
             self.method, self.watts = first_known(
                 instant=mean_power(readings, "power"), average=mean_power(readings, "average_power")

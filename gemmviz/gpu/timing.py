@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -14,7 +15,7 @@ from gemmviz.gpu.driver import Launch
 GRAPH_SECONDS = 1e-3
 MOST_LAUNCHES = 200
 LONG_LAUNCH = 0.02  # seconds; past this, the replay that `capture` makes is enough
-QUEUED_SECONDS = 0.012  # of work kept waiting in a sustained load, to outlast a slow sensor read
+QUEUED_SECONDS = 0.012  # of work kept waiting in a sustained load, to outlast a switch of Python's threads
 
 
 @dataclass(frozen=True)
@@ -63,36 +64,38 @@ def replay(graphs: Sequence[Graph]) -> list[float]:
 
 
 class SteadyLoad:
-    """Replays a graph without gaps, for the power sensor."""
+    """Replays a graph without gaps. It has its own thread, since a sensor read can block for 30 ms."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._stream = graph, cp.cuda.get_current_stream()
+        self._graph, self._stream, self._gpu = graph, cp.cuda.get_current_stream(), cp.cuda.Device()
         self._batch = math.ceil(2 * GRAPH_SECONDS / graph.seconds)
-        self._depth = math.ceil(QUEUED_SECONDS / (self._batch * graph.seconds)) + 1
-        self._queued: deque[Any] = deque()
+        self._depth = math.ceil(QUEUED_SECONDS / (self._batch * graph.seconds))
 
     def start(self) -> None:
-        self._since, self._replays = self._stream.record(), 0
-        self.feed()
-
-    def feed(self) -> None:
-        while self._queued and self._queued[0].done:
-            self._queued.popleft()
-        for _ in range(self._depth - len(self._queued)):
-            self._queue_batch()
+        self._marked, self._stopping = True, False
+        self._thread = ThreadPoolExecutor(1)
+        self._launch_seconds = self._thread.submit(self._replay_until_stopped)
 
     def mark(self) -> None:
-        self._since, self._replays = self._stream.record(), 0
+        self._marked = True
 
     def stop(self) -> float:
-        if not self._replays:
-            self._queue_batch()
-        self._stream.synchronize()
-        milliseconds: float = cp.cuda.get_elapsed_time(self._since, self._queued[-1])
-        return milliseconds / 1e3 / (self._replays * self._graph.launches)
+        self._stopping = True
+        self._thread.shutdown()
+        return self._launch_seconds.result()
 
-    def _queue_batch(self) -> None:
-        for _ in range(self._batch):
-            self._graph.graph.launch(self._stream)
-        self._replays += self._batch
-        self._queued.append(self._stream.record())
+    def _replay_until_stopped(self) -> float:
+        self._gpu.use()
+        queued: deque[Any] = deque()
+        while self._marked or not self._stopping:
+            if self._marked:
+                self._marked, since, replays = False, self._stream.record(), 0
+            for _ in range(self._batch):
+                self._graph.graph.launch(self._stream)
+            replays += self._batch
+            queued.append(self._stream.record())
+            if len(queued) > self._depth:
+                queued.popleft().synchronize()
+        self._stream.synchronize()
+        milliseconds: float = cp.cuda.get_elapsed_time(since, queued[-1])
+        return milliseconds / 1e3 / (replays * self._graph.launches)

@@ -68,8 +68,9 @@ def make_mma(config: Config, layout: str, aligned: bool, cc: tuple[int, int]) ->
 
     @inlined
     def multiply(total: Any, x: Any, y: Any) -> None:
-        for i in unrolled(down):
-            for j in unrolled(pieces):
+        for j in unrolled(pieces):
+            for step in unrolled(down):
+                i = down - 1 - step if j % 2 else step  # neighbouring products share an operand
                 pair, e = j // 2, j % 2 * 2
                 mma_sync(
                     total, i * floats + 4 * j, x[i, 0], x[i, 1], x[i, 2], x[i, 3], y[pair, e], y[pair, e + 1]

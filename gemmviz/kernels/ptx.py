@@ -78,8 +78,9 @@ mma_16x8x8_twice = accumulating(  # Turing's tensor cores take 8 steps of k at m
 )
 
 # From Hopper on, a launch may start before the previous one has ended, if it waits here before it touches
-# global memory. This also lets the next launch start.
-wait_for_previous_launch = instruction("griddepcontrol.wait; griddepcontrol.launch_dependents;")
+# global memory. The next launch starts when every block has invited it, or has ended.
+wait_for_previous_launch = instruction("griddepcontrol.wait;")
+invite_next_launch = instruction("griddepcontrol.launch_dependents;")
 
 # Hopper's barriers in shared memory, which count both arrivals and bytes.
 barrier_init = instruction("mbarrier.init.shared::cta.b64 [$0], $1;", "rr")

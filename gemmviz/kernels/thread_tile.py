@@ -22,11 +22,9 @@ def make_thread_corner(config: Config) -> Any:
     @inlined
     def thread_corner() -> Any:
         warp, lane = cuda.threadIdx.x // 32, cuda.threadIdx.x % 32
-        # Lanes go in 2×2 squares, which lets the hardware merge their 16-byte reads.
-        down, across = lane // 16 * 2 + lane % 2, lane // 2 % 8
-        return int32(warp // warps_across * warp_m + 4 * down), int32(
-            warp % warps_across * warp_n + 4 * across
-        )
+        down, across = lane // 8, lane % 8
+        row, col = warp // warps_across * warp_m + 4 * down, warp % warps_across * warp_n + 4 * across
+        return int32(row), int32(col)
 
     return thread_corner
 

@@ -19,6 +19,7 @@ from gemmviz.kernels.schedule import ceil_div, tile_position
 from gemmviz.kernels.thread_tile import clear
 
 MAP_BYTES = 128
+SHORT_TURNS = 64  # a launch of up to this many is short enough for its start to matter
 LINE = 128  # bytes in a row of a box: 64 halves, which the copy engine shuffles against bank conflicts
 
 
@@ -129,6 +130,9 @@ def make_wgmma(config: Config, layout: str, staged: bool) -> Any:
         cuda.syncthreads()
         if cluster > 1:
             ptx.cluster_sync()
+        # An invited launch takes SMs as they come free, in an order that shares less of the L2's traffic.
+        if not split and turns <= SHORT_TURNS and down * across * cluster <= cuda.gridDim.x:
+            ptx.invite_next_launch()
         ptx.wait_for_previous_launch()
 
         stage, phase = int32(0), int32(0)

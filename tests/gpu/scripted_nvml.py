@@ -173,13 +173,10 @@ class Load:
     """Records how it is driven. A launch takes `launch(t)` seconds, for timing that began at t."""
 
     def __init__(self, clock, launch=lambda marked: 1e-3):
-        self.clock, self.launch, self.marked, self.longest_gap, self.stopped = clock, launch, 0.0, 0.0, False
+        self.clock, self.launch, self.marked, self.stopped = clock, launch, 0.0, False
 
     def start(self):
-        self.fed = self.clock.now
-
-    def feed(self):
-        self.longest_gap, self.fed = max(self.longest_gap, self.clock.now - self.fed), self.clock.now
+        self.marked = self.clock.now
 
     def mark(self):
         self.marked = self.clock.now

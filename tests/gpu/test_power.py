@@ -35,19 +35,19 @@ def sample(monkeypatch):
     return sample
 
 
-def test_the_short_window_is_right_at_any_phase_and_takes_a_quarter_second(sustain):
+def test_the_short_window_is_right_at_any_phase_and_takes_a_fifth_of_a_second(sustain):
     windows = []
     for phase in PHASES:
         result, load = sustain(Board(lambda t: 500 + t, phase=phase))
         assert result["power"] == approx(500, abs=0.5) and result["power_counter"] == approx(500, rel=0.03)
         assert (result["power_method"], result["flags"], result["throttle"]) == ("instant", "", "")
-        assert load.longest_gap < 0.005
+        assert load.stopped
         windows.append(result["power_window"])
-    assert min(windows) >= 0.2 and np.mean(windows) == approx(0.25, abs=0.015)
+    assert min(windows) >= 0.15 and np.mean(windows) == approx(0.2, abs=0.015)
 
 
 def test_a_sensor_that_never_changes_ends_the_window_at_its_cap(sustain):
-    assert sustain(Board(100))[0]["power_window"] == approx(0.35, abs=0.01)
+    assert sustain(Board(100))[0]["power_window"] == approx(0.3, abs=0.01)
 
 
 def test_near_the_limit_time_and_power_come_from_after_the_overshoot(sustain):
