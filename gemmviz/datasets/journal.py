@@ -64,7 +64,8 @@ class Journal:
                 with suppress(ValueError):  # a torn line is no row, and its case is measured again
                     rows.append(json.loads(line))
         if rows and identity != self.runs.attrs.get("journal"):
-            joined = xr.concat([self.runs, from_rows(rows)], "run", data_vars="minimal")
+            old = self.runs.drop_vars("run", errors="ignore")  # an index, from pandas say, that new rows lack
+            joined = xr.concat([old, from_rows(rows)], "run", data_vars="minimal")
             self.rewrite(joined.assign_attrs(journal=identity))
         self._lines.unlink()
 

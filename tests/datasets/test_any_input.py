@@ -86,6 +86,19 @@ def test_noise(read, noise, rows):
     check(read, samples.delimited([header, *([1, 2, 3, 4, *row[:5]] for row in rows), *rows]))
 
 
+WORDS = [
+    *"mnktpbslwj/()[]%_ ",
+    *"time power energy ms size tile gpu per total iters unit batch config".split(),
+]
+
+
+@settings(seeded, max_examples=200)
+@given(st.lists(st.lists(st.sampled_from(WORDS), max_size=4).map(" ".join), max_size=5), st.booleans())
+def test_any_header(read, titles, sized):
+    header = ["m", "n", "k"] * sized + ["time_ms", *titles]
+    check(read, samples.delimited([header, [2] * len(header), titles, header[::-1], [3] * len(header)]))
+
+
 @seeded
 @given(
     st.lists(st.tuples(*[st.integers(1, 2**31)] * 3, st.floats(1e-6, 1e6)), min_size=1, max_size=8),

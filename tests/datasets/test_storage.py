@@ -168,6 +168,13 @@ def test_a_kill_between_saving_and_deleting_the_journal_doubles_no_row(path):
         assert journal.runs.sizes["run"] == 3
 
 
+def test_a_file_that_its_user_has_added_to_still_takes_rows(path):
+    gv.save(xr.Dataset.from_dataframe(gv.load(path).to_dataframe().assign(mine=[7, 8])), path)
+    with open_journal(path) as journal:
+        journal.append(ROWS[0])
+    assert gv.load(path).mine.fillna(0).values.tolist() == [7, 8, 0]
+
+
 def test_ten_times_the_rows_take_at_most_ten_times_the_memory(path):
     def peak(count):
         random = np.random.default_rng(0)

@@ -117,6 +117,11 @@ def test_a_tuners_shape_is_asked_for_unless_its_entries_hold_it_all(read):
     assert values(read(tuner_cache({"M": 1, "N": 2, "K": 3, "time": 1})), "m n k") == [1, 2, 3]
 
 
+def test_a_repeated_key_is_one_run(read):
+    text = tuner_cache({"time": 1}, {"time": 2}).replace('"1":', '"0":')
+    assert read(text, shape=CUBE).time.values.tolist() == [2e-3]
+
+
 def test_a_torn_entry_is_reported_with_its_line(read):
     text = tuner_cache({"time": 1.5}, {"time": 2.5}, {"time": 3.5})
     with pytest.warns(UserWarning, match="line 5"):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gemmviz.datasets.files import PathLike
 from gemmviz.datasets.readers.source import Source, open_source
-from gemmviz.datasets.readers.table import MAX_ROWS, Table
+from gemmviz.datasets.readers.table import Table, check_row_count
 
 _WIDE = "  "  # two spaces or more, so that a cell may hold one
 DELIMITERS = (",", ";", "\t", "|", _WIDE, " ")
@@ -98,8 +98,7 @@ def read_cells(
     if header is None:
         raise ValueError(f"{source.name} has no header in its first {HEADER_LINES} lines: add one.")
     start, delimiter, row = header
-    if source.line_count - start > MAX_ROWS:
-        raise ValueError(f"{source.name} has more than {MAX_ROWS:,} rows: split it.")
+    check_row_count(source.name, source.line_count - start)
     ragged = ragged and delimiter not in (" ", _WIDE)  # spaces do not show which cell is missing
     columns = [name for name in dict.fromkeys(namer(row)) if name]
     essential = {"m", "n", "k", "shape"}.intersection(columns) or set(columns)  # in any later header

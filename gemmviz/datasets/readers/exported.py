@@ -1,5 +1,6 @@
 """The CSV that `gemmviz export` writes: the schema's own variables, in SI units."""
 
+from functools import partial
 from typing import Any
 
 import xarray as xr
@@ -23,7 +24,9 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
     table = read_cells(source, _COLUMNS)
     texts = {name: table.map(_unescape, name) for name in table.cells if isinstance(VARIABLES[name], str)}
     rejected = (texts["status"] != "ok") & (table.status == "ok")
-    table.status[rejected], table.reason[rejected] = texts["status"][rejected], texts["reason"][rejected]
+    explained = rejected & (texts["status"] != "") & (texts["reason"] != "")
+    table.status[explained], table.reason[explained] = texts["status"][explained], texts["reason"][explained]
+    table.reject(rejected, "failed", partial(table.describe, "status"))
     numbers = read_numbers(table, [name for name in table.cells if name not in texts], hints.decimal)
     columns: dict[str, Any] = numbers | texts
     if hints.gpu is not None:

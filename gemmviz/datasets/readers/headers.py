@@ -77,7 +77,7 @@ def _meaning(header: str) -> tuple[str, int]:
             return measure, 2
     outside, inside = map(words, header[:200].replace("[", "(").partition("(")[::2])
     # "ms per call" is a time, and "GB per sec" is none.
-    quantity = said[: said.index("per")] if "per" in said[1:] and said[0] != "t" else said
+    quantity = said[: said.index("per", 1)] if "per" in said[1:] and said[0] != "t" else said
     unit = quantity[-1]
     for measure, units in UNITS.items():
         if unit in units and (len(unit) > 1 or [unit] in (quantity, inside) or said[0] in ("t", "p")):

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import warnings
+from array import array
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -35,28 +36,34 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, hints: Hints) -> xr.Dataset:
+    table, figures, kernel = _parse(source, hints)
+    table.reject(table.cells["failure"] != "", "failed", table.cells["failure"].__getitem__)
+    columns: dict[str, Any] = dict(zip(_NUMBERS, figures.T, strict=True))
+    if len(figures) and np.isnan(columns["m"] + columns["n"] + columns["k"]).all():
+        raise ValueError(f"{source.name} does not hold the whole shape of its product: pass shape=(m, n, k).")
+    columns["time"][table.status != "ok"] = math.nan
+    columns |= {"kernel": kernel or "other", "config": table.cells["config"], "dtype": table.cells["dtype"]}
+    return assemble(table, columns, hints, "Kernel Tuner")
+
+
+def _parse(source: Source, hints: Hints) -> tuple[Table, np.ndarray, str]:
+    """Each entry's words, its numbers, and the kernel's name."""
     text = source.data.decode()
     cache = _CACHE.search(text)
     if cache is None:
         raise ValueError(f"{source.name} is JSON, but not a Kernel Tuner cache: save its rows as CSV.")
     outside = text[: cache.start()] + text[-10_000:]
     gpu, kernel = (_setting(outside, name) for name in ("device_name", "kernel_name"))
-    records, figures = {}, {}
-    for line, key, entry in _entries(source.name, text, cache.end()):  # a key's last entry counts
+    records, figures = [], array("d")
+    for line, key, entry in _entries(source.name, text, cache.end()):
         dtype = _PRECISIONS.get(_number(entry, "PRECISION"), hints.dtype or "float32")
-        records[key] = (line, gpu, f"{kernel or 'kernel'}-{key}", dtype, _failure(entry))
-        figures[key] = _figures(entry, hints.shape)
+        records.append((line, gpu, f"{kernel or 'kernel'}-{key}", dtype, _failure(entry)))
+        figures.extend(_figures(entry, hints.shape))
         check_row_count(source.name, len(records))
-    table = Table.from_records(source.name, ["gpu", "config", "dtype", "failure"], list(records.values()))
-    table.reject(table.cells["failure"] != "", "failed", table.cells["failure"].__getitem__)
-    columns: dict[str, Any] = dict(
-        zip(_NUMBERS, np.reshape([*figures.values()], (-1, len(_NUMBERS))).T, strict=True)
-    )
-    if records and np.isnan(columns["m"] + columns["n"] + columns["k"]).all():
-        raise ValueError(f"{source.name} does not hold the whole shape of its product: pass shape=(m, n, k).")
-    columns["time"][table.status != "ok"] = math.nan
-    columns |= {"kernel": kernel or "other", "config": table.cells["config"], "dtype": table.cells["dtype"]}
-    return assemble(table, columns, hints, "Kernel Tuner")
+    # As in the tuner, only the last entry with a key counts.
+    last = list({record[2]: row for row, record in enumerate(records)}.values())
+    table = Table.from_records(source.name, ["gpu", "config", "dtype", "failure"], [records[i] for i in last])
+    return table, np.asarray(figures).reshape(-1, len(_NUMBERS))[last], kernel
 
 
 def _setting(text: str, name: str) -> str:

@@ -23,6 +23,7 @@ UNITS = {"time": SECONDS, "power": WATTS, "energy": JOULES}
 _SIZES = ("m", "n", "k", "batch")
 _BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "[n/a]", "#n/a", "n.a.", "nan", "none", "null", "\\n"}
 _CELL = re.compile(r"([+-]?[\d.,][\d.,'’_ ]*(?:e[+-]?\d+)?)(?: ?(?:±|\+/-) ?[\d.,]+)? ?([a-zμ]*)", re.ASCII)
+_PLAIN = re.compile(r"(\d+(?:([.,])(?:\d{4,}|\d\d?))?) ?([a-zA-Z]*)", re.ASCII)  # most cells, and in no doubt
 _FORMS = {
     decimal: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group}'’_ ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
@@ -51,9 +52,10 @@ def _with_mark(digits: str, decimal: str) -> float:
 
 def _parse(cell: str, units: Mapping[str, float]) -> tuple[float, float, float]:
     """The value if the decimal mark is a point, the value if it is a comma, and the scale of its unit."""
-    whole, point, fraction = cell.partition(".")
-    if whole.isdecimal() and (not point or fraction.isdecimal() and len(fraction) != 3):  # most cells
-        return float(cell), NAN if point else float(cell), NAN
+    if plain := _PLAIN.fullmatch(cell):
+        digits, mark, unit = plain.groups()
+        value = float(digits.replace(",", ".")) if not unit or unit.lower() in units else NAN
+        return NAN if mark == "," else value, NAN if mark == "." else value, units.get(unit.lower(), NAN)
     match = _CELL.fullmatch(fold(cell[:100]).lstrip("'"))
     if match is None or (match[2] and match[2] not in units):
         return NAN, NAN, NAN
