@@ -42,7 +42,9 @@ def main() -> None:
     short = table[~table.long].sort_values("config")
     short["3 s"] = short.config.map(table[table.long].set_index("config").power)
     short["error"] = (short.power / short["3 s"] - 1).abs()
-    print(short[["config", "power_window", "power", "3 s", "error", "throttle"]].round(3).to_string(index=False))
+    print(
+        short[["config", "power_window", "power", "3 s", "error", "throttle"]].round(3).to_string(index=False)
+    )
     print(f"{bench.device.name}: median error {short.error.median():.1%}, worst {short.error.max():.1%}")
 
 

@@ -133,8 +133,9 @@ class Config:
             )
         if self.shared_bytes > device.architecture.shared_per_block:
             return (
-                f"{self} needs {self.shared_bytes:,} bytes of shared memory a block, and {device.name} allows "
-                f"{device.architecture.shared_per_block:,}: use a smaller tile, or fewer stages or unused bytes."
+                f"{self} needs {self.shared_bytes:,} bytes of shared memory a block, and {device.name} "
+                f"allows {device.architecture.shared_per_block:,}: use a smaller tile, or fewer stages or "
+                "unused bytes."
             )
         rows = [problem.stored_a[1], problem.stored_b[1]] + [problem.n] * (self.kernel == "cutlass")
         if self.needs_aligned_rows and any(length % 8 for length in rows):

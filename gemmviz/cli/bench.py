@@ -54,7 +54,8 @@ def run(arguments: argparse.Namespace) -> None:
             table = bench.race(problem, bench.entrants(problem, names), power=not arguments.no_power)
             print(f"\n{problem!s:<46}{'ms':>10}{'TFLOP/s':>9}{'÷cuBLAS':>9}{'spread':>8}{'J':>10}")
             for name, row in table.iterrows():
-                figures = f"{row.time * 1e3:10.4g}{row.tflops:9.1f}{row.ratio:9.3f}{row.spread:8.3f}{row.energy:10.4g}"
+                figures = f"{row.time * 1e3:10.4g}{row.tflops:9.1f}{row.ratio:9.3f}{row.spread:8.3f}"
+                figures += f"{row.energy:10.4g}"
                 print(f"  {name:<44}{row.note or figures.replace('nan', '  -')}", flush=True)
             defaults += [row.ratio for name, row in table.iterrows() if str(name).startswith("default")]
         if len(defaults) > 1:

@@ -1,6 +1,7 @@
 """Runs a product on users' arrays: where they are, on their stream, and without a copy if possible."""
 
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -75,7 +76,7 @@ def _on_stream(a: Any, b: Any, c: Any, problem: Problem, config: Config | None) 
 def _launch(a: Any, b: Any, c: Any, asked: Problem, config: Config | None) -> None:
     strict = bool(config and config.needs_aligned_rows)
     (a, a_letter, lda), (b, b_letter, ldb) = _as_stored(a, strict), _as_stored(b, strict)
-    problem = Problem(*c.shape, a.shape[1], asked.dtype, a_letter + b_letter, asked.alpha, asked.beta)
+    problem = replace(asked, m=c.shape[0], n=c.shape[1], k=a.shape[1], layout=a_letter + b_letter)
     operands = Operands(a.data.ptr, b.data.ptr, c.data.ptr, lda, ldb)
     config = config or choose_config(problem, live_device(current_gpu()), operands.aligned(problem.dtype))
     prepare(problem, config, operands)(cp.cuda.get_current_stream().ptr)

@@ -34,7 +34,7 @@ class Meter(Protocol):
         """Whether another process is using the GPU."""
 
     def build(self, cases: Sequence[Case], on_built: Callable[[int, int], None]) -> list[str]:
-        """Compiles ahead, calling `on_built(done, total)`. Gives each case's kernel hash, or "" if it has none."""
+        """Compiles ahead, calling `on_built(done, total)`. Gives each case's kernel hash, or ""."""
 
     def measure(self, case: Case, time_cap: float) -> dict[str, Any]:
         """The schema's KERNEL and MEASURED variables, with status, reason and flags.

@@ -14,9 +14,9 @@ def gemm(
 ) -> Any:
     """alpha·a·b + beta·c on the GPU, in float32, or in float16 with float32 accumulation.
 
-    The matrices are NumPy, CuPy or PyTorch arrays, or any with `__cuda_array_interface__`. As in BLAS, a given
-    `c` is overwritten and returned; otherwise the result is a new array of `a`'s kind. Work on GPU arrays is
-    queued on their library's current stream. With no config, a Numba kernel that suits the shape is chosen.
+    The matrices are NumPy, CuPy or PyTorch arrays, or any with `__cuda_array_interface__`. As in BLAS, a
+    given `c` is overwritten and returned; otherwise the result is a new array of `a`'s kind. Work on GPU
+    arrays goes on their library's current stream. With no config, a Numba kernel is chosen for the shape.
     """
     alpha, beta = parse_scalar("alpha", alpha), parse_scalar("beta", beta)
     chosen = None if config is None else parse_config(config)

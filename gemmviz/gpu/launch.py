@@ -75,7 +75,9 @@ def prepare(problem: Problem, config: Config, operands: Operands) -> Prepared:
         arguments = [*map(c_int64, (workspace.data.ptr, operands.c, size)), c_int32(config.split_k)]
         variant, grid = summing_variant(problem.dtype, device.cc), [-(-size // SUMMING_THREADS)]
         arguments += _scalars(problem)
-        summing = [_kernel(variant, index).bind(grid, [SUMMING_THREADS], 0, arguments, early=variant.starts_early)]
+        summing = [
+            _kernel(variant, index).bind(grid, [SUMMING_THREADS], 0, arguments, early=variant.starts_early)
+        ]
         problem, operands = replace(problem, alpha=1, beta=0), replace(operands, c=workspace.data.ptr)
     if config.kernel == "wgmma":
         main = _bind_wgmma(kernel, problem, config, operands, blocks_per_sm * device.sms)

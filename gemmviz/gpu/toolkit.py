@@ -15,7 +15,11 @@ def find_tool(name: str) -> str:
     """NVIDIA's wheels come first, since they match the compiler that numba-cuda uses."""
     wheels = find_spec("nvidia")
     folders = [
-        *(str(folder) for root in (wheels and wheels.submodule_search_locations) or [] for folder in sorted(Path(root).glob("*/bin"))),
+        *(
+            str(folder)
+            for root in (wheels and wheels.submodule_search_locations) or []
+            for folder in sorted(Path(root).glob("*/bin"))
+        ),
         *os.get_exec_path(),
         str(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")),
     ]

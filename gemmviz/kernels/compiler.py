@@ -111,7 +111,8 @@ def unrolled(_: Any, stop: Any) -> Any:
     def lower(context: Any, builder: Any, _: Any, values: Any) -> Any:
         # LLVM reads the request from the jump back to the loop's head, which Numba has yet to emit.
         # The next jump to a block of the Python function (B12, say) enters the loop, and so finds its head.
-        module, branch, head = builder.module, builder.branch, []
+        module, branch = builder.module, builder.branch
+        head: list[Any] = []
         request = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.full")])
         loop = ir.MDValue(module, [], name=str(len(module.metadata)))
         loop.operands = (loop, request)

@@ -129,7 +129,8 @@ def make_wgmma(n: int, a_transposed: bool, b_transposed: bool) -> Any:
     """A 64×n×16 product, called as (total, 0, A's descriptor, B's descriptor, whether to add to total)."""
     count = n // 2
     return accumulating(
-        f"{{.reg .pred p; setp.ne.b32 p, ${count + 2}, 0; wgmma.mma_async.sync.aligned.m64n{n}k16.f32.f16.f16 "
+        f"{{.reg .pred p; setp.ne.b32 p, ${count + 2}, 0; "
+        f"wgmma.mma_async.sync.aligned.m64n{n}k16.f32.f16.f16 "
         f"{_list(0, count)}, ${count}, ${count + 1}, p, 1, 1, {a_transposed:d}, {b_transposed:d};}}",
         count,
         "llp",

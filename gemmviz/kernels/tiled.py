@@ -1,4 +1,4 @@
-"""Rung 3, the paper's kernel: a block copies tiles to shared memory, where each element is used `tile` times."""
+"""Rung 3, the paper's kernel: tiles go to shared memory, where each element is used `tile` times."""
 
 from typing import Any
 

@@ -28,7 +28,7 @@ def _make_operand(side: int, k_contiguous: bool, blocks: int) -> tuple[Any, Any]
     share = (side if k_contiguous else 64) // blocks  # of the stored rows
     tma_load = ptx.tma_load if blocks == 1 else ptx.tma_load_to_both
     step_bytes = 32 if k_contiguous else 16 * LINE
-    # The 128-byte shuffle; the distance between groups of 8 rows; and that between boxes. In units of 16 bytes.
+    # The 128-byte shuffle, then the distances between groups of 8 rows and between boxes, in 16-byte units.
     layout_bits = (1 << 62) | (8 * LINE // 16 << 32) | ((1 if k_contiguous else 64 * LINE // 16) << 16)
 
     @inlined
@@ -163,7 +163,7 @@ def make_wgmma(config: Config, layout: str, staged: bool) -> Any:
                         )
                         multiply(total, 0, a, b, (turn | step) != 0)
                     ptx.wgmma_commit()
-                    ptx.wgmma_wait_for_older()  # this turn's products run while the last turn's stage is freed
+                    ptx.wgmma_wait_for_older()  # these products run while the last turn's stage is freed
                     if turn > 0:
                         release(empty + 8 * previous)
                     previous = stage

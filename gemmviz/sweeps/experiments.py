@@ -44,7 +44,7 @@ def padding() -> Iterator[Case]:
 
 
 def waves() -> Iterator[Case]:
-    """12 rows of tiles, so that a wave on 132 SMs ends with a whole column. Past an edge, +8 stays aligned."""
+    """12 rows of tiles, so a wave on 132 SMs ends with a whole column. Past an edge, +8 stays aligned."""
     for edge, past in product(range(128, 6145, 128), (0, 1, 8)):
         for name in ("pipelined", "cutlass", "cublas"):
             yield case("waves", (1536, edge + past, 1024), name)

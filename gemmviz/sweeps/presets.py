@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import product
 from random import Random
 
+from gemmviz.configs import TEACHING_FAMILIES
 from gemmviz.devices import find_device
 from gemmviz.gpu.case import Case
 from gemmviz.gpu.estimate import launch_seconds
@@ -20,10 +21,25 @@ def _named(family: str, parameters: str, ending: str = "") -> list[str]:
 
 TEACHING = ["naive", "coalesced", *(f"tiled-{side}" for side in range(1, 33))]
 USUAL_TEACHING = ["naive", "coalesced", *_named("tiled", "4 8 16 32")]
-REGISTER = _named("register", "128x128x16-8x16 128x128x8-8x8 128x64x16-8x8 64x64x8-8x8 64x64x16-4x4 32x32x16-4x4")
-PIPELINED = _named("pipelined", "128x256x8-8x16-s4")
-MMA = _named("mma", "128x128x32-64x64-s3")
-WGMMA = _named("wgmma", "128x256x64-s4-c2")
+REGISTER = _named(
+    "register", "128x128x16-8x16 128x128x8-8x8 128x64x16-8x8 64x64x8-8x8 64x64x16-4x4 32x32x16-4x4"
+)
+PIPELINED = _named(
+    "pipelined",
+    """128x128x8-8x16-s4 64x128x16-8x8-s3 32x64x16-4x4-s3 64x128x16-8x8-s3-split4 256x128x16-8x16-s3
+    128x256x8-8x16-s4 64x64x16-4x8-s3 16x64x16-4x4-s4 128x128x8-8x16-s4-split3 64x128x16-8x8-s3-split16
+    32x64x16-4x4-s3-split2 16x64x16-4x4-s4-split8""",
+)
+MMA = _named(
+    "mma",
+    """128x128x64-64x64-s3 64x64x64-32x32-s3 128x128x32-64x64-s3 128x256x64-64x64-s3
+    64x64x64-32x32-s3-split4""",
+)
+WGMMA = _named(
+    "wgmma",
+    """128x256x64-s4-c2 64x128x64-s8 64x64x64-s8 128x192x64-s4-c2 128x128x64-s6 128x128x64-s6-c2 64x256x64-s5
+    128x64x64-s8 128x64x64-s8-split4 64x64x64-s8-split8""",
+)
 CUTLASS = _named(
     "cutlass",
     """128x128x8-32x64-s2 128x256x8-64x64-s4 256x128x8-64x64-s4 128x64x8-64x32-s2 64x128x8-32x64-s3
@@ -47,10 +63,14 @@ def _seconds(planned: Case) -> float:
     return launch_seconds(planned.config, planned.problem, _PLANNED_FOR)
 
 
+def _near_power_limit(planned: Case) -> bool:
+    return planned.config.kernel not in TEACHING_FAMILIES and planned.problem.flops > 8e9
+
+
 def _affordable(planned: Case) -> bool:
     """Whether it can run, and soon. Slow kernels and splits of a large C would take most of the time."""
     problem, config = planned.problem, planned.config
-    slow = config.name.startswith(("naive", "coalesced", "tiled"))
+    slow = config.kernel in TEACHING_FAMILIES
     return (
         not config.refusal(problem, _PLANNED_FOR)
         and _seconds(planned) < (0.012 if slow else 0.04)
@@ -71,8 +91,9 @@ def _survey(random: Random, sizes: list[Shape], menu: Menu, layouts: Sequence[st
 
     def claim_to_power(index: int) -> float:
         # The smallest launches all draw much the same, and the largest need the long window.
-        chance = 0.3 if _seconds(cases[index]) < 5e-6 else 0.4 if _seconds(cases[index]) > 1e-3 else 1
-        return random.random() / (chance * (0.5 if cases[index].config.kernel == "cutlass" else 1))
+        planned = cases[index]
+        chance = 0.3 if _seconds(planned) < 5e-6 else 0.15 if _near_power_limit(planned) else 1
+        return random.random() / (chance * (0.5 if planned.config.kernel == "cutlass" else 1))
 
     chosen = set(sorted(range(len(cases)), key=claim_to_power)[:power])
     return [replace(planned, power=index in chosen) for index, planned in enumerate(cases)]
@@ -83,10 +104,10 @@ def _grid() -> Iterator[Case]:
     random = Random(1)
     single = [*_named("tiled", "8 16 32"), *REGISTER, *PIPELINED, *CUTLASS, "cublas"]
     for index, shape in enumerate(dict.fromkeys(shapes.log_uniform(random, 64, 128, 6144))):
-        yield from (case("grid", shape, name, index < 13) for name in single)
+        yield from (case("grid", shape, name, index < 15) for name in single)
     half = [*MMA, *WGMMA, *CUTLASS_F16, "cublas"]
     for index, shape in enumerate(dict.fromkeys(shapes.log_uniform(random, 24, 128, 8192, ragged=False))):
-        yield from (case("grid", shape, name, index < 3, dtype="float16", layout="nt") for name in half)
+        yield from (case("grid", shape, name, index < 2, dtype="float16", layout="nt") for name in half)
 
 
 def paper() -> list[Case]:
@@ -103,8 +124,8 @@ def paper() -> list[Case]:
 def full() -> list[Case]:
     random = Random(0)
     sizes = [
-        *shapes.log_uniform(random, 600, 16, 16384),
-        *shapes.log_uniform(random, 240, 256, 8192),
+        *shapes.log_uniform(random, 425, 16, 16384),
+        *shapes.log_uniform(random, 180, 256, 8192),
         *shapes.skinny(random, 90),
         *shapes.transformer_layers(),
         *shapes.PAPER,
@@ -115,11 +136,11 @@ def full() -> list[Case]:
         ("float32", USUAL_TEACHING, 1),
         ("float32", REGISTER, 1),
         ("float32", PIPELINED, 1),
-        ("float32", CUTLASS, 4),
+        ("float32", CUTLASS, 5),
         ("float32", ["cublas"], 1),
         ("float16", MMA, 1),
         ("float16", WGMMA, 1),
-        ("float16", CUTLASS_F16, 2),
+        ("float16", CUTLASS_F16, 3),
         ("float16", ["cublas"], 1),
     ]
     controlled = (experiments.unused, experiments.padding, experiments.waves, experiments.inputs)
@@ -134,7 +155,7 @@ def full() -> list[Case]:
 def quick() -> list[Case]:
     """Few enough kernels to compile soon, and no CUTLASS, which is an extra."""
     random = Random(2)
-    sizes = [*shapes.log_uniform(random, 200, 16, 8192), *shapes.log_uniform(random, 80, 256, 4096)]
+    sizes = [*shapes.log_uniform(random, 170, 16, 8192), *shapes.log_uniform(random, 70, 256, 4096)]
     menu = [
         ("float32", [*USUAL_TEACHING, *_named("tiled", "2 12 24")], 3),
         ("float32", REGISTER[:2], 1),
@@ -149,12 +170,13 @@ def quick() -> list[Case]:
         for planned in experiments.unused()
         if planned.problem.m == 1024 and planned.config.tile_k in (8, 16, 32)
     ]
-    return [*controlled, *_survey(random, sizes, menu, ("nn", "nt"), power=190)]
+    return [*controlled, *_survey(random, sizes, menu, ("nn", "nt"), power=140)]
 
 
 def repeat() -> list[Case]:
     """200 of the full study's rows with power, to measure its noise."""
-    chosen = several(Random(3), [planned for planned in full() if planned.power], 200)
+    distinct = {(planned.problem, planned.config): planned for planned in full() if planned.power}
+    chosen = several(Random(3), list(distinct.values()), 200)
     return [replace(planned, experiment="repeat") for planned in chosen]
 
 
@@ -163,4 +185,9 @@ def reference_cases() -> list[Case]:
     return [case("reference", (2048,) * 3, name, True) for name in ("tiled-16", "tiled-32", "cublas")]
 
 
-PRESETS: dict[str, Callable[[], list[Case]]] = {"quick": quick, "paper": paper, "full": full, "repeat": repeat}
+PRESETS: dict[str, Callable[[], list[Case]]] = {
+    "quick": quick,
+    "paper": paper,
+    "full": full,
+    "repeat": repeat,
+}

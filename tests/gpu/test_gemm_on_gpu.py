@@ -30,7 +30,13 @@ VIEWS = {
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize(
     ("config", "dtype"),
-    [(None, "float32"), (None, "float16"), ("tiled-16", "float32"), ("cublas", "float32"), ("cublas", "float16")],
+    [
+        (None, "float32"),
+        (None, "float16"),
+        ("tiled-16", "float32"),
+        ("cublas", "float32"),
+        ("cublas", "float16"),
+    ],
 )
 def test_views_give_numpys_product_and_stay_unchanged(view, config, dtype, cp):
     whole = integers(80, 80, dtype=dtype)

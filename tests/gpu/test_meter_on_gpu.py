@@ -28,7 +28,10 @@ def test_a_sweep_goes_on_past_every_kind_of_failure(tmp_path):
         (reason,) = table.reason[table.config == case.config.name]
         assert cause in reason
     ok = table[table.status == "ok"].iloc[0]
-    assert gv.occupancy(ok.gpu_capability, 256, ok.registers, ok.shared_bytes).blocks_per_sm == ok.driver_blocks_per_sm
+    assert (
+        gv.occupancy(ok.gpu_capability, 256, ok.registers, ok.shared_bytes).blocks_per_sm
+        == ok.driver_blocks_per_sm
+    )
 
 
 def test_a_students_kernel_races_beside_the_ladder():

@@ -60,19 +60,30 @@ def problem_for(name, shape, layout, alpha=1, beta=0):
 
 
 def variants(cc):
-    problems = [(name, problem_for(name, shape, layout, 1, beta))
-                for name in CONFIGS[:-1] for shape in RAGGED for layout in LAYOUTS for beta in (0, 1)]  # fmt: skip
-    return [variant_for(parse_config(name), problem, packed_operands(problem), cc) for name, problem in problems]
+    problems = [
+        (name, problem_for(name, shape, layout, 1, beta))
+        for name in CONFIGS[:-1]
+        for shape in RAGGED
+        for layout in LAYOUTS
+        for beta in (0, 1)
+    ]
+    return [
+        variant_for(parse_config(name), problem, packed_operands(problem), cc) for name, problem in problems
+    ]
 
 
 @pytest.fixture(scope="module", autouse=True)
 def built_ahead(device):
-    fitting = [v for v in variants(device.cc) if not v.config.refusal(Problem(8, 8, 8, v.config.dtype), device)]
+    fitting = [
+        v for v in variants(device.cc) if not v.config.refusal(Problem(8, 8, 8, v.config.dtype), device)
+    ]
     build_all(fitting)
 
 
 def matrices(problem, draw):
-    a, b, c = (draw(s).astype(problem.dtype) for s in (problem.stored_a, problem.stored_b, (problem.m, problem.n)))
+    a, b, c = (
+        draw(s).astype(problem.dtype) for s in (problem.stored_a, problem.stored_b, (problem.m, problem.n))
+    )
     if not problem.beta:
         c[:] = np.nan
     return a.T if problem.layout[0] == "t" else a, b.T if problem.layout[1] == "t" else b, c
@@ -148,7 +159,11 @@ def test_the_turing_form_of_mma_is_right_too(device, monkeypatch):
     def turing_code(variant):
         ptx = ptx_of(Variant(variant.config, variant.layout, variant.regular, (7, 5)))
         assert "m16n8k8" in ptx
-        return assemble(re.sub(r"\.target \w+", ".target sm_{}{}".format(*device.cc), ptx), variant.config.shared_bytes)
+        return assemble(
+            re.sub(r"\.target \w+", ".target sm_{}{}".format(*device.cc), ptx), variant.config.shared_bytes
+        )
 
-    monkeypatch.setattr(launch, "_kernel", lambda variant, index: launch.load_kernel(turing_code(variant), index))
+    monkeypatch.setattr(
+        launch, "_kernel", lambda variant, index: launch.load_kernel(turing_code(variant), index)
+    )
     assert_close("mma-64x64x32-32x32-s2", problem_for("mma", RAGGED[0], "nn"), device)
