@@ -38,15 +38,17 @@ _FAMILIES = (
 _ALIGNED_PIPELINED = {"nn": {"pipelined-64x128x16-8x8-s3": 0.79}} | dict.fromkeys(
     ("nt", "tn", "tt"), {"pipelined-256x128x16-8x16-s3": 0.82}
 )
-_SPLITS, _SHORTEST_PART = (2, 3, 4, 6, 8, 16, 32), 128
+_SPLITS, _SHORTEST_PART, _MOST_PARTIAL_SUMS = (2, 3, 4, 6, 8, 16, 32), 128, 2**24
 _NEVER_SPLIT = ("register", "wgmma-64x128")  # the first cannot, and the second won no race that way
 # An SM's FLOP/s; a block's start and end, as steps of k; and the seconds that a split adds.
 _COSTS = {"float32": (0.507e12, 13, 1.5e-6), "float16": (7.5e12, 240, 3.4e-6)}
 _SECONDS_A_PARTIAL_SUM = 1.5e-12
 
 
-def _with_splits(config: Config, k: int) -> list[Config]:
-    most = 1 if config.name.startswith(_NEVER_SPLIT) else k // _SHORTEST_PART
+def _with_splits(config: Config, problem: Problem) -> list[Config]:
+    most = min(problem.k // _SHORTEST_PART, _MOST_PARTIAL_SUMS // (problem.m * problem.n))
+    if config.name.startswith(_NEVER_SPLIT):
+        return [config]
     return [config, *(replace(config, split_k=parts) for parts in _SPLITS if parts <= most)]
 
 
@@ -78,7 +80,7 @@ def choose_config(problem: Problem, device: Device, aligned: bool = True) -> Con
             split: _seconds(split, share, problem, device.sms)
             for config, share in zip(map(parse_config, family), family.values(), strict=True)
             if not config.refusal(problem, device) and (aligned or not config.needs_aligned_rows)
-            for split in _with_splits(config, problem.k)
+            for split in _with_splits(config, problem)
         }
         if seconds:
             return min(seconds, key=seconds.__getitem__)

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+SANITIZE = compute-sanitizer --error-exitcode 1 --report-api-errors no
+RAGGED = $(BIN)/python -m pytest -m gpu -k ragged tests/gpu/test_rungs_on_gpu.py
+
+.PHONY: lab test lint sanitize
+
+lab: $(VENV)/.base
+	$(BIN)/gemmviz lab $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest --nbval-lax --nbval-current-env $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs a GPU and its extra. API errors are left out: cuda-python probes for driver functions as it starts.
+sanitize: $(VENV)/.dev
+	$(SANITIZE) --tool memcheck $(RAGGED)
+	$(SANITIZE) --tool racecheck $(RAGGED)
+
+$(BIN)/uv:
+	$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gemmviz needs Python 3.11 or newer: set PYTHON.')"
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.base: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	touch $@

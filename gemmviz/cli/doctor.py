@@ -1,0 +1,72 @@
+"""`gemmviz doctor`: what this machine can do, and what to install for the rest."""
+
+import math
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("doctor", help="say what this machine can do, and what the rest needs")
+    parser.set_defaults(run=run)
+
+
+def _explore() -> str:
+    from gemmviz.datasets.storage import load
+
+    return f"{load('h200').sizes['run']:,} bundled runs of the H200."
+
+
+def _run_kernels() -> str:
+    import numpy as np
+
+    from gemmviz.gpu.gemm import gemm
+
+    ones = np.ones((8, 8), "float32")
+    if not (gemm(ones, ones, config="tiled-8") == 8).all():
+        raise ValueError("A small product came out wrong: check the driver and the CUDA packages' versions.")
+
+    from gemmviz.gpu.driver import current_gpu, live_device
+
+    device = live_device(current_gpu())
+    return f"{device.name}, compute capability {device.capability}."
+
+
+def _read_power() -> str:
+    from gemmviz.gpu.nvml import Sensor
+
+    watts = Sensor().power()
+    if math.isnan(watts):
+        raise ValueError("This GPU reports no power, so sweeps will record time alone.")
+    return f"the GPU draws {watts:.0f} W now."
+
+
+def _build_cutlass() -> str:
+    from gemmviz.gpu.cutlass import find_headers
+    from gemmviz.gpu.toolkit import tool_version
+
+    find_headers()
+    return f"nvcc {tool_version('nvcc')}."
+
+
+def _use_dask() -> str:
+    if find_spec("distributed") is None:
+        raise ValueError("Dask is not installed: run `pip install '.[dask]'` in gemmviz's folder.")
+    return "Dask is installed."
+
+
+_ABILITIES: dict[str, Callable[[], str]] = {
+    "Explore, predict and check kernels": _explore,
+    "Run kernels on a GPU": _run_kernels,
+    "Read power": _read_power,
+    "Build CUTLASS kernels": _build_cutlass,
+    "Sweep on many GPUs": _use_dask,
+}
+
+
+def run(_: Any) -> None:
+    for ability, attempt in _ABILITIES.items():
+        try:
+            print(f"yes  {ability}: {attempt()}", flush=True)
+        except Exception as error:  # a broken installation fails in any way, and each is a finding
+            print(f"no   {ability}: {error}", flush=True)

@@ -1,0 +1,98 @@
+"""What happens before a kernel is launched."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gemmviz as gv
+from gemmviz.cli import main
+from gemmviz.configs import NUMBA_FAMILIES, parse_config
+from gemmviz.devices import DEVICES, find_device
+from gemmviz.gpu import availability
+from gemmviz.gpu.accuracy import compare
+from gemmviz.gpu.choose import choose_config
+from gemmviz.problem import LAYOUTS, Problem
+
+ONES = np.ones((4, 4), "float32")
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.setattr(availability, "cuda_version", lambda: None)
+
+
+def test_a_call_that_needs_a_gpu_says_so_in_one_sentence(no_gpu, capsys):
+    with pytest.raises(ValueError, match=r"^This needs an NVIDIA GPU[^.]*bundled measurements"):
+        gv.gemm(ONES, ONES)
+    assert main(["bench"]) == 1
+    assert capsys.readouterr().err.startswith("gemmviz: This needs an NVIDIA GPU")
+
+
+@pytest.mark.parametrize("version", [12, 13])
+def test_a_gpu_without_its_packages_names_the_extra(version, monkeypatch):
+    monkeypatch.setattr(availability, "cuda_version", lambda: version)
+    monkeypatch.setattr(availability, "find_spec", lambda module: None)
+    with pytest.raises(ValueError, match=rf"CuPy.*pip install '\.\[cu{version}\]'"):
+        gv.gemm(ONES, ONES)
+
+
+def test_doctor_tells_what_works_from_what_does_not(no_gpu, capsys):
+    assert main(["doctor"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("yes  Explore") and "bundled runs" in lines[0]
+    assert lines[1].startswith("no   Run kernels on a GPU: This needs an NVIDIA GPU")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"b": ONES[:3]}, "a is 4×4 and b is 3×4"),
+        ({"c": ONES[:3]}, "The product is 4×4 and c is 3×4"),
+        ({"a": ONES[0]}, r"a must be a 2-D array, and it has shape \(4,\)"),
+        ({"a": ONES.astype(float)}, "float64.* is not supported"),
+        ({"a": ONES.astype("float16")}, "mix float32 and float16"),
+        ({"beta": 1}, "no c to scale"),
+        ({"alpha": np.nan}, "alpha must be a finite number"),
+        ({"config": "tiled-33"}, "the limit is 1,024"),
+        ({"config": "wgmma"}, "computes in float16"),
+    ],
+)
+def test_bad_arguments_are_named_before_a_gpu_is_looked_for(arguments, cause, no_gpu):
+    with pytest.raises(ValueError, match=cause):
+        gv.gemm(**{"a": ONES, "b": ONES} | arguments)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_comparison_passes_rounding_and_fails_nan_or_a_missing_term(dtype):
+    generator = np.random.default_rng(0)
+    a, b = (generator.standard_normal(shape).astype(dtype) for shape in [(48, 4096), (4096, 48)])
+    exact = a.astype(float) @ b.astype(float), abs(a).astype(float) @ abs(b).astype(float)
+
+    def passes(terms, spoil=0.0):
+        result = (a[:, :terms].astype("float32") @ b[:terms].astype("float32")).astype(dtype)
+        result[5, 7] += spoil
+        return compare(Problem(48, 48, 4096, dtype), result, *exact, None)[0]
+
+    assert passes(4096)
+    assert not passes(4096, np.nan) and not passes(4095)
+
+
+SIDES = st.integers(1, 200_000)
+
+
+@settings(derandomize=True, deadline=None)
+@given(SIDES, SIDES, SIDES, st.sampled_from(LAYOUTS), st.sampled_from(list(DEVICES.values())), st.booleans())
+def test_the_default_is_a_numba_kernel_that_can_run(m, n, k, layout, device, aligned):
+    for dtype in ["float32"] + ["float16"] * (device.cc >= (7, 5)):
+        problem = Problem(m, n, k, dtype, layout)
+        config = choose_config(problem, device, aligned)
+        assert config.kernel in NUMBA_FAMILIES and config.refusal(problem, device) is None
+        assert parse_config(config.name) == config and (aligned or not config.needs_aligned_rows)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_default_splits_k_only_when_tiles_are_few(dtype):
+    h200 = find_device("H200")
+    assert choose_config(Problem(256, 256, 16384, dtype), h200).split_k > 1
+    assert choose_config(Problem(8192, 8192, 8192, dtype), h200).split_k == 1

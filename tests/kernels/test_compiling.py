@@ -1,0 +1,106 @@
+"""Kernels compile and assemble with no GPU."""
+
+import re
+
+import pytest
+
+from gemmviz.configs import parse_config
+from gemmviz.devices import Device
+from gemmviz.gpu import cutlass, toolkit
+from gemmviz.gpu.build import assemble, build, build_all
+from gemmviz.gpu.cubin import BuildError
+from gemmviz.kernels.variant import Variant, summing_variant
+from gemmviz.problem import Problem
+
+pytest.importorskip("numba_cuda")
+HOPPER = (9, 0)
+# Each rung, and an instruction that it is about.
+RUNGS = {
+    "naive": "fma.rn.f32",
+    "coalesced": "fma.rn.f32",
+    "tiled-16": "bar.sync|barrier.sync",
+    "register": "ld.shared.v4.f32",
+    "pipelined": r"cp\.async",
+    "mma": r"mma\.sync",
+    "wgmma": r"wgmma\.mma_async",
+}
+OTHERS = ["tiled-1", "tiled-32-pad1", "register-64x64x8-4x4", "pipelined-32x64x16-4x4-s2"]
+OTHERS += ["mma-64x64x32-32x32-s2-split2", "wgmma-64x64x64-s4-split2"]
+
+
+def applies(name, cc):
+    config = parse_config(name)
+    device = Device("", "{}.{}".format(*cc), 1)
+    return not config.refusal(Problem(64, 64, 64, config.dtype), device)
+
+
+def ptx_of(variant):
+    from gemmviz.kernels.ladder import ptx_of
+
+    return ptx_of(variant)
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMMVIZ_CACHE", str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "cc"),
+    [(name, cc) for name in RUNGS for cc in [(7, 5), (8, 0), (8, 9), HOPPER] if applies(name, cc)]
+    + [("mma-128x128x32-64x64-s2", (7, 5))],
+)
+def test_each_rung_compiles_for_each_gpu_with_no_float64(name, cc):
+    config = parse_config(name)
+    ptx = ptx_of(Variant(config, "nn", True, cc))
+    assert ".target sm_{}{}".format(*cc) in ptx
+    assert re.search(RUNGS.get(name) or RUNGS[config.kernel], ptx)
+    assert ".f64" not in ptx
+    assert ".local" not in ptx, "a thread's arrays did not stay in registers"
+    assert assemble(ptx).registers * config.threads <= 65536
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_ragged_transposed_forms_have_no_float64(name):
+    assert ".f64" not in ptx_of(Variant(parse_config(name), "tt", False, HOPPER))
+
+
+@pytest.mark.parametrize("cc", [(7, 5), HOPPER])
+def test_the_summing_kernel_waits_for_its_parts_where_it_starts_early(cc):
+    variant = summing_variant("float16", cc)
+    ptx = ptx_of(variant)
+    assert ("griddepcontrol.wait" in ptx) == variant.starts_early == (cc == HOPPER)
+    assert ".f64" not in ptx and assemble(ptx).registers
+
+
+def test_two_cutlass_configs_give_different_kernels_with_the_tile_that_was_asked_for():
+    configs = [parse_config(name) for name in ("cutlass", "cutlass-64x128x32-32x64-s3-f16")]
+    built = list(build_all(Variant(config, "nn", True, HOPPER) for config in configs).values())
+    assert built[0].kernel_hash != built[1].kernel_hash
+    facts = sorted((cutlass.built_facts(binary.cubin) for binary in built), key=lambda f: f["tile_k"])
+    assert [(f["tile_m"], f["tile_n"], f["tile_k"], f["threads"]) for f in facts] == [
+        (128, 128, 8, 256),
+        (64, 128, 32, 128),
+    ]
+    assert all(f["shared_bytes"] >= c.shared_bytes for f, c in zip(facts, configs, strict=True))
+
+
+def test_a_cutlass_config_that_does_not_build_says_so():
+    with pytest.raises(BuildError, match="CUTLASS cannot build cutlass-24x24x8-12x12-s2 .*try another"):
+        build(Variant(parse_config("cutlass-24x24x8-12x12-s2"), "nn", True, HOPPER))
+
+
+def test_a_missing_nvcc_names_the_remedy(monkeypatch):
+    monkeypatch.setattr(toolkit.shutil, "which", lambda name, path: None)
+    with pytest.raises(BuildError, match=r"needs nvcc: run `pip install"):
+        cutlass.build_cutlass(Variant(parse_config("cutlass"), "nn", True, HOPPER))
+
+
+def test_a_second_build_comes_from_the_cache_and_a_damaged_cache_is_rebuilt(tmp_path):
+    variant = Variant(parse_config("naive"), "nn", True, HOPPER)
+    first = build(variant)
+    (stored,) = tmp_path.iterdir()
+    written = stored.stat().st_mtime_ns
+    assert build(variant) == first and stored.stat().st_mtime_ns == written
+    stored.write_bytes(b"{")
+    assert build(variant).kernel_hash == first.kernel_hash
