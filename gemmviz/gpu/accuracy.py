@@ -24,11 +24,14 @@ def compare(problem: Problem, result: Any, product: Any, magnitude: Any, before:
     """
     added = problem.beta * np.asarray(before, float) if problem.beta else 0.0
     exact = problem.alpha * product + added
-    # The k roundings of a float32 sum add up like a random walk, and the result is rounded once more.
+    # The k roundings of a float32 sum add up like a random walk. The result is rounded once more, and
+    # some of cuBLAS's FP16 kernels also round the product before they add C.
     summing = (math.sqrt(problem.k) + 2) * float(np.finfo("float32").eps)
     output = np.finfo(problem.dtype)
     tolerance = summing * (abs(problem.alpha) * magnitude + np.abs(added))
-    tolerance += float(output.eps) * np.abs(exact) + float(output.smallest_subnormal)
+    tolerance += float(output.eps) * (np.abs(problem.alpha * product) + np.abs(added)) + float(
+        output.smallest_subnormal
+    )
     difference = np.abs(np.asarray(result, float) - exact)
     error = math.sqrt(np.square(difference).sum() / (np.square(exact).sum() or 1))
     return bool((difference <= tolerance).all()), error

@@ -7,7 +7,7 @@ from gemmviz.devices import Device
 from gemmviz.gpu.case import Case
 from gemmviz.problem import Problem
 
-ROW_SECONDS = 0.008
+ROW_SECONDS = 0.01
 POWER_SECONDS = 0.3
 
 

@@ -12,10 +12,11 @@ import cupy as cp
 
 from gemmviz.gpu.driver import Launch
 
-GRAPH_SECONDS = 1e-3
+GRAPH_SECONDS = 0.7e-3
 MOST_LAUNCHES = 200
+SHORT_GRAPH = 3e-3  # seconds; the host's delay in starting one would show in its time
 LONG_LAUNCH = 0.02  # seconds; past this, the replay that `capture` makes is enough
-QUEUED_SECONDS = 0.012  # of work kept waiting in a sustained load, to outlast a switch of Python's threads
+QUEUED_SECONDS = 0.01  # of work kept waiting in a sustained load, to outlast a switch of Python's threads
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def capture(launch: Launch, rough_seconds: float, target: float = GRAPH_SECONDS)
 def replay(graphs: Sequence[Graph]) -> list[float]:
     """The seconds a launch took in each graph, all replayed in turn with no gap."""
     stream = cp.cuda.get_current_stream()
-    if graphs[0].seconds < 3 * GRAPH_SECONDS:  # keeps the GPU busy while the host queues the timed ones
+    if graphs[0].seconds < SHORT_GRAPH:  # keeps the GPU busy while the host queues the timed ones
         graphs[0].graph.launch(stream)
     events = [stream.record()]
     for graph in graphs:

@@ -1,5 +1,6 @@
 """Planned studies. They are seeded and the same on every GPU, so that a sweep resumes and GPUs compare."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -92,7 +93,7 @@ def _survey(random: Random, sizes: list[Shape], menu: Menu, layouts: Sequence[st
     def claim_to_power(index: int) -> float:
         # The smallest launches all draw much the same, and the largest need the long window.
         planned = cases[index]
-        chance = 0.3 if _seconds(planned) < 5e-6 else 0.15 if _near_power_limit(planned) else 1
+        chance = 0.3 if _seconds(planned) < 5e-6 else 0.1 if _near_power_limit(planned) else 1
         return random.random() / (chance * (0.5 if planned.config.kernel == "cutlass" else 1))
 
     chosen = set(sorted(range(len(cases)), key=claim_to_power)[:power])
@@ -103,8 +104,9 @@ def _grid() -> Iterator[Case]:
     """Shapes that share one wide set of configs, so that a recommendation can be scored."""
     random = Random(1)
     single = [*_named("tiled", "8 16 32"), *REGISTER, *PIPELINED, *CUTLASS, "cublas"]
-    for index, shape in enumerate(dict.fromkeys(shapes.log_uniform(random, 64, 128, 6144))):
-        yield from (case("grid", shape, name, index < 15) for name in single)
+    sizes = list(dict.fromkeys(shapes.log_uniform(random, 64, 128, 6144)))
+    with_power = [shape for shape in sizes if math.prod(shape) < 4e9][:15]  # larger ones need the long window
+    yield from (case("grid", shape, name, shape in with_power) for shape in sizes for name in single)
     half = [*MMA, *WGMMA, *CUTLASS_F16, "cublas"]
     for index, shape in enumerate(dict.fromkeys(shapes.log_uniform(random, 24, 128, 8192, ragged=False))):
         yield from (case("grid", shape, name, index < 2, dtype="float16", layout="nt") for name in half)
@@ -148,7 +150,7 @@ def full() -> list[Case]:
         *paper(),
         *_grid(),
         *(planned for experiment in (*controlled, experiments.ladder) for planned in experiment()),
-        *_survey(random, sizes, menu, LAYOUTS, power=1100),
+        *_survey(random, sizes, menu, LAYOUTS, power=1080),
     ]
 
 

@@ -78,6 +78,13 @@ def test_the_comparison_passes_rounding_and_fails_nan_or_a_missing_term(dtype):
     assert not passes(4096, np.nan) and not passes(4095)
 
 
+def test_a_half_product_may_be_rounded_before_c_is_added():
+    product, before = np.array([[100.03]]), np.array([[-100.0]])
+    problem = Problem(1, 1, 64, "float16", beta=1)
+    assert compare(problem, product.astype("float16") + before, product, product, before)[0]
+    assert not compare(problem, product + before + 1, product, product, before)[0]
+
+
 SIDES = st.integers(1, 200_000)
 
 
