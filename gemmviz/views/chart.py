@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gemmviz.views.markup import FAINT, MUTED, PAPER, Content, digits, line, quantity, svg, tag, text
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 92, 26, 14, 54
+_RIGHT, _TOP, _BOTTOM = 28, 12, 48
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,10 @@ class Chart:
     y: Axis
     width: float = 760
     height: float = 340
+    left: float = 88  # room for the y axis's ticks and label
 
     def px(self, x: float) -> float:
-        return _LEFT + self.x.fraction(x) * (self.width - _LEFT - _RIGHT)
+        return self.left + self.x.fraction(x) * (self.width - self.left - _RIGHT)
 
     def py(self, y: float) -> float:
         return self.height - _BOTTOM - self.y.fraction(y) * (self.height - _TOP - _BOTTOM)
@@ -75,7 +76,12 @@ class Chart:
     def curve(self, xs: Iterable[float], ys: Iterable[float], colour: str, **style: Any) -> Markup:
         pairs = zip(xs, ys, strict=True)
         points = " ".join(f"{self.px(x):.1f},{self.py(y):.1f}" for x, y in pairs if math.isfinite(x + y))
-        return tag("polyline", points=points, fill="none", stroke=colour, **{"stroke_width": 3} | style)
+        return tag("polyline", points=points, stroke=colour, **{"fill": "none", "stroke_width": 3} | style)
+
+    def band(self, xs: ArrayLike, lows: ArrayLike, highs: ArrayLike, colour: str) -> Markup:
+        """The area between two curves, as far as the y axis goes."""
+        xs, ys = np.r_[xs, np.flip(xs)], np.clip(np.r_[lows, np.flip(highs)], self.y.low, self.y.high)
+        return self.curve(xs, ys, "none", fill=colour, opacity=0.22)
 
     def dot(self, x: float, y: float, colour: str, tip: str = "", r: float = 5.5, **style: Any) -> Markup:
         if not math.isfinite(x + y):
@@ -98,7 +104,10 @@ class Chart:
         frame = []
         for tick in self.y.ticks():
             y = self.py(tick)
-            frame += [line(_LEFT, y, right, y, FAINT), text(_LEFT - 7, y, self.y.show(tick), "end", MUTED)]
+            frame += [
+                line(self.left, y, right, y, FAINT),
+                text(self.left - 7, y, self.y.show(tick), "end", MUTED),
+            ]
         for tick in self.x.ticks():
             x = self.px(tick)
             frame += [
@@ -106,8 +115,10 @@ class Chart:
                 text(x, bottom + 17, self.x.show(tick), "middle", MUTED),
             ]
         frame += [
-            line(_LEFT, bottom, right, bottom),
-            text((_LEFT + right) / 2, self.height - 12, self.x.label, "middle"),
+            line(self.left, bottom, right, bottom),
+            text((self.left + right) / 2, self.height - 10, self.x.label, "middle"),
             text(0, 0, self.y.label, "middle", transform=f"translate(10,{(_TOP + bottom) / 2}) rotate(-90)"),
         ]
-        return svg(self.width, self.height, frame, marks, label=f"{self.y.label} against {self.x.label}")
+        return svg(
+            self.width, self.height, frame, marks, label=f"{self.y.label or 'A chart'} against {self.x.label}"
+        )

@@ -56,13 +56,17 @@ def text(x: float, y: float, words: str, anchor: str = "start", fill: str = INK,
     return tag("text", words, x=x, y=y, text_anchor=anchor, fill=fill, **style)
 
 
-def heading(words: str, source: str = "") -> Markup:
+def heading(words: str, source: Content = "") -> Markup:
     """A picture's title, and where its numbers come from, such as "measured on H200 SXM"."""
     return tag("div", tag("b", words), " ", tag("span", source, class_="gv-source"), class_="gv-heading")
 
 
 def caption(*content: Content) -> Markup:
     return tag("p", content, class_="gv-caption")
+
+
+def alert(words: str) -> Markup:
+    return tag("p", words, class_="gv-error", role="alert")
 
 
 def legend(entries: dict[str, str]) -> Markup:
@@ -90,3 +94,7 @@ def quantity(value: float, unit: str) -> str:
     step = math.floor(math.log10(abs(rounded)) / 3) if rounded else 0
     step = max(min(step, 0 if unit == "s" else max(_PREFIXES)), min(_PREFIXES))
     return f"{digits(rounded / 1000**step)} {_PREFIXES[step]}{unit}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -2,7 +2,8 @@
 
 import html
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from gemmviz.views.markup import Content, join, tag
+from gemmviz.views.markup import Content, alert, join
 
 _HERE = Path(__file__).parent
 
@@ -32,13 +33,12 @@ class Panel(ipywidgets.VBox):
         self.picture = Picture()
         self.error: Exception | None = None
         self._draw = draw
-        self._setting = False
-        bar = ipywidgets.Box(list(controls.values()))
-        bar.add_class("gv-controls")
-        super().__init__([bar, self.picture])
+        self._moving = False
+        self.bar = ipywidgets.Box(list(controls.values())).add_class("gv-controls")
+        super().__init__([self.bar, self.picture])
         self.add_class("gv-panel")
         for control in controls.values():
-            control.observe(self._redraw, "value")
+            control.observe(self._changed, "value")
         self._redraw()
 
     @property
@@ -54,22 +54,31 @@ class Panel(ipywidgets.VBox):
         """Moves several controls, and draws once."""
         if unknown := values.keys() - self.controls.keys():
             raise ValueError(f"There is no control {min(unknown)!r}: use {', '.join(self.controls)}.")
-        self._setting = True
-        try:
+        with self.moving():
             for name, value in values.items():
                 move(self.controls[name], name, value)
+
+    @contextmanager
+    def moving(self) -> Iterator[None]:
+        """Draws none of the positions that the controls pass through, only the last."""
+        outer, self._moving = self._moving, True
+        try:
+            yield
         finally:
-            self._setting = False
+            self._moving = outer
             self._redraw()
 
-    def _redraw(self, change: Any = None) -> None:
-        if self._setting:
+    def _changed(self, change: Any) -> None:
+        self._redraw()
+
+    def _redraw(self) -> None:
+        if self._moving:
             return
         try:
             content, self.error = join(self._draw(**self.values)), None
         except Exception as error:  # Jupyter would hide it in a log, and leave the last picture standing
             fault = "" if isinstance(error, ValueError) else f"Drawing failed. {type(error).__name__}: "
-            content, self.error = tag("p", fault, str(error), class_="gv-error", role="alert"), error
+            content, self.error = alert(fault + str(error)), error
         self.picture.markup = str(content)
 
     def __repr__(self) -> str:
@@ -86,6 +95,14 @@ def move(control: Any, name: str, value: Any) -> None:
         options = ", ".join(str(o[1] if isinstance(o, tuple) else o) for o in getattr(control, "options", ()))
         remedy = f"use one of {options}" if options else f"use a value like {control.value!r}"
         raise ValueError(f"{name} cannot be {value!r}: {remedy}.") from None
+
+
+def offer(control: Any, options: list[tuple[str, Any]], value: Any) -> None:
+    """Changes a menu's or a slider's options and value, in one message to the browser."""
+    with control.hold_sync():
+        if tuple(options) != control.options:
+            control.options = options
+        control.value = value
 
 
 def slider(label: str, options: Iterable[Any], value: Any) -> ipywidgets.SelectionSlider:

@@ -1,0 +1,71 @@
+"""`gemmviz lab`: the notebooks, in a folder of the user's, in JupyterLab."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from gemmviz.resources import bundled
+
+FIRST_NOTEBOOK = "00-start-here.ipynb"
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser(
+        "lab",
+        help="copy the notebooks to a folder and open the first in JupyterLab",
+        description="Copies the notebooks that the folder lacks, and never changes a file that it has.",
+    )
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default="gemmviz-notebooks", help="default: %(default)s"
+    )
+    parser.add_argument("--solutions", action="store_true", help="also copy the exercises' solutions")
+    parser.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    parser.add_argument("--no-browser", action="store_true", help="only print JupyterLab's address")
+    parser.add_argument("--port", type=int, help="default: 8888, or the next that is free")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    folder = arguments.folder.expanduser().resolve()
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file: name a folder for the notebooks.")
+    if arguments.port is not None and not 0 < arguments.port < 65536:
+        raise ValueError(f"The port must be from 1 to 65535, not {arguments.port}.")
+    copied, kept = copy_missing(bundled("notebooks"), folder, arguments.solutions)
+    print(f"Copied {copied} new file{'s' * (copied != 1)} to {folder}.")
+    if kept:
+        print(f"Kept your own {', '.join(kept)}. Rename one to get a fresh copy next time.")
+    if not arguments.copy_only:
+        from jupyterlab.labapp import LabApp
+
+        # Rented GPUs come as containers whose only user is root. Jupyter's token still guards the server.
+        options = [
+            f"--notebook-dir={folder}",
+            f"--LabApp.default_url=/lab/tree/{FIRST_NOTEBOOK}",
+            "--allow-root",
+        ]
+        options += ["--no-browser"] * arguments.no_browser + [f"--port={arguments.port}"] * bool(
+            arguments.port
+        )
+        LabApp.launch_instance(options)
+
+
+def copy_missing(source: Path, folder: Path, solutions: bool) -> tuple[int, list[str]]:
+    """How many files were copied, and the names of those that the folder holds in a version of its own."""
+    copied, kept = 0, []
+    for original in sorted(source.rglob("*")):
+        name = original.relative_to(source)
+        hidden = any(part.startswith((".", "__")) for part in name.parts)
+        if original.is_dir() or hidden or (name.parts[0] == "solutions" and not solutions):
+            continue
+        target, content = folder / name, original.read_bytes()
+        if not (target.exists() or target.is_symlink()):
+            # A copy that a full disk cut short must not pass for the user's edit next time.
+            partial = target.with_name(f".{target.name}.partial")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(content)
+            partial.rename(target)
+            copied += 1
+        elif not target.is_file() or target.read_bytes() != content:
+            kept.append(name.as_posix())
+    return copied, kept

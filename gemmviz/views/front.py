@@ -1,0 +1,134 @@
+"""Time against energy for the configs measured at one shape, and those that no other beats in both."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from ipywidgets import IntSlider
+
+from gemmviz.configs import FAMILIES
+from gemmviz.problem import parse_dtype
+from gemmviz.views.chart import Axis, Chart
+from gemmviz.views.markup import INK, SERIES, Content, caption, count, heading, legend, quantity
+from gemmviz.views.measurements import (
+    Shape,
+    at_shape,
+    given_or_bundled,
+    good_rows,
+    offered_shapes,
+    shape_name,
+    usual,
+)
+from gemmviz.views.panel import Panel, menu, move, slider
+
+
+def pareto(
+    runs: xr.Dataset | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: str | None = None,
+    family: str = "all",
+    power_cap: int | None = None,
+) -> Panel:
+    """The time-energy Pareto front of the measured configs that stay under a power cap."""
+    rows = good_rows(given_or_bundled(runs)).dropna(subset="energy")
+    if rows.empty:
+        raise ValueError("These runs have no power readings, so no energy: sweep with power, or load h200.")
+    if rows.gpu.nunique() > 1:
+        raise ValueError(
+            "These runs come from several GPU models: select one with runs.isel(run=runs.gpu == name)."
+        )
+    rows["time"] = rows.power_time.fillna(rows.time)  # time and energy must come from the same window
+    dtypes = sorted(set(rows.dtype), reverse=True)
+    dtype_menu = menu("Precision", dtypes, parse_dtype(dtype or dtypes[0]))
+    shapes, start = offered_shapes(rows[rows.dtype == dtype_menu.value], shape)
+    families = [name for name in dict.fromkeys([*FAMILIES, *rows.kernel]) if name in set(rows.kernel)]
+    top = 50 * math.ceil(rows.power.max() / 50)
+    cap = IntSlider(top, 0, top, 10, description="Power cap (W)")
+    move(cap, "power_cap", top if power_cap is None else min(power_cap, top))
+    return Panel(
+        lambda **values: _draw(rows, families, **values),
+        shape=slider("Shape", [(shape_name(shape), shape) for shape in shapes], start),
+        power_cap=cap,
+        dtype=dtype_menu,
+        zoom=slider("Time shown", [(f"{z:,g}× the best", z) for z in (1.2, 1.5, 2, 4, 10, 100, 10000)], 4),
+        family=menu("Kernels", ["all", *families], family),
+    )
+
+
+def _draw(
+    rows: pd.DataFrame,
+    families: list[str],
+    shape: Shape,
+    power_cap: int,
+    dtype: str,
+    zoom: float,
+    family: str,
+) -> Content:
+    rows = at_shape(rows, shape)
+    rows = rows[(rows.dtype == dtype) & ((rows.kernel == family) | (family == "all"))]
+    if rows.empty:
+        kernels = "No kernel" if family == "all" else f"No {family} kernel"
+        raise ValueError(
+            f"{kernels} was measured with power at {shape_name(shape)} in {dtype}: choose others."
+        )
+    rows = usual(rows, ["layout", "beta"], "config")
+    configs = rows.groupby(["config", "kernel"], as_index=False)[["time", "power", "energy"]].median()
+    allowed = configs[configs.power <= power_cap].sort_values(["time", "energy"])
+    if allowed.empty:
+        least = quantity(configs.power.min(), "W")
+        raise ValueError(f"No config stays under the cap of {power_cap} W: raise it to {least} or more.")
+    front = allowed[allowed.energy < allowed.energy.cummin().shift(fill_value=np.inf)]
+    fastest, greenest = front.iloc[0], front.iloc[-1]
+    configs = configs[configs.time <= max(zoom * fastest.time, greenest.time)]
+    colours = {
+        name: SERIES[i % len(SERIES)] for i, name in enumerate(families) if name in set(configs.kernel)
+    }
+    chart = Chart(
+        Axis.around("Time", configs.time, "s", log=True),
+        Axis.around("Energy", configs.energy, "J", log=True),
+        860,
+        380,
+    )
+    dots = [
+        chart.dot(
+            row.time,
+            row.energy,
+            colours[row.kernel],
+            _describe(row),
+            7,
+            opacity=1 if row.power <= power_cap else 0.2,
+        )
+        for row in configs.itertuples()
+    ]
+    if len(front) == 1:
+        verdict = f"The fastest is also the greenest. {_describe(fastest)}."
+    else:
+        verdict = (
+            f"Fastest is {_describe(fastest)}. Greenest is {_describe(greenest)}, which saves "
+            f"{1 - greenest.energy / fastest.energy:.1%} of the energy for "
+            f"{greenest.time / fastest.time - 1:.1%} more time."
+        )
+    return [
+        heading(
+            f"{count(len(front), 'config')} of {len(allowed)} on the front",
+            f"measured on {rows.gpu.iloc[0]} at {shape_name(shape)} {dtype} {rows.layout.iloc[0]}",
+        ),
+        legend(colours),
+        chart.draw(
+            chart.curve(front.time, front.energy, INK, stroke_width=2),
+            dots,
+            [chart.ring(time, energy, INK) for time, energy in zip(front.time, front.energy, strict=True)],
+            chart.note(fastest.time, fastest.energy, fastest.config, -24),
+        ),
+        caption(
+            verdict,
+            " Ringed configs are on the front, and pale ones are over the cap. Point at one for its name.",
+        ),
+    ]
+
+
+def _describe(row: pd.Series) -> str:
+    figures = (quantity(row.time, "s"), quantity(row.power, "W"), quantity(row.energy, "J"))
+    return f"{row.config}: {', '.join(figures)}"
