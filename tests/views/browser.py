@@ -1,0 +1,126 @@
+"""Drives real JupyterLab, started by `gemmviz lab`, in a real Chromium."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+from gemmviz.cli.lab import FIRST_NOTEBOOK
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+NO_CHROMIUM = "no Chromium on PATH: get it with `sudo apt-get install chromium`"
+PATIENCE_MS = 60_000
+
+# Every cell stays in the page, and nothing asks the internet for news.
+_SETTINGS = {
+    "notebook-extension/tracker": {"windowingMode": "none"},
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+}
+
+
+class Lab:
+    def __init__(self, page, folder, address):
+        self.page, self.folder, self.address = page, folder, address
+        self.errors = []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
+        page.on(
+            "console", lambda m: m.type == "error" and self.errors.append(f"{m.text} at {m.location['url']}")
+        )
+
+    def command(self, name, **arguments):
+        self.page.evaluate("async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments])
+
+    def run(self, *cells):
+        """Runs these cells as a new notebook."""
+        name = f"cells-{secrets.token_hex(4)}.ipynb"
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, self.folder / name)
+        self.command("docmanager:open", path=name)
+        self.wait_for(name)
+        return self.run_all()
+
+    def wait_for(self, name):
+        """Until this notebook is in front, and its kernel is ready."""
+        self.page.wait_for_function(
+            """name => {
+                const session = window.jupyterapp?.shell.currentWidget?.sessionContext?.session;
+                return session?.path === name && session.kernel?.status === "idle";
+            }""",
+            arg=name,
+        )
+
+    def run_all(self):
+        """Runs the notebook in front, and gives the locator of its widgets."""
+        self.command("notebook:run-all-cells")
+        assert self.page.locator("[data-mime-type='application/vnd.jupyter.error']").all_inner_texts() == []
+        panels = self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .gv-panel")
+        panels.locator(".gv-picture").first.wait_for()
+        return panels
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        self.page.locator(f"body[data-jp-theme-name='JupyterLab {name}']").wait_for(state="attached")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+
+def slider_handle(panel, label):
+    return panel.locator(f".widget-slider:has(> label:text-is('{label}')) .noUi-handle")
+
+
+def press(panel, control, key):
+    """Presses a key on a control, and waits until the picture is another."""
+    picture = panel.locator(".gv-picture")
+    before = picture.inner_html()
+    control.press(key)
+    expect(picture).not_to_have_js_property("innerHTML", before, timeout=PATIENCE_MS / 4)
+
+
+@contextmanager
+def open_lab(scratch, width=1400, height=1000, scale=1):
+    """JupyterLab at the address that `gemmviz lab` gives, with its files and settings under `scratch`."""
+    for name, values in _SETTINGS.items():
+        file = scratch / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    (scratch / "jupyter_server_config.json").write_text('{"LabApp": {"expose_app_in_browser": true}}')
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    token, folder = secrets.token_hex(16), scratch / "notebooks"
+    environment = os.environ | {
+        "JUPYTER_TOKEN": token,
+        "JUPYTER_CONFIG_DIR": str(scratch),
+        "JUPYTER_DATA_DIR": str(scratch / "data"),
+        "JUPYTERLAB_SETTINGS_DIR": str(scratch / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(scratch / "workspaces"),
+    }
+    command = [sys.executable, "-m", "gemmviz", "lab", folder, "--no-browser", f"--port={port}"]
+    log = scratch / "server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE_MS / 1000
+        while f"127.0.0.1:{port}/" not in log.read_text():
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=CHROMIUM)
+            page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+            lab = Lab(page, folder, f"http://127.0.0.1:{port}/?token={token}")
+            page.goto(lab.address)
+            lab.wait_for(FIRST_NOTEBOOK)
+            yield lab
+    finally:
+        server.terminate()
+        server.wait(30)

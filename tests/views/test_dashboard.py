@@ -1,0 +1,170 @@
+import math
+import random
+import re
+
+import ipywidgets
+import numpy as np
+import pytest
+from views.made_up import imported
+
+import gemmviz as gv
+from gemmviz import views
+from gemmviz.datasets.schema import from_rows
+from gemmviz.views.markup import quantity
+
+START = {"config": "tiled-16", "m": 2048, "n": 2048, "k": 2048, "layout": "nn", "alpha": 1.0, "beta": 0.0}
+START |= {"kind": "physics", "target": "time", "versus": None, "along": "tile"}
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return gv.load("h200")
+
+
+@pytest.fixture(scope="module")
+def model(runs):
+    return gv.fit(runs)
+
+
+@pytest.fixture(scope="module")
+def opened(model):
+    return gv.explore(model)
+
+
+@pytest.fixture
+def dashboard(opened):
+    opened.set(gpu="H200 SXM", **START)
+    return opened
+
+
+def attributions(panel):
+    found = re.findall(r'data-group="([^"]+)" data-value="([^"]+)"', panel.picture.markup)
+    return {group: float(value) for group, value in found}
+
+
+def test_it_shows_the_runs_own_numbers_beside_the_models(dashboard, runs, model):
+    rows = runs.to_dataframe().query(
+        "config == 'tiled-16' and m == n == k == 2048 and layout == 'nn' and beta == 0 "
+        "and status == 'ok' and inputs == 'random'"
+    )
+    p = model.predict(2048, 2048, 2048, "tiled-16")
+    for target, unit in (("time", "s"), ("power", "W")):
+        assert f"predicted {quantity(float(p[target]), unit)}" in dashboard.text
+        assert f"measured {quantity(rows[target].median(), unit)}" in dashboard.text
+    dashboard.set(m=2047, n=2049)
+    assert dashboard.text.count("not run here") == 3
+
+
+def test_the_bars_lead_from_the_rival_to_the_prediction(dashboard, model):
+    for target in ("time", "power", "energy"):
+        dashboard.set(tile=8, versus="tiled-32", target=target)
+        own, rival = model.predict(2048, 2048, 2048, ["tiled-8", "tiled-32"])[target].values
+        assert sum(attributions(dashboard).values()) == pytest.approx(math.log(own / rival), abs=1e-4)
+
+
+def test_unused_shared_memory_lowers_the_occupancy(dashboard):
+    dashboard.set(unused=100_000)  # 228 KiB hold two blocks of 101 KiB, and each has 8 of the 64 warps
+    assert "Occupancy 25% : 2 blocks" in dashboard.text and "Unused shared memory (KiB)" in dashboard.text
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        {"m": 512}, {"n": 512}, {"k": 512}, {"tile": 8}, {"unused": 65536}, {"pad": 1}, {"layout": "tn"},
+        {"alpha": 2.0}, {"beta": 1.0}, {"kernel": "cublas"}, {"kind": "forest"}, {"kind": "linear"},
+        {"gpu": "RTX 4070"}, {"target": "energy"}, {"versus": "naive"}, {"along": "size"},
+    ],
+    ids=str,
+)  # fmt: skip
+def test_every_control_changes_the_picture_and_the_line_of_python(dashboard, model, move):
+    before = dashboard.text, dashboard.code
+    [(name, value)] = move.items()
+    dashboard.controls[name].value = value
+    assert "gv-error" not in dashboard.picture.markup
+    assert dashboard.text != before[0] and dashboard.code != before[1]
+    if name != "kind":  # which would fit again
+        assert eval(dashboard.code, {"gv": gv, "model": model}).text == dashboard.text
+
+
+def test_a_measured_run_can_be_chosen_for_any_config(dashboard):
+    for kernel in [name for _, name in dashboard.controls["kernel"].options]:
+        dashboard.set(kernel=kernel)
+        dashboard.controls["run"].index = len(dashboard.controls["run"].options) - 1
+        assert re.search(r"Time predicted .{0,45} measured [\d.]+ .?s fit", dashboard.text), dashboard.text
+
+
+@pytest.mark.parametrize(
+    ("position", "limit"),
+    [
+        ({"tile": 32, "unused": 229_376}, "the limit is 232,448"),
+        ({"gpu": "T4", "unused": 65_536}, "T4 allows 65,536"),
+        ({"gpu": "RTX 4070", "config": "wgmma"}, "needs a Hopper GPU"),
+        ({"config": "wgmma", "k": 1001}, "a multiple of 8"),
+        ({"m": 0}, "m must be a whole number of at least 1"),
+    ],
+)
+def test_an_impossible_position_names_its_limit(dashboard, position, limit):
+    dashboard.set(**position)
+    assert limit in dashboard.text and "<svg" not in dashboard.picture.markup
+
+
+def wander(panel, moves, skip=()):
+    """Moves controls at random. A position may be refused only for a limit, and makes no new widget."""
+    rng, widgets = random.Random(0), len(ipywidgets.widgets.widget._instances)
+    controls = [control for name, control in panel.controls.items() if name not in skip]
+    for control in rng.choices(controls, k=moves):
+        if hasattr(control, "options"):
+            control.index = rng.randrange(len(control.options))
+        elif hasattr(control, "max"):
+            control.value = rng.uniform(control.min, control.max)
+        else:
+            control.value = rng.choice([1, 2, 17, 1000, 4096, 10**6])
+        assert not re.search(r"\b(nan|inf)\b", panel.picture.markup), panel
+        for message in re.findall(r'role="alert">([^<]*)', panel.picture.markup):
+            assert re.search(r"limit|allows|needs|cap of|power readings|choose|widen", message), panel
+    assert len(ipywidgets.widgets.widget._instances) <= widgets
+
+
+def test_no_position_of_the_dashboard_fails(dashboard):
+    wander(dashboard, 60, skip=["gpu"])
+    wander(dashboard, 40)
+
+
+@pytest.mark.parametrize("name", ["occupancy", "roofline", "waves", "pareto", "power_trace", "waterfall"])
+def test_no_position_of_a_widget_fails(name, model):
+    panel = views.waterfall(model) if name == "waterfall" else getattr(views, name)()
+    assert panel.error is None
+    wander(panel, 25)
+
+
+def test_a_librarys_times_alone_are_enough():
+    shapes = np.random.default_rng(0).integers(100, 3000, (40, 3)).tolist()
+    panel = gv.explore(from_rows(imported("library", s, 5e-6 + math.prod(s) / 2e12) for s in shapes))
+    assert f"measured {quantity(5e-6 + math.prod(panel.case[size] for size in 'mnk') / 2e12, 's')}" in panel.text
+    assert "Power is not predicted" in panel.text and "Occupancy is not known" in panel.text
+    wander(panel, 25, skip=["kind"])
+
+
+def test_one_shape_on_an_unknown_gpu_with_names_that_look_like_markup():
+    rows = [imported(f"<img src={i}>", (64, 64, 64), 1e-3 * (1 + i), gpu="<b>'mine'") for i in range(20)]
+    runs = from_rows(rows)
+    panel = gv.explore(runs, config="<img src=3>")
+    assert "<img src=3> at 64×64×64 predicted for <b>'mine'" in panel.text and "measured 4 ms" in panel.text
+    assert "<img" not in panel.picture.markup
+    assert eval(panel.code, {"gv": gv, "runs": runs}).text == panel.text
+    wander(panel, 25, skip=["kind"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        ({"m": 1.5}, "whole number"),
+        ({"config": "tiled-33"}, "the limit is 1,024"),
+        ({"gpu": "A10G"}, "Unknown GPU"),
+        ({"kind": "neural"}, "physics, forest, linear"),
+        ({"dtype": "fp16"}, "use float32"),
+    ],
+)
+def test_bad_arguments_are_refused(model, arguments, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        gv.explore(model, **arguments)
