@@ -98,7 +98,7 @@ def explain_case(
     found = shap.Explanation(values, base, numbers[0], texts[0], feature_names=list(GROUPS))
     rival = others["config"][0] if len(others["m"]) == 1 else "the average run"
     found.measured = measured
-    found.sentence = _sentence(f"On the {gpu}, {case['config'][0]}", rival, target, values, base, measured)
+    found.sentence = _sentence(f"On {gpu}, {case['config'][0]}", rival, target, values, base, measured)
     return found
 
 
@@ -122,7 +122,7 @@ def _compared(change: float) -> str:
         return "the same as"
     if abs(change) < np.log(2):
         return f"{abs(np.expm1(change)):.0%} {'more' if change > 0 else 'less'} than"
-    return f"{_factor(change)} times as much as"
+    return f"{_factor(change)} times as much as" if change > 0 else f"a factor of {_factor(-change)} below"
 
 
 def _factor(log: float) -> str:

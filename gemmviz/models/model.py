@@ -39,8 +39,8 @@ def fit(runs: xr.Dataset, kind: str = "physics") -> "Model":
     good = usable(runs)
     if good.sizes["run"] < LEAST_RUNS:
         raise ValueError(
-            f"Too little data: a model needs at least {LEAST_RUNS} runs that are ok, unbatched and on random "
-            f"inputs, and {good.sizes['run']} of these {runs.time.size} are. Measure or import more."
+            f"Too little data: a model needs at least {LEAST_RUNS} timed runs that are ok, unbatched and on "
+            f"random inputs, and {good.sizes['run']} of these {runs.time.size} are. Measure or import more."
         )
     with threadpool_limits(1, "blas"):  # on matrices this small, its threads only get in each other's way
         return Model(good, kind)

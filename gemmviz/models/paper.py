@@ -126,7 +126,10 @@ def paper_recipe(runs: xr.Dataset) -> pd.DataFrame:
     The order matters: all rows are clipped, then those without power are dropped, then a random fifth is set
     aside, and then each target gets a forest.
     """
-    cases = cases_of(usable(runs))
+    runs = usable(runs)
+    cases = cases_of(runs)
+    if "asked_block_m" in runs:  # the authors' forest saw their block flags, which the profiler ignored
+        cases |= {f"tile_{side}": runs[f"asked_block_{side}"].values for side in "mnk"}
     if (powered := np.isfinite(cases["power"])).sum() < 2 * LEAST_RUNS:
         raise ValueError(f"The paper's recipe needs {2 * LEAST_RUNS} runs with power, not {powered.sum()}.")
     table, time = features(cases), cases["time"]
