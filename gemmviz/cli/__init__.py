@@ -9,13 +9,17 @@ from pkgutil import iter_modules
 from gemmviz import __version__
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gemmviz", description="Measure, predict and explain GEMM on GPUs.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in iter_modules(__path__):
         import_module(f"{__name__}.{module.name}").add_commands(commands)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
     try:
         return arguments.run(arguments) or 0
     except (ValueError, OSError) as error:

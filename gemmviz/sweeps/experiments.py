@@ -18,7 +18,8 @@ _OBLONGS = [(4096, 1024, 256), (384, 3072, 1536), (3000, 700, 1100), (2560, 2560
 def case(experiment: str, shape: Shape, name: str, power: bool = False, **problem: Any) -> Case:
     """In the config's own dtype, unless one is given."""
     config = parse_config(name)
-    return Case(Problem(*shape, **{"dtype": config.dtype or "float32"} | problem), config, power, experiment)
+    problem.setdefault("dtype", config.dtype or "float32")
+    return Case(Problem(*shape, **problem), config, power, experiment)
 
 
 def tile() -> Iterator[Case]:
