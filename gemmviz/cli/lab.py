@@ -39,14 +39,12 @@ def run(arguments: argparse.Namespace) -> None:
         from jupyterlab.labapp import LabApp
 
         # Rented GPUs come as containers whose only user is root. Jupyter's token still guards the server.
-        options = [
-            f"--notebook-dir={folder}",
-            f"--LabApp.default_url=/lab/tree/{FIRST_NOTEBOOK}",
-            "--allow-root",
-        ]
-        options += ["--no-browser"] * arguments.no_browser + [f"--port={arguments.port}"] * bool(
-            arguments.port
-        )
+        options = ["--allow-root", f"--notebook-dir={folder}"]
+        options.append(f"--LabApp.default_url=/lab/tree/{FIRST_NOTEBOOK}")
+        if arguments.no_browser:
+            options.append("--no-browser")
+        if arguments.port:
+            options.append(f"--port={arguments.port}")
         LabApp.launch_instance(options)
 
 

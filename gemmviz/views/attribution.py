@@ -58,13 +58,14 @@ def waterfall(
 
 def versus_menu(configs: Sequence[str], versus: str | None) -> Dropdown:
     names = natural_order([*configs[:MOST_CONFIGS], *([versus] if versus else [])])
-    return menu("Versus", [(AVERAGE, None), *zip(names, names, strict=True)], versus)
+    # Not None, which a menu shows as a blank.
+    return menu("Versus", [(AVERAGE, ""), *zip(names, names, strict=True)], versus or "")
 
 
 def explained(
-    model: Model, problem: dict[str, Any], config: str, versus: str | None, target: str, width: float
+    model: Model, problem: dict[str, Any], config: str, versus: str, target: str, width: float
 ) -> Content:
-    explanation = model.explain(**problem, config=config, versus=versus, target=target)
+    explanation = model.explain(**problem, config=config, versus=versus or None, target=target)
     blind = " This model's features cannot see occupancy, shared memory or instructions."
     return [
         heading(f"Why this {target}?", f"SHAP, {model.kind} model"),
@@ -77,7 +78,7 @@ def _steps(explanation: Any, rival: str, config: str, unit: str, width: float) -
     """The axis is logarithmic, so each bar is a factor, and the factors multiply to the prediction."""
     levels = float(explanation.base_values) + np.cumsum([0, *explanation.values])
     middle, span = (levels.max() + levels.min()) / 2, max(np.ptp(levels), 0.1)
-    left, right = 175, width - 64
+    left, right = 175, width - 78
     xs = left + (right - left) * (0.5 + (levels - middle) / span)
     rows, bottom = [], _ROW * len(levels) + 4
     for row, (group, value) in enumerate(zip(explanation.feature_names, explanation.values, strict=True)):
@@ -88,7 +89,7 @@ def _steps(explanation: Any, rival: str, config: str, unit: str, width: float) -
             tag(
                 "g",
                 text(0, y - 8, group, font_weight="bold"),
-                text(0, y + 8, str(explanation.display_data[row]), fill=MUTED, font_size=13.5),
+                text(0, y + 8, str(explanation.display_data[row]), fill=MUTED, font_size=14),
                 line(xs[row], y - _ROW + 11, xs[row], y + 11),
                 rect(low, y - 11, high - low, 22, RED if value > 0 else SKY, rx=2),
                 text(

@@ -20,6 +20,7 @@ ALONG = ("tile", "unused", "size", "m", "n", "k")
 SIZES = tuple(sorted({lead << power for lead in (2, 3) for power in range(3, 14)} - {24576}))
 UNUSED_STEP = 8192
 _MOST_POINTS = 48
+_MOST_RATIO = 5
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,10 @@ def _card(
         miss = f"fit off by {middle[here] / found[here] - 1:+.1%}"
         beside = _figure("measured", quantity(found[here], unit), miss, MEASURED)
     values = np.concatenate([middle, found])
-    y = Axis.around("", values, unit, log=np.nanmax(values) > 8 * np.nanmin(values) and target != "power")
-    chart, order = Chart(x, y, 320, 170, left=62), xs.argsort()
+    log = x.log and target != "power"
+    if not log:  # tile 1 is hundreds of times slower than the best, and would flatten all the rest
+        values = np.minimum(values, np.nanmax([_MOST_RATIO * np.nanmin(values), middle[here], found[here]]))
+    chart, order = Chart(x, Axis.around("", values, unit, log), 330, 180, left=64), xs.argsort()
     return tag(
         "div",
         tag("b", title),
@@ -121,7 +124,7 @@ def _card(
             chart.band(xs[order], low[order], high[order], PREDICTED),
             chart.curve(xs[order], middle[order], PREDICTED),
             [
-                chart.dot(at, value, MEASURED, name, 4)
+                chart.dot(at, value, MEASURED, name, 3.8)
                 for at, value, name in zip(xs, found, names, strict=True)
             ],
             chart.ring(xs[here], middle[here], INK),

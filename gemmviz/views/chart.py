@@ -79,8 +79,8 @@ class Chart:
         return tag("polyline", points=points, stroke=colour, **{"fill": "none", "stroke_width": 3} | style)
 
     def band(self, xs: ArrayLike, lows: ArrayLike, highs: ArrayLike, colour: str) -> Markup:
-        """The area between two curves, as far as the y axis goes."""
-        xs, ys = np.r_[xs, np.flip(xs)], np.clip(np.r_[lows, np.flip(highs)], self.y.low, self.y.high)
+        """The area between two curves. The picture's upper edge cuts it off."""
+        xs, ys = np.r_[xs, np.flip(xs)], np.maximum(np.r_[lows, np.flip(highs)], self.y.low)
         return self.curve(xs, ys, "none", fill=colour, opacity=0.22)
 
     def dot(self, x: float, y: float, colour: str, tip: str = "", r: float = 5.5, **style: Any) -> Markup:
@@ -119,6 +119,5 @@ class Chart:
             text((self.left + right) / 2, self.height - 10, self.x.label, "middle"),
             text(0, 0, self.y.label, "middle", transform=f"translate(10,{(_TOP + bottom) / 2}) rotate(-90)"),
         ]
-        return svg(
-            self.width, self.height, frame, marks, label=f"{self.y.label or 'A chart'} against {self.x.label}"
-        )
+        label = f"{self.y.label or self.y.unit} against {self.x.label}"
+        return svg(self.width, self.height, frame, marks, label=label)

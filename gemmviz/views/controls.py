@@ -43,7 +43,9 @@ class Controls:
             "pad": IntSlider(0, 0, 4, description="Row padding"),
             "gpu": menu("GPU", [(g if g in sources else f"{g} (no runs)", g) for g in gpus], start["gpu"]),
             "kind": menu("Model", KINDS, start["kind"]),
-            "target": menu("Explain", TARGETS, start["target"]),
+            "target": menu(
+                "Explain", TARGETS if home.rows.power.notna().any() else ["time"], start["target"]
+            ),
             "versus": versus_menu(rivals, start["versus"]),
             "along": menu("x axis", ALONG, start["along"]),
         }
@@ -85,7 +87,7 @@ class Controls:
 
     def offer_unused(self, value: int) -> None:
         measured = self._source.unused_amounts(self.by_name["tile"].value)
-        steps = sorted({*range(0, _MOST_UNUSED, UNUSED_STEP), *measured, value})
+        steps = sorted({*range(0, _MOST_UNUSED + 1, UNUSED_STEP), *measured, value})
         offer(self.by_name["unused"], [(f"{step:,}", step) for step in steps], value)
 
     @property
@@ -107,7 +109,7 @@ class Controls:
         if moved in ALONG:
             c["along"].value = moved
         here = tuple(c[name].value for name in RUN)
-        c["run"].value = here if any(here == run for _, run in c["run"].options) else None
+        c["run"].value = here if any(here == run for _, run in c["run"].options) else ()
 
     def _offer_configs(self) -> None:
         c, table = self.by_name, self._home.configs
@@ -127,7 +129,7 @@ class Controls:
         offer(c["dtype"], [(name, name) for name in dtypes], dtype)
         runs = self._source.notable_runs(self.config)
         prompt = "jump to a run…" if runs else "no runs of this config"
-        offer(c["run"], [(prompt, None), *((_run_name(*run), run) for run in runs)], None)
+        offer(c["run"], [(prompt, ()), *((_run_name(*run), run) for run in runs)], ())
 
 
 def _run_name(m: int, n: int, k: int, dtype: str, layout: str, beta: float) -> str:

@@ -1,5 +1,6 @@
 """`gemmviz.explore`: shape, kernel, GPU and model in one dashboard."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,8 +18,8 @@ from gemmviz.views.measurements import SHAPE
 from gemmviz.views.panel import Panel
 from gemmviz.views.sources import RUN, Source, gpu_name, sources_of
 
-_USUAL = {"m": 2048, "n": 2048, "k": 2048, "dtype": "float32", "layout": "nn", "beta": 0.0}
-_DEFAULTS = {"alpha": 1.0, "target": "time", "versus": None, "along": "tile"}
+_USUAL: dict[str, Any] = {"m": 2048, "n": 2048, "k": 2048, "dtype": "float32", "layout": "nn", "beta": 0.0}
+_DEFAULTS = {"alpha": 1.0, "target": "time", "versus": "", "along": "tile"}
 
 
 def explore(
@@ -80,6 +81,7 @@ def _first_run(source: Source, config: str) -> dict[str, Any]:
     runs = [dict(zip(RUN, run, strict=True)) for run in source.notable_runs(config)]
     if not runs:
         return _USUAL | {"dtype": parse_config(config).dtype or "float32"}
+    runs.sort(key=lambda run: abs(sum(math.log(run[size] / _USUAL[size]) for size in SHAPE)))
     return max(runs, key=lambda run: sum(run[name] == usual for name, usual in _USUAL.items()))
 
 
@@ -98,6 +100,7 @@ class Dashboard(Panel):
         self._argument, self._following = argument, False
         super().__init__(self._picture, **controls.by_name)
         self.bar.children = controls.boxes()
+        self.add_class("gv-dashboard")
 
     @property
     def case(self) -> dict[str, Any]:
@@ -115,6 +118,8 @@ class Dashboard(Panel):
     def set(self, **values: Any) -> None:
         """Moves several controls. `config` takes any config's name, and `unused` any number of bytes."""
         with self.moving():
+            if "versus" in values:
+                values["versus"] = values["versus"] or ""
             if "config" in values:
                 with self._leading():
                     self._controls.choose(self._home.name_of(values.pop("config")))
@@ -136,7 +141,7 @@ class Dashboard(Panel):
             with self.moving(), self._leading():
                 self._controls.follow(next(name for name, c in self.controls.items() if c is change.owner))
 
-    def _picture(self, gpu: str, kind: str, along: str, versus: str | None, target: str, **_: Any) -> Content:
+    def _picture(self, gpu: str, kind: str, along: str, versus: str, target: str, **_: Any) -> Content:
         case = self.case
         self._home.name_of(case["config"])  # an impossible one names its limit
         for size in SHAPE:

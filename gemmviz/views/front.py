@@ -13,6 +13,7 @@ from gemmviz.problem import parse_dtype
 from gemmviz.views.chart import Axis, Chart
 from gemmviz.views.markup import INK, SERIES, Content, caption, count, heading, legend, quantity
 from gemmviz.views.measurements import (
+    SHAPE,
     Shape,
     at_shape,
     given_or_bundled,
@@ -22,6 +23,9 @@ from gemmviz.views.measurements import (
     usual,
 )
 from gemmviz.views.panel import Panel, menu, move, slider
+
+_ZOOM = 4
+_MOST_SHAPES = 20
 
 
 def pareto(
@@ -42,7 +46,9 @@ def pareto(
     rows["time"] = rows.power_time.fillna(rows.time)  # time and energy must come from the same window
     dtypes = sorted(set(rows.dtype), reverse=True)
     dtype_menu = menu("Precision", dtypes, parse_dtype(dtype or dtypes[0]))
-    shapes, start = offered_shapes(rows[rows.dtype == dtype_menu.value], shape)
+    typed = rows[rows.dtype == dtype_menu.value]
+    in_view = typed[typed.time <= _ZOOM * typed.groupby(SHAPE).time.transform("min")]
+    shapes, start = offered_shapes(in_view, shape, _MOST_SHAPES)
     families = [name for name in dict.fromkeys([*FAMILIES, *rows.kernel]) if name in set(rows.kernel)]
     top = 50 * math.ceil(rows.power.max() / 50)
     cap = IntSlider(top, 0, top, 10, description="Power cap (W)")
@@ -52,7 +58,7 @@ def pareto(
         shape=slider("Shape", [(shape_name(shape), shape) for shape in shapes], start),
         power_cap=cap,
         dtype=dtype_menu,
-        zoom=slider("Time shown", [(f"{z:,g}× the best", z) for z in (1.2, 1.5, 2, 4, 10, 100, 10000)], 4),
+        zoom=slider("Time shown", [(f"{z:,g}× the best", z) for z in (1.2, 2, _ZOOM, 10, 100, 10000)], _ZOOM),
         family=menu("Kernels", ["all", *families], family),
     )
 
@@ -81,13 +87,15 @@ def _draw(
         raise ValueError(f"No config stays under the cap of {power_cap} W: raise it to {least} or more.")
     front = allowed[allowed.energy < allowed.energy.cummin().shift(fill_value=np.inf)]
     fastest, greenest = front.iloc[0], front.iloc[-1]
-    configs = configs[configs.time <= max(zoom * fastest.time, greenest.time)]
-    colours = {
-        name: SERIES[i % len(SERIES)] for i, name in enumerate(families) if name in set(configs.kernel)
-    }
+    shown = configs.time <= max(zoom * fastest.time, greenest.time)
+    configs, hidden = configs[shown], int((~shown).sum())
+    # The last families are the fastest, and get the clearest colours.
+    present = [name for name in reversed(families) if name in set(rows.kernel)]
+    colours = {name: SERIES[i % len(SERIES)] for i, name in enumerate(present) if name in set(configs.kernel)}
+    below = greenest.energy * (configs.energy.min() / configs.energy.max()) ** 0.06  # room for its label
     chart = Chart(
         Axis.around("Time", configs.time, "s", log=True),
-        Axis.around("Energy", configs.energy, "J", log=True),
+        Axis.around("Energy", [*configs.energy, below], "J", log=True),
         860,
         380,
     )
@@ -120,11 +128,13 @@ def _draw(
             chart.curve(front.time, front.energy, INK, stroke_width=2),
             dots,
             [chart.ring(time, energy, INK) for time, energy in zip(front.time, front.energy, strict=True)],
-            chart.note(fastest.time, fastest.energy, fastest.config, -24),
+            chart.note(fastest.time, fastest.energy, "fastest", -22),
+            chart.note(greenest.time, greenest.energy, "greenest", 18),
         ),
         caption(
             verdict,
             " Ringed configs are on the front, and pale ones are over the cap. Point at one for its name.",
+            f" Off the chart: {count(hidden, 'slower config')}." * bool(hidden),
         ),
     ]
 

@@ -107,14 +107,14 @@ def limit_bars(o: analysis.Occupancy, width: float = 480) -> Markup:
     longest, bars = 1.25 * o.limits["blocks"], []
     for row, (name, blocks) in enumerate(o.limits.items()):
         y, limits = 12 + 24 * row, name in o.limiters
-        length = (width - 270) * min(blocks / longest, 1)
+        length = (width - 280) * min(blocks / longest, 1)
         words = count(int(blocks), "block") if math.isfinite(blocks) else "any number"
         weight = "bold" if limits else None
         bars += [
-            text(124, y, _NAMES[name], "end", font_weight=weight),
-            rect(132, y - 9, length, 18, RED if limits else FAINT, rx=3),
+            text(134, y, _NAMES[name], "end", font_weight=weight),
+            rect(142, y - 9, length, 18, RED if limits else FAINT, rx=3),
             text(
-                139 + length,
+                149 + length,
                 y,
                 words + " ◂ limit" * limits,
                 fill=INK if limits else MUTED,

@@ -1,6 +1,7 @@
 """HTML and SVG for the pictures. A plain string is always escaped, so names from users' files stay text."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ MEASURED, PREDICTED, DERIVED = ORANGE, BLUE, GREEN
 
 Content = str | None | Iterable["Content"]
 
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=[nµmkMGT]?(s|W|J|FLOP)\b)")
 _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
 
 
@@ -62,7 +64,7 @@ def heading(words: str, source: Content = "") -> Markup:
 
 
 def caption(*content: Content) -> Markup:
-    return tag("p", content, class_="gv-caption")
+    return tag("p", Markup(_BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", join(content))), class_="gv-caption")
 
 
 def alert(words: str) -> Markup:

@@ -48,7 +48,9 @@ def shape_name(shape: Sequence[int]) -> str:
     return "×".join(map(str, shape))
 
 
-def offered_shapes(rows: pd.DataFrame, wanted: Sequence[int] | None) -> tuple[list[Shape], Shape]:
+def offered_shapes(
+    rows: pd.DataFrame, wanted: Sequence[int] | None, most: int = MOST_SHAPES
+) -> tuple[list[Shape], Shape]:
     """The shapes with the most configs, smallest first, and the one to start on."""
     ranked = rows.groupby(SHAPE).config.nunique().sort_values(ascending=False, kind="stable")
     shapes = [(int(m), int(n), int(k)) for m, n, k in ranked.index]
@@ -56,7 +58,7 @@ def offered_shapes(rows: pd.DataFrame, wanted: Sequence[int] | None) -> tuple[li
     if start not in shapes:
         examples = ", ".join(map(str, shapes[:3]))
         raise ValueError(f"These runs have nothing to draw at {shape_name(start)}: try {examples}.")
-    return sorted({*shapes[:MOST_SHAPES], start}, key=lambda s: (s[0] * s[1] * s[2], s)), start
+    return sorted({*shapes[:most], start}, key=lambda s: (s[0] * s[1] * s[2], s)), start
 
 
 def _parse_shape(shape: Sequence[int]) -> Shape:

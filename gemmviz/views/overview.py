@@ -12,7 +12,7 @@ from gemmviz.devices import Device
 from gemmviz.models.catalogue import own_config
 from gemmviz.problem import Problem
 from gemmviz.views.attribution import explained
-from gemmviz.views.cards import cards
+from gemmviz.views.cards import cards, refusal
 from gemmviz.views.limiters import limit_bars, resident, warp_slots
 from gemmviz.views.markup import (
     DERIVED,
@@ -35,14 +35,17 @@ from gemmviz.views.sources import Source
 Case = dict[str, Any]  # the arguments of Model.predict
 
 
-def with_model(source: Source, kind: str, case: Case, along: str, versus: str | None, target: str) -> Content:
+def with_model(source: Source, kind: str, case: Case, along: str, versus: str, target: str) -> Content:
     model = source.model(kind)
     drawn, p = cards(source, model, case, along)
     problem = {name: value for name, value in case.items() if name != "config"}
+    objection = refusal(model, case | {"config": versus}) if versus else None
     try:
-        why = explained(model, problem, case["config"], versus, target, 520)
-    except ValueError as error:  # the rival is impossible here, and the rest still holds
+        why = explained(model, problem, case["config"], "" if objection else versus, target, 520)
+    except ValueError as error:  # the rest still holds
         why = alert(str(error))
+    if objection:
+        why = why, caption(f"The average run stands in for {versus}. {objection}")
     speed = quantity(1e12 * float(p.tflops), "FLOP/s")
     outside = (
         tag("span", "outside the measured range: trust it less", class_="gv-flag") if p.outside else None

@@ -1,6 +1,7 @@
 """Why n + 1 can cost more than n: the measured staircase beside the waves that cause it."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from gemmviz.analysis.waves import Quantisation, quantisation
 from gemmviz.configs import Config, parse_config
 from gemmviz.datasets.schema import device_of
 from gemmviz.devices import Device
+from gemmviz.models.catalogue import own_config
+from gemmviz.problem import ITEM_BYTES
 from gemmviz.views.chart import Axis, Chart
 from gemmviz.views.limiters import resident
 from gemmviz.views.markup import (
@@ -21,6 +24,7 @@ from gemmviz.views.markup import (
     MEASURED,
     MUTED,
     PAPER,
+    PURPLE,
     RED,
     SKY,
     Content,
@@ -38,18 +42,22 @@ from gemmviz.views.markup import (
 from gemmviz.views.measurements import given_or_bundled, good_rows, natural_order, usual
 from gemmviz.views.panel import Panel, menu, offer, slider
 
+_FIXED = ["m", "k", "dtype", "layout", "beta"]
 _FEWEST_STEPS = 8
 _MOST_WAVES = 60  # that are told apart in the picture
 
 
 def waves(runs: xr.Dataset | None = None, config: str | None = None, n: int | None = None) -> Panel:
-    """Time as n steps over the edges of tiles and waves, for the configs that were measured that way."""
+    """Time as n steps over the edges of tiles and waves, for the configs that were measured that way.
+
+    It starts at the foot of the steepest stair.
+    """
     runs = given_or_bundled(runs)
     device, rows = device_of(runs), good_rows(runs).dropna(subset=["threads", "registers", "shared_bytes"])
-    stepped = rows.groupby(["config", "m", "k", "layout", "beta"], dropna=False).n.transform("nunique")
+    rows = rows[rows.config.isin(list(filter(own_config, rows.config.unique())))]  # whose tiles are known
+    stepped = rows.groupby(["config", *_FIXED], dropna=False).n.transform("nunique")
     series = {
-        str(name): usual(own, ["m", "k", "layout", "beta"], "n")
-        for name, own in rows[stepped >= _FEWEST_STEPS].groupby("config")
+        str(name): usual(own, _FIXED, "n") for name, own in rows[stepped >= _FEWEST_STEPS].groupby("config")
     }
     if not series:
         raise ValueError(
@@ -67,30 +75,36 @@ def waves(runs: xr.Dataset | None = None, config: str | None = None, n: int | No
         with panel.moving():
             offer(steps, [(str(width), width) for width in widths()], nearest)
 
-    steps = slider("n", widths(), widths()[len(widths()) // 2] if n is None else n)
+    times = series[configs.value].groupby("n").time.median()
+    steps = slider("n", widths(), int((times.shift(-1) / times).idxmax()) if n is None else n)
     configs.observe(offer_widths, "value")
     panel = Panel(lambda config, n: _draw(device, series[config], n), config=configs, n=steps)
     return panel
 
 
 def _draw(device: Device, rows: pd.DataFrame, n: int) -> Content:
-    first, times = rows.iloc[0], rows.groupby("n").time.median()
+    first, times = rows[rows.n == n].iloc[0], rows.groupby("n").time.median()
     config, m = parse_config(first.config), int(first.m)
     blocks = resident(device, int(first.threads), int(first.registers), int(first.shared_bytes)).blocks_per_sm
     q = quantisation(device, config, m, n, blocks)
     last = q.blocks - (q.waves - 1) * q.blocks_per_wave
     tile_edges = np.arange(times.index[0] + -times.index[0] % config.tile_n, times.index[-1], config.tile_n)
-    before, after = (quantisation(device, config, m, tile_edges + i, blocks).waves for i in (0, 1))
-    wave_edges = tile_edges[after > before]
+
+    def edges(blocks_per_sm: int, **style: Any) -> list[Markup]:
+        before, after = (quantisation(device, config, m, tile_edges + i, blocks_per_sm).waves for i in (0, 1))
+        found = tile_edges[after > before][:_MOST_WAVES]
+        return [chart.curve([edge, edge], [0, chart.y.high], **style) for edge in found]
 
     margin = 0.03 * np.ptp(times.index)
     x = Axis("n", times.index[0] - margin, times.index[-1] + margin)
     chart = Chart(x, Axis.around("Time", times, "s"), 500, 330)
-    edge_style = {"stroke_width": 1.5, "stroke_dasharray": "5 4"}
+    aligned = times[times.index * ITEM_BYTES[first["dtype"]] % 16 == 0]
     staircase = chart.draw(
-        [chart.curve([e, e], [0, chart.y.high], DERIVED, **edge_style) for e in wave_edges[:_MOST_WAVES]],
-        chart.curve(times.index, times, MEASURED, stroke_width=2),
-        [chart.dot(width, time, MEASURED, f"n = {width}", 3.5) for width, time in times.to_dict().items()],
+        edges(1, colour=MUTED, stroke_width=1.5, stroke_dasharray="5 4"),
+        edges(blocks, colour=DERIVED),
+        [chart.dot(at, time, PURPLE, f"n = {at}", 3.5) for at, time in times.drop(aligned.index).items()],
+        chart.curve(aligned.index, aligned, MEASURED),
+        [chart.dot(at, time, MEASURED, f"n = {at}", 3, stroke="none") for at, time in aligned.items()],
         chart.ring(n, times[n], INK),
     )
     step = ""
@@ -101,7 +115,7 @@ def _draw(device: Device, rows: pd.DataFrame, n: int) -> Content:
         columns(
             [
                 heading(f"m = {m}, k = {first.k}", f"measured on {device.name}"),
-                legend({"time": MEASURED, "a new wave starts, derived": DERIVED}),
+                legend({"rows aligned to 16 bytes": MEASURED, "not aligned": PURPLE}),
                 staircase,
             ],
             [
@@ -114,6 +128,11 @@ def _draw(device: Device, rows: pd.DataFrame, n: int) -> Content:
             f"n = {n} took {quantity(times[n], 's')}{step}. A wave is {device.sms} SMs × "
             f"{count(blocks, 'block')}, and the last one fills {last:,} of its {q.blocks_per_wave:,} places. "
             f"{q.tile_efficiency:.1%} of the tiles' area lies inside C."
+        ),
+        caption(
+            "Derived: at a solid line a new wave starts",
+            ", and at a dashed one the busiest SM gets one more block to run at once" * (blocks > 1),
+            ".",
         ),
     ]
 

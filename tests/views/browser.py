@@ -19,16 +19,30 @@ CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", 
 NO_CHROMIUM = "no Chromium on PATH: get it with `sudo apt-get install chromium`"
 PATIENCE_MS = 60_000
 
-# Every cell stays in the page, and nothing asks the internet for news.
+# JupyterLab as it comes, except that nothing asks the internet for news.
 _SETTINGS = {
-    "notebook-extension/tracker": {"windowingMode": "none"},
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+}
+
+IMPORTS = "import gemmviz as gv\nfrom gemmviz import views"
+# The cell that opens each widget but the dashboard, and a slider of it.
+WIDGETS = {
+    "tiling": ("views.tiling()", "Step"),
+    "warp": ("views.warp()", "Lane"),
+    "banks": ("views.banks()", "Row padding"),
+    "compare": ("views.compare(['naive', 'tiled-16', 'cublas'], size=1024)", "m = n = k"),
+    "occupancy": ("views.occupancy()", "Registers"),
+    "roofline": ("views.roofline()", "Shape"),
+    "waves": ("views.waves()", "n"),
+    "pareto": ("views.pareto()", "Shape"),
+    "power_trace": ("views.power_trace()", "Start (s)"),
+    "waterfall": ("views.waterfall()", "m = n = k"),
 }
 
 
 class Lab:
-    def __init__(self, page, folder, address):
-        self.page, self.folder, self.address = page, folder, address
+    def __init__(self, page, folder, server):
+        self.page, self.folder, self.server = page, folder, server
         self.errors = []
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
@@ -117,8 +131,8 @@ def open_lab(scratch, width=1400, height=1000, scale=1):
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=CHROMIUM)
             page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
-            lab = Lab(page, folder, f"http://127.0.0.1:{port}/?token={token}")
-            page.goto(lab.address)
+            lab = Lab(page, folder, server)
+            page.goto(f"http://127.0.0.1:{port}/?token={token}")
             lab.wait_for(FIRST_NOTEBOOK)
             yield lab
     finally:

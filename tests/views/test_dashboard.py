@@ -6,6 +6,7 @@ import ipywidgets
 import numpy as np
 import pytest
 from views.made_up import imported
+from views.reading import attributions
 
 import gemmviz as gv
 from gemmviz import views
@@ -35,11 +36,6 @@ def opened(model):
 def dashboard(opened):
     opened.set(gpu="H200 SXM", **START)
     return opened
-
-
-def attributions(panel):
-    found = re.findall(r'data-group="([^"]+)" data-value="([^"]+)"', panel.picture.markup)
-    return {group: float(value) for group, value in found}
 
 
 def test_it_shows_the_runs_own_numbers_beside_the_models(dashboard, runs, model):
@@ -108,6 +104,11 @@ def test_an_impossible_position_names_its_limit(dashboard, position, limit):
     assert limit in dashboard.text and "<svg" not in dashboard.picture.markup
 
 
+def test_a_rival_that_cannot_run_gives_way_to_the_average(dashboard):
+    dashboard.set(versus="tiled-16", config="mma")
+    assert "The average run stands in for tiled-16" in dashboard.text and len(attributions(dashboard)) == 6
+
+
 def wander(panel, moves, skip=()):
     """Moves controls at random. A position may be refused only for a limit, and makes no new widget."""
     rng, widgets = random.Random(0), len(ipywidgets.widgets.widget._instances)
@@ -140,9 +141,26 @@ def test_no_position_of_a_widget_fails(name, model):
 def test_a_librarys_times_alone_are_enough():
     shapes = np.random.default_rng(0).integers(100, 3000, (40, 3)).tolist()
     panel = gv.explore(from_rows(imported("library", s, 5e-6 + math.prod(s) / 2e12) for s in shapes))
-    assert f"measured {quantity(5e-6 + math.prod(panel.case[size] for size in 'mnk') / 2e12, 's')}" in panel.text
+    assert (
+        f"measured {quantity(5e-6 + math.prod(panel.case[size] for size in 'mnk') / 2e12, 's')}" in panel.text
+    )
     assert "Power is not predicted" in panel.text and "Occupancy is not known" in panel.text
     wander(panel, 25, skip=["kind"])
+
+
+@pytest.mark.parametrize(
+    ("file", "arguments", "shown"),
+    [
+        ("neusight/train_linear_Tesla_T4.csv", {}, "Power is not predicted"),
+        ("cutlass_profiler/v4.0_sm90_512.gemm.csv", {"gpu": "H100"}, "at 512×512×512"),
+        ("kernel_tuner/A100_xgemm_energy_unclosed.json", {"shape": (4096,) * 3}, "Energy predicted"),
+        ("gpperf/results.csv.gz", {}, "predicted for RTX 4070"),
+    ],
+)
+def test_other_tools_files_open_on_a_measured_run(shared_data, file, arguments, shown):
+    panel = gv.explore(gv.read(shared_data / file, **arguments))
+    assert shown in panel.text and re.search(r"measured [\d.]+ .?s fit", panel.text)
+    wander(panel, 15, skip=["kind"])
 
 
 def test_one_shape_on_an_unknown_gpu_with_names_that_look_like_markup():

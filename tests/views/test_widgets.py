@@ -1,13 +1,21 @@
+import re
+
 import numpy as np
 import pytest
 import xarray as xr
 from views.made_up import imported, run
 
+import gemmviz as gv
 from gemmviz import views
 from gemmviz.datasets.schema import from_rows
 from gemmviz.devices import Device
 
 CUBE = (1000, 1000, 1000)
+
+
+@pytest.fixture(scope="module")
+def h200():
+    return gv.load("h200").to_dataframe().query("status == 'ok' and inputs == 'random'")
 
 
 def test_occupancy_follows_each_control():
@@ -63,6 +71,34 @@ def test_waves_count_the_block_that_spills_over():
     assert "+100.0% from n = 2112" in panel.text
     panel.controls["config"].value = "tiled-16"
     assert panel.values["n"] == 144 and "36 blocks in 1 wave" in panel.text
+
+
+def test_the_h200s_steepest_stair_is_where_a_wave_ends(h200):
+    panel = views.waves(config="pipelined")
+    n, time = (
+        panel.values["n"],
+        h200.query("experiment == 'waves' and kernel == 'pipelined'").set_index("n").time,
+    )
+    assert re.search(r"fills (\d+) of its \1 places", panel.text)
+    panel.set(n=n + 1)
+    assert f"{time[n + 1] / time[n] - 1:+.1%} from n = {n}" in panel.text and time[n + 1] > 1.5 * time[n]
+
+
+def test_the_h200s_front_agrees_with_a_comparison_of_all_pairs(h200):
+    panel = views.pareto()
+    m, n, k = panel.values["shape"]
+    rows = h200.query(f"m == {m} and n == {n} and k == {k} and dtype == 'float32' and power > 0")
+    points = (
+        rows.assign(energy=rows.power * rows.power_time).groupby("config")[["power_time", "energy"]].median()
+    )
+    unbeaten = sum(not (points < point).all(axis=1).any() for _, point in points.iterrows())
+    assert f"{unbeaten} configs of {len(points)} on the front" in panel.text
+    assert f"Greenest is {points.energy.idxmin()}:" in panel.text
+
+
+def test_the_h200s_average_lags_behind_its_other_sensors():
+    instant, average, counter = map(float, re.findall(r": (\d+) W", views.power_trace().text))
+    assert counter == pytest.approx(instant, rel=0.05) and average < 0.7 * instant
 
 
 def test_the_front_holds_what_nothing_beats_in_both():

@@ -1,0 +1,7 @@
+import re
+
+
+def attributions(panel):
+    """The SHAP values that a picture's bars stand for."""
+    found = re.findall(r'data-group="([^"]+)" data-value="([^"]+)"', panel.picture.markup)
+    return {group: float(value) for group, value in found}

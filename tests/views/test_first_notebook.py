@@ -1,0 +1,83 @@
+"""Follows the first notebook's instructions, and holds what it shows and says to the measurements."""
+
+import math
+
+import nbformat
+import pytest
+from views.reading import attributions
+
+from gemmviz.cli.lab import FIRST_NOTEBOOK
+from gemmviz.resources import bundled
+
+
+@pytest.fixture(scope="module")
+def notebook():
+    scope = {}
+    for cell in nbformat.read(bundled("notebooks") / FIRST_NOTEBOOK, 4).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, scope)
+    return scope
+
+
+@pytest.fixture
+def dashboard(notebook):
+    panel = notebook["dashboard"]
+    start = panel.case | {name: panel.values[name] for name in ("kind", "versus", "target")}
+    yield panel
+    panel.set(**start)
+
+
+@pytest.fixture(scope="module")
+def measured(notebook):
+    query = "m == n == k == 2048 and layout == 'nn' and beta == 0 and inputs == 'random'"
+    return notebook["runs"].to_dataframe().query(query).groupby("config")[["time", "power"]].median()
+
+
+def test_the_tile_slider_moves_shared_memory_and_occupancy(dashboard):
+    seen = {}
+    for tile in (4, 16, 23):  # 4 and 23 leave warp slots empty
+        dashboard.controls["tile"].value = tile
+        seen[tile] = attributions(dashboard)
+    assert not any(seen[16].values())  # it is explained against itself
+    assert (
+        seen[4]["shared memory"] > 0.02 and abs(seen[4]["shared memory"] - seen[23]["shared memory"]) > 0.01
+    )
+    assert seen[4]["occupancy"] != 0 != seen[23]["occupancy"]
+
+
+@pytest.mark.parametrize("target", ["time", "power"])
+def test_the_unused_slider_moves_occupancy_as_far_as_the_measurement_moved(dashboard, measured, target):
+    dashboard.set(tile=16, target=target)
+    dashboard.controls["unused"].value = 24_000  # 8 blocks still fit
+    assert attributions(dashboard)["occupancy"] == 0
+    dashboard.controls["unused"].value = 100_000
+    change = math.log(measured[target]["tiled-16-unused100000"] / measured[target]["tiled-16"])
+    assert abs(change) > 0.3 and attributions(dashboard)["occupancy"] == pytest.approx(change, rel=0.15)
+
+
+@pytest.mark.parametrize("size", "mnk")
+def test_a_shape_slider_moves_the_problem_size(dashboard, size):
+    dashboard.set(versus=None)
+    before = attributions(dashboard)["problem size"]
+    dashboard.controls[size].value = 8192
+    assert attributions(dashboard)["problem size"] > before + 0.3
+
+
+def test_the_forest_cannot_see_occupancy(dashboard):
+    dashboard.set(tile=16, unused=100_000, kind="forest")
+    assert attributions(dashboard)["occupancy"] == 0 and "cannot see occupancy" in dashboard.text
+
+
+def test_the_tiles_that_it_singles_out_are_the_slow_ones(measured):
+    time = {tile: measured.time[f"tiled-{tile}"] for tile in range(16, 33)}
+    assert time[17] > 1.1 * time[16]
+    assert [tile for tile in time if time[tile] > 2 * time[16]] == [27, 29, 30, 31]
+
+
+def test_its_calls_agree_with_the_measurements(notebook, measured):
+    assert sum(notebook["explanation"].values) == pytest.approx(
+        math.log(measured.time["tiled-8"] / measured.time["tiled-32"]), abs=0.1
+    )
+    scaled = measured.time[notebook["tiles"]].values * (3000 / 2048) ** 3
+    assert notebook["predicted"].time.values == pytest.approx(scaled, rel=0.15)
+    assert notebook["best"].energy < notebook["predicted"].energy.min() / 2
