@@ -116,8 +116,6 @@ def _draw(run: Replay, grid: Dim3, block: Dim3, number: int, thread: int) -> Con
         marks.append(text(680, 220, "This kernel uses no shared memory.", "middle", MUTED))
 
     reads = past[past.operation == READ]
-    cells_of_inputs = math.prod(report.shapes[0]) + math.prod(report.shapes[1])
-    in_all = np.sum((run.accesses.array < 2) & (run.accesses.operation == READ))
     title = f"Block {grid.label(step.block)} {_deed(run, now)}"
     return [
         error,
@@ -135,9 +133,8 @@ def _draw(run: Replay, grid: Dim3, block: Dim3, number: int, thread: int) -> Con
         ),
         caption(
             tag("b", f"{np.sum(~reads.shared):,} global and {np.sum(reads.shared):,} shared reads so far. "),
-            f"In all, global reads of each cell of A and B: {in_all / cells_of_inputs:.3g}. Outlined is "
-            f"thread {block.label(thread)}. These are the accesses of the kernel's own source, block after "
-            "block; a GPU runs many blocks at once.",
+            f"Outlined is thread {block.label(thread)}. These are the accesses of the kernel's own source, "
+            "block after block; a GPU runs many blocks at once.",
         ),
     ]
 

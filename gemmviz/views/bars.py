@@ -10,11 +10,11 @@ from gemmviz.analysis.occupancy import occupancy
 from gemmviz.configs import parse_config
 from gemmviz.datasets.schema import device_of
 from gemmviz.problem import LAYOUTS, parse_layout
-from gemmviz.views.markup import DERIVED, MEASURED, MUTED, Content, heading, quantity, rect, svg, text
+from gemmviz.views.markup import DERIVED, MEASURED, MUTED, Content, digits, heading, quantity, rect, svg, text
 from gemmviz.views.measurements import given_or_bundled, good_rows
 from gemmviz.views.panel import Panel, menu, slider
 
-_ROW, _LEFT, _WIDTH = 30, 250, 940
+_ROW, _WIDTH, _LETTER = 30, 880, 9
 _COLUMNS = {"time": "s", "power": "W", "energy": "J", "occupancy": "%"}
 
 
@@ -75,12 +75,13 @@ def _at(table: pd.DataFrame, size: int, layout: str) -> pd.DataFrame:
 
 
 def _draw(table: pd.DataFrame, size: int, layout: str, gpu: str) -> Content:
-    room = (_WIDTH - _LEFT) / len(_COLUMNS)
-    marks = [text(_LEFT - 12, 46 + _ROW * row, name, "end") for row, name in enumerate(table.index)]
+    left = 16 + _LETTER * max(map(len, table.index))
+    room = (_WIDTH - left) / len(_COLUMNS)
+    marks = [text(left - 12, 46 + _ROW * row, name, "end") for row, name in enumerate(table.index)]
     for place, (column, unit) in enumerate(_COLUMNS.items()):
-        x, values, derived = _LEFT + place * room, table[column], unit == "%"
+        x, values, derived = left + place * room, table[column], unit == "%"
         longest, colour = (1, DERIVED) if derived else (values.max(), MEASURED)
-        marks.append(text(x, 14, column.capitalize() + " (derived)" * derived, font_weight="bold"))
+        marks.append(text(x, 14, column.capitalize() + ", derived" * derived))
         for row, value in enumerate(values):
             y = 46 + _ROW * row
             if np.isnan(value):
@@ -90,8 +91,8 @@ def _draw(table: pd.DataFrame, size: int, layout: str, gpu: str) -> Content:
             marks.append(rect(x, y - 10, length, 20, colour, rx=2))
             marks.append(text(x + length + 6, y, f"{value:.0%}" if derived else quantity(value, unit)))
     ratio = table.time.max() / table.time.min()
-    title = f"{table.time.idxmin()} is fastest, {ratio:,.2f} times as fast as {table.time.idxmax()}"
+    title = f"{table.time.idxmin()} is fastest, {digits(ratio)} times as fast as {table.time.idxmax()}"
     return [
-        heading(title, f"measured on {gpu} at {size}×{size}×{size}, layout {layout}"),
+        heading(title, f"measured on {gpu} at {size}³ {layout}"),
         svg(_WIDTH, 34 + _ROW * len(table), marks, label=title),
     ]

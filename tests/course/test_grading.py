@@ -4,6 +4,7 @@ import pytest
 from course.cells import answer
 
 from gemmviz import course
+from gemmviz.course.kernel_exercises import KERNEL_EXERCISES
 
 ATOMIC = "cuda.atomic.add(C, (row, col), total)"
 
@@ -105,3 +106,14 @@ def test_other_right_answers_pass(number, edits):
 def test_only_exercises_are_graded(given):
     with pytest.raises(ValueError, match="exercise_1 to exercise_8"):
         course.grade(given)
+
+
+@pytest.mark.parametrize("number", KERNEL_EXERCISES)
+def test_a_solution_compiles_for_a_gpu_in_float32(number):
+    pytest.importorskip("numba_cuda", reason="compiling needs numba-cuda")
+    from gemmviz.kernels.compiler import to_ptx
+    from gemmviz.kernels.ladder import array_signature
+
+    signature = array_signature(KERNEL_EXERCISES[number].layout, packed=True)[:3]
+    ptx = to_ptx(answer(number), signature, (7, 5), (256,))
+    assert ".f32" in ptx and ".f64" not in ptx

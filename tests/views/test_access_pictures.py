@@ -114,7 +114,7 @@ def test_bars_show_medians_and_say_what_was_not_measured():
     table = views.measured(["tiled", "cublas"], 64, runs=runs)
     assert table.time.tolist() == [2e-3, 5e-4] and (table.energy.iloc[0], table.occupancy.iloc[0]) == (0.2, 1)
     text = views.compare(["tiled", "cublas", "naive"], 64, runs=runs).text
-    assert "cublas is fastest, 4.00 times as fast as tiled" in text and "not measured" in text
+    assert "cublas is fastest, 4 times as fast as tiled" in text and "not measured" in text
     for configs, size, words in (
         [["naive"], 64, "other configs"],
         [["tiled"], 8, "try 64 nn"],
