@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from gemmviz.devices import ARCHITECTURES, MAX_THREADS_PER_BLOCK, WARP_SIZE, Device
+from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK, WARP_SIZE, Device
 from gemmviz.problem import ITEM_BYTES, Problem
 
 TEACHING_FAMILIES = ("naive", "coalesced", "tiled")
@@ -14,7 +14,6 @@ FAMILIES = (*NUMBA_FAMILIES, "cutlass", "cublas")
 FP32_ROW_PAD = 4  # floats added to each shared row of the register and pipelined rungs
 WGMMA_STAGING_BYTES = 4096  # each computing warp passes C through two 16×64 boxes of halves
 STATIC_SHARED_LIMIT = 48 * 1024
-_MOST_SHARED = max(limits.shared_per_block for limits in ARCHITECTURES.values())
 
 _BLOCK = r"-(?P<tile_m>\d+)x(?P<tile_n>\d+)x(?P<tile_k>\d+)"
 _THREAD = r"-(?P<thread_m>\d+)x(?P<thread_n>\d+)"
@@ -190,9 +189,10 @@ def _implied(family: str, given: dict[str, int]) -> dict[str, int]:
 def _broken_rule(c: Config) -> str | None:
     if c.threads > MAX_THREADS_PER_BLOCK:
         return f"it needs {c.threads:,} threads a block, and the limit is {MAX_THREADS_PER_BLOCK:,}"
-    if c.shared_bytes > _MOST_SHARED:
+    if c.shared_bytes > MAX_SHARED_PER_BLOCK:
         return (
-            f"it needs {c.shared_bytes:,} bytes of shared memory a block, and the limit is {_MOST_SHARED:,}"
+            f"it needs {c.shared_bytes:,} bytes of shared memory a block, and the limit is "
+            f"{MAX_SHARED_PER_BLOCK:,}"
         )
     if c.kernel in (*TEACHING_FAMILIES, "cublas"):
         too_padded = c.shared_bytes - c.unused > STATIC_SHARED_LIMIT

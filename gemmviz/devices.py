@@ -32,6 +32,7 @@ ARCHITECTURES = {
     "10.0": Architecture(2048, 32, 233472, 232448, 1024, 128),
     "12.0": Architecture(1536, 24, 102400, 101376, 1024, 128),
 }
+MAX_SHARED_PER_BLOCK = max(limits.shared_per_block for limits in ARCHITECTURES.values())
 
 
 @dataclass(frozen=True)

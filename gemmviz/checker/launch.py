@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from gemmviz.checker.machine import Dim3, TooLargeError
-from gemmviz.devices import ARCHITECTURES, MAX_THREADS_PER_BLOCK
+from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
 
 MOST_PRODUCTS = 128**3
 MOST_THREADS = 2**18
-_MOST_SHARED = max(limits.shared_per_block for limits in ARCHITECTURES.values())
 _SIDE_LIMITS = {"block": Dim3(1024, 1024, 64), "grid": Dim3(2**31 - 1, 65535, 65535)}
 _SCALARS = {name: name for name in ("alpha", "beta", "m", "n", "k", "size")} | {"width": "size"}
 _RESULT_NAMES = ("c", "out", "output", "result")
@@ -64,8 +63,11 @@ def broken_limit(grid: Dim3, block: Dim3, shared_bytes: int) -> str | None:
                     f"The {name} is {side:,} long in {axis}, and the limit is {limit:,}: use x for the long "
                     "side."
                 )
-    if shared_bytes > _MOST_SHARED:
-        return f"A block asks for {shared_bytes:,} bytes of shared memory, and the limit is {_MOST_SHARED:,}."
+    if shared_bytes > MAX_SHARED_PER_BLOCK:
+        return (
+            f"A block asks for {shared_bytes:,} bytes of shared memory, and the limit is "
+            f"{MAX_SHARED_PER_BLOCK:,}."
+        )
     return None
 
 
