@@ -77,8 +77,9 @@ class Lab:
         """Runs the notebook in front, and gives the locator of its widgets."""
         self.command("notebook:run-all-cells")
         assert self.page.locator("[data-mime-type='application/vnd.jupyter.error']").all_inner_texts() == []
-        panels = self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .gv-panel")
-        panels.locator(".gv-picture").first.wait_for()
+        front = self.page.evaluate("jupyterapp.shell.currentWidget.id")
+        panels = self.page.locator(f"[id='{front}'] .gv-panel")
+        panels.locator(".gv-picture").first.wait_for(state="attached")
         return panels
 
     def theme(self, name):
