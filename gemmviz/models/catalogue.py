@@ -199,13 +199,17 @@ def _outputs(entry: Entry) -> float:
     return known["tile_m"] * known["tile_n"] / known["threads"] if known["threads"] else math.nan
 
 
-def _forms(cases: Columns) -> Any:
-    """Which of a config's eight compiled forms runs: by alignment, and by layout."""
+def narrow_form(cases: Columns, others: Any = False) -> Any:
+    """Whether the rows' alignment calls for a kernel's slower form. `others` marks more that have one."""
     operands = np.minimum(cases["a_alignment"], cases["b_alignment"]) >= 16
     result, kernel = cases["c_alignment"] >= 16, cases["kernel"]
     aligned = np.where(kernel == "wgmma", result & ~cases["reads_c"], operands & (result | (kernel == "mma")))
-    narrow = ~aligned & look_up(kernel, _TWO_FORMS.__contains__, bool)
-    return 4 * narrow + 2 * cases["a_transposed"] + cases["b_transposed"]
+    return ~aligned & (look_up(kernel, _TWO_FORMS.__contains__, bool) | others)
+
+
+def _forms(cases: Columns) -> Any:
+    """Which of a config's eight compiled forms runs: by alignment, and by layout."""
+    return 4 * narrow_form(cases) + 2 * cases["a_transposed"] + cases["b_transposed"]
 
 
 def _scalars(name: str, given: Any) -> Any:

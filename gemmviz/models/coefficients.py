@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gemmviz.models.cases import Columns, look_up, take
+from gemmviz.models.cases import Columns
 
 Terms = dict[str, dict[str, Any]]  # quantity: {term: its value for each case}
 Formula = Callable[[Columns], Any]  # from the quantities and their context, to a natural log
 
 MOST_CONFIGS = 256  # with coefficients of their own; a tuner's thousands share their family's
-ITERATIONS = 16
+ITERATIONS = 12
 USUAL_NOISE = 0.06  # what a family's misfit is taken to be, until its runs outweigh these imagined ones
 IMAGINED_RUNS = 6
 _NUDGE = 1e-4
@@ -26,15 +26,15 @@ _NUDGE = 1e-4
 
 @dataclass(frozen=True)
 class Coefficients:
-    logs: Any  # a row for the GPU, for each family, and for each config
-    rows: dict[Any, int]  # by family, and by (family, config)
+    logs: dict[Any, Any]  # by (family, config), by family, and the GPU's under None
 
     def quantities(self, terms: Terms, family: Any, config: Any) -> Columns:
         pairs, index = _pairs(family, config)
-        chosen = [self.rows.get(pair, self.rows.get(pair[0], 0)) for pair in pairs]
-        factors = iter(np.exp(self.logs[chosen]).T)
+        factors = iter(
+            np.exp([self.logs.get(pair, self.logs.get(pair[0], self.logs[None])) for pair in pairs]).T
+        )
         return {
-            quantity: sum(next(factors)[index] * values for values in parts.values())
+            quantity: sum(next(factors)[index] * values for values in parts.values()) + 1e-300
             for quantity, parts in terms.items()
         }
 
@@ -46,92 +46,119 @@ def fit_coefficients(
 
     `spreads` gives each term's standard deviation in logs: a row each for the GPU, a family and a config.
     """
-    pairs, index = _pairs(family, config)
-    own = set(np.argsort(-np.bincount(index), kind="stable")[:MOST_CONFIGS].tolist())
-    leaves, index = _pairs(family, look_up(index, lambda i: pairs[i][1] if i in own else None, object))
-    parents, family_names = pd.factorize(np.array([name for name, _ in leaves], object))
-
-    order = np.argsort(index, kind="stable")
-    index, target, context = index[order], target[order], take(context, order)
-    values = np.column_stack(
-        [np.broadcast_to(value, order.shape)[order] for parts in terms.values() for value in parts.values()]
+    values = np.array(
+        [np.broadcast_to(v, target.shape) for parts in terms.values() for v in parts.values()], float
     )
     owner = np.repeat(np.arange(len(terms)), [len(parts) for parts in terms.values()])
-    summing = np.eye(len(terms))[owner].T
-    spans = [slice(*ends) for ends in np.searchsorted(index, np.arange(len(leaves))[:, None] + [0, 1])]
-
-    logs = np.zeros((len(leaves), len(owner)))
+    families = {
+        name: _Family(rows, config[rows], values, owner, spreads[2])
+        for name, rows in pd.Series(family).groupby(family).indices.items()
+    }
+    sums = np.zeros((len(terms), len(target)))
     for iteration in range(ITERATIONS + 1):
-        scaled = values * np.exp(logs)[index]
-        sums = summing @ scaled.T + 1e-300
+        for each in families.values():
+            each.add_up(sums)
         quantities = context | dict(zip(terms, sums, strict=True))
         fitted = formula(quantities)
         nudged = [formula(quantities | {name: quantities[name] * (1 + _NUDGE)}) for name in terms]
-        slopes = scaled * ((np.array(nudged) - fitted) / (_NUDGE * sums)).T[:, owner]
-        residual = target - fitted
-        root_weight = np.sqrt(_weights(residual, parents[index]))
-        slopes *= root_weight[:, None]
-        curvature = np.array([slopes[span].T @ slopes[span] for span in spans])
-        pull = np.array([(root_weight[span] * residual[span]) @ slopes[span] for span in spans])
+        slopes, residual = (np.array(nudged) - fitted) / (_NUDGE * sums), target - fitted
         # Holding each step back keeps the straight-line view of the formula true.
-        damped = curvature + np.eye(len(owner)) * _damping(curvature, iteration)[:, :, None]
-        levels, covariance = _solve(damped, pull + np.einsum("lij,lj->li", damped, logs), parents, spreads)
-        if iteration < ITERATIONS:
-            logs += np.clip(levels[-1] - logs, -1, 1)
+        damping = 0.1 * 0.6**iteration if iteration < ITERATIONS else 0
+        precision, evidence = (
+            np.zeros((len(families), len(owner), len(owner))),
+            np.zeros((len(families), len(owner))),
+        )
+        for row, each in enumerate(families.values()):
+            precision[row][np.ix_(each.used, each.used)], evidence[row, each.used] = each.weigh(
+                slopes, residual, damping
+            )
+        level = _Level(precision, evidence, np.tile(spreads[1] ** -2.0, (len(families), 1)))
+        gpu_covariance = np.linalg.inv(level.precision + np.diag(spreads[0] ** -2.0))
+        gpu = gpu_covariance @ level.evidence
+        means = level.means(gpu)
+        if damping:
+            for each, mean in zip(families.values(), means, strict=True):
+                each.step(mean)
 
-    covariance = _solve(curvature, pull, parents, spreads)[1]
-    leverage = np.concatenate(
-        [
-            ((slopes[span] @ block) * slopes[span]).sum(1)
-            for span, block in zip(spans, covariance, strict=True)
+    logs: dict[Any, Any] = {None: gpu}
+    for (name, each), mean, covariance in zip(
+        families.items(), means, level.covariances(gpu_covariance), strict=True
+    ):
+        residual[each.rows] /= 1 - np.minimum(each.leverage(covariance), 0.9)
+        logs[name] = mean
+        for own, leaf in zip(each.configs, each.logs, strict=True):
+            logs[name, own] = mean.copy()
+            logs[name, own][each.used] = leaf
+    return Coefficients(logs), residual
+
+
+class _Level:
+    """Gaussian evidence on siblings, each tied to their parent. Evidence goes up, and means come down."""
+
+    def __init__(self, precision: Any, evidence: Any, tie: Any) -> None:
+        self._inverse = np.linalg.inv(precision + tie[:, None] * np.eye(tie.shape[1]))
+        self._own, self._gain = np.einsum("lij,lj->li", self._inverse, evidence), self._inverse * tie[:, None]
+        self.precision = np.diag(tie.sum(0)) - np.einsum("li,lij->ij", tie, self._gain)
+        self.evidence = (self._own * tie).sum(0)
+
+    def means(self, parent: Any) -> Any:
+        return self._own + self._gain @ parent
+
+    def covariances(self, parent: Any) -> Any:
+        return self._inverse + self._gain @ parent @ self._gain.transpose(0, 2, 1)
+
+
+class _Family:
+    """One family's runs, sorted by config, with the terms that it uses."""
+
+    def __init__(self, rows: Any, config: Any, values: Any, owner: Any, spread: Any) -> None:
+        commonest = pd.Series(config).value_counts().index[:MOST_CONFIGS]
+        leaf, self.configs = pd.factorize(np.where(pd.Series(config).isin(commonest), config, ""))
+        order = np.argsort(leaf, kind="stable")
+        self.rows, self._leaf = rows[order], leaf[order]
+        self._spans = [
+            slice(*ends) for ends in np.searchsorted(self._leaf, np.arange(leaf.max() + 1)[:, None] + [0, 1])
         ]
-    )
-    left_out = np.empty_like(residual)
-    left_out[order] = residual / (1 - np.minimum(leverage, 0.9))
-    keys = [*family_names, *(leaf if leaf[1] is not None else leaf[0] for leaf in leaves)]
-    rows = {key: row for row, key in enumerate(keys, 1)}
-    return Coefficients(np.vstack([levels[0], levels[1], logs]), rows), left_out
+        self.used = np.flatnonzero(values[:, rows].any(1))
+        self._values, self._owner = values[np.ix_(self.used, self.rows)].T.copy(), owner[self.used]
+        self._spread = spread[self.used]
+        self.logs = np.zeros((len(self.configs), len(self.used)))
+        self._strayed = np.zeros_like(self.logs)
 
+    def add_up(self, sums: Any) -> None:
+        self._scaled = self._values * np.exp(self.logs)[self._leaf]
+        sums[:, self.rows] = np.eye(len(sums))[:, self._owner] @ self._scaled.T + 1e-300
 
-def _damping(curvature: Any, iteration: int) -> Any:
-    return 0.3 + 0.1 * 0.6**iteration * np.einsum("lii->li", curvature)
+    def weigh(self, slopes: Any, residual: Any, damping: float) -> tuple[Any, Any]:
+        """What the runs say of the family's logs, by the formula's slopes in its quantities.
+
+        Runs and configs both follow Student's t, so that a few odd ones do not bend the fit for the rest.
+        """
+        residual = residual[self.rows]
+        noise = len(residual) * (1.5 * np.median(np.abs(residual))) ** 2 + IMAGINED_RUNS * USUAL_NOISE**2
+        root_weight = np.sqrt(4 / (3 * noise / (len(residual) + IMAGINED_RUNS) + residual**2))
+        self._slopes = self._scaled * (slopes[:, self.rows] * root_weight).T[:, self._owner]
+        precision = np.array([self._slopes[span].T @ self._slopes[span] for span in self._spans])
+        pull = np.array([(root_weight * residual)[span] @ self._slopes[span] for span in self._spans])
+        diagonal = np.einsum("lii->li", precision)
+        diagonal += damping * diagonal + 0.3 * (damping > 0)
+        tie = 3 / (2 * self._spread**2 + self._strayed**2)
+        self._level = _Level(precision, pull + np.einsum("lij,lj->li", precision, self.logs), tie)
+        return self._level.precision, self._level.evidence
+
+    def step(self, mean: Any) -> None:
+        wanted = self._level.means(mean[self.used])
+        self._strayed = wanted - mean[self.used]
+        self.logs += np.clip(wanted - self.logs, -1, 1)
+
+    def leverage(self, covariance: Any) -> Any:
+        blocks = self._level.covariances(covariance[np.ix_(self.used, self.used)])
+        parts = [self._slopes[span] @ block for span, block in zip(self._spans, blocks, strict=True)]
+        return (np.concatenate(parts) * self._slopes).sum(1)
 
 
 def _pairs(family: Any, config: Any) -> tuple[list[tuple[Any, Any]], Any]:
     """The different (family, config) pairs, and which one each case has."""
-    family_codes, family_names = pd.factorize(family)
-    config_codes, config_names = pd.factorize(config)  # None has the code -1
-    names, width = [None, *config_names], len(config_names) + 1
-    index, keys = pd.factorize(family_codes * width + config_codes + 1)
-    return [(family_names[key // width], names[key % width]) for key in keys], index
-
-
-def _weights(residual: Any, family: Any) -> Any:
-    """Student's t with 3 degrees of freedom, so that a few odd runs do not bend the fit."""
-    counts = np.bincount(family)
-    noise = np.array([1.5 * np.median(np.abs(residual[family == code])) for code in range(len(counts))])
-    variance = (counts * noise**2 + IMAGINED_RUNS * USUAL_NOISE**2) / (counts + IMAGINED_RUNS)
-    return 4 / (3 * variance[family] + residual**2)
-
-
-def _solve(precision: Any, evidence: Any, parents: Any, spreads: Any) -> tuple[list[Any], Any]:
-    """The most probable logs at each level, and the configs' covariances, from Gaussian evidence on each.
-
-    Evidence is passed up the tree, and the means come down it.
-    """
-    tree = [np.zeros(1, int), np.zeros(parents.max() + 1, int), parents]
-    upward = []
-    for above, spread in zip(tree[::-1], spreads[::-1], strict=True):
-        tie = spread**-2.0
-        inverse = np.linalg.inv(precision + np.diag(tie))
-        own = np.einsum("lij,lj->li", inverse, evidence)
-        upward.append((inverse, own, inverse * tie))
-        siblings = np.eye(above.max() + 1)[above].T
-        precision = np.tensordot(siblings, np.diag(tie) - tie[:, None] * inverse * tie, 1)
-        evidence = siblings @ (own * tie)
-    size = len(spreads[0])
-    levels, covariance = [np.zeros((1, size))], np.zeros((1, size, size))
-    for above, (inverse, own, gain) in zip(tree, upward[::-1], strict=True):
-        levels.append(own + np.einsum("lij,lj->li", gain, levels[-1][above]))
-        covariance = inverse + gain @ covariance[above] @ gain.transpose(0, 2, 1)
-    return levels[1:], covariance
+    (family_codes, families), (config_codes, configs) = pd.factorize(family), pd.factorize(config)
+    index, keys = pd.factorize(family_codes * len(configs) + config_codes)
+    return [(families[key // len(configs)], configs[key % len(configs)]) for key in keys], index

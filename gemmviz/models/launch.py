@@ -11,7 +11,7 @@ from gemmviz.analysis.occupancy import occupancy
 from gemmviz.configs import TEACHING_FAMILIES
 from gemmviz.devices import WARP_SIZE, Device
 from gemmviz.models.cases import Columns, look_up
-from gemmviz.models.catalogue import own_config
+from gemmviz.models.catalogue import narrow_form, own_config
 from gemmviz.models.library import likely_choice
 
 
@@ -43,11 +43,11 @@ def launch_of(cases: Columns, device: Device | None) -> Columns:
     tensor = item < 4
     rate = np.where(tensor, gpu.fp16_flops, gpu.fp32_flops) / (2 * gpu.sms * gpu.clock)
 
-    tile_m, tile_n, split = cases["tile_m"].copy(), cases["tile_n"].copy(), _given(cases["split_k"], 1)
-    best, blend = np.zeros((2, len(m)))
-    if library.any():
-        chosen = likely_choice(m[library], n[library], k[library], rate[library], item[library], gpu.sms)
-        tile_m[library], tile_n[library], split[library], best[library], blend[library] = chosen
+    guess = likely_choice(m[library], n[library], k[library], rate[library], item[library], gpu.sms)
+    cases = cases | {name: cases.get(name, np.zeros(len(m))).copy() for name in guess}
+    for name, values in guess.items():
+        cases[name][library] = values
+    tile_m, tile_n, split = cases["tile_m"], cases["tile_n"], _given(cases["split_k"], 1)
     tile_k = _given(cases["tile_k"], np.where(teaching, 1, np.where(tensor, 64, 8)))
     threads = np.minimum(_given(cases["threads"], np.clip(tile_m * tile_n // 64, 128, 256)), 1024)
     stages = _given(cases["stages"], np.where(teaching, 0, 2))
@@ -59,15 +59,12 @@ def launch_of(cases: Columns, device: Device | None) -> Columns:
     down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / tile_n)
     blocks = down * across * split
     warps = np.ceil(threads / WARP_SIZE)
+    vector = library & (np.minimum(m, n) == 1)
     return cases | {
         "teaching": teaching,
         "library": library,
-        "best_cycles": best,
-        "blend_cycles": blend,
         "tensor": tensor,
         "rate": rate,  # multiply-adds that an SM can do in a cycle
-        "tile_m": tile_m,
-        "tile_n": tile_n,
         "tile_k": tile_k,
         "split_k": split,
         "stages": stages,
@@ -81,7 +78,16 @@ def launch_of(cases: Columns, device: Device | None) -> Columns:
         # The kernel ends when the busiest SM does. Without the number of SMs, no staircase can be placed.
         "sm_blocks": np.ceil(blocks / gpu.sms) if device else np.maximum(blocks / gpu.sms, 1),
         "resident_blocks": np.maximum(resident.blocks_per_sm, 1),
+        "empty_blocks": np.where(cases["kernel"] == "cutlass", down * _empty_columns(across), 0),
+        "footprint": (m * k + k * n + m * n) * item,
+        "narrow": narrow_form(cases, library & tensor & ~vector),
+        "vector": vector,
     }
+
+
+def _empty_columns(across: Any) -> Any:
+    """CUTLASS rounds its grid up to whole groups of columns. The extra blocks leave at once."""
+    return -across % np.select([across >= 6, across >= 3, across >= 2], [8, 4, 2], 1)
 
 
 def _given(values: Any, otherwise: Any) -> Any:

@@ -26,7 +26,6 @@ def power_terms(time_terms: Terms, launch: Columns, gpu: Device, idle: float, li
             "useful": 0.5 * span / (c["rate"] * gpu.sms * gpu.clock),
             "issued": 0.2 * of_an_sm * compute["multiply-adds"],
             "steps": 0.2 * of_an_sm * compute["steps"],
-            "narrow copies": 0.1 * of_an_sm * compute["narrow copies"],
             "blocks": 0.2 * of_an_sm * compute["blocks"],
         },
         "shared_energy": {
@@ -37,7 +36,7 @@ def power_terms(time_terms: Terms, launch: Columns, gpu: Device, idle: float, li
         "global_energy": {
             "segments": 0.1 * of_an_sm * loads["segments"],
             "direct": 0.3 * of_an_sm * loads["direct"],
-            "strided": 0.1 * of_an_sm * (loads["strided"] + loads["clashing"]),
+            "strided": 0.1 * of_an_sm * loads["clashing"],
             "results": 0.2 * of_an_sm * loads["results"],
             "L2": 0.3 * span * memory["L2"],
             "operands": 0.4 * span * memory["operands"],

@@ -21,129 +21,178 @@ from gemmviz.models.library import library_terms
 
 BOUNDS = np.array(["compute", "shared memory", "memory", "launch"], object)
 SCHEDULERS = 4
-GUESSED_TILE_WEIGHT = 0.02  # a library is timed by its own terms; those of its guessed tile barely count
-# Terms that follow from the hardware's rates. The fit may barely move them, so that the bound stays true.
-FIRM_TERMS = ("multiply-adds", "shared loads")
 
 
-def geometry(launch: Columns, gpu: Device) -> Columns:
-    work = launch["m"] * launch["n"] * launch["k"]
-    block_work = launch["tile_m"] * launch["tile_n"] * launch["steps"] * launch["tile_k"]
+def geometry(c: Columns, gpu: Device) -> Columns:
+    work = c["m"] * c["n"] * c["k"]
+    block_work = c["tile_m"] * c["tile_n"] * c["steps"] * c["tile_k"]
+    rounds, launched = c["blocks"] / gpu.sms, (c["blocks"] + c["empty_blocks"]) / gpu.sms
     return {
         "work": work,
-        "busiest_share": launch["sm_blocks"] * block_work / work,  # 1/SMs, but for overhang and a last wave
-        "sm_warps": launch["sm_blocks"] * launch["warps"],
-        "resident_warps": launch["resident_blocks"] * launch["warps"],
-        "busy_sms": np.minimum(launch["blocks"] / gpu.sms, 1),
+        "busiest_share": c["sm_blocks"] * block_work / work,  # 1/SMs, but for overhang and a last wave
+        "overhang": c["down"] * c["tile_m"] * c["across"] * c["tile_n"] / (c["m"] * c["n"]),
+        "sm_warps": c["sm_blocks"] * c["warps"],
+        "resident_warps": c["resident_blocks"] * c["warps"],
+        "busy_sms": np.minimum(rounds, 1),
+        "last_round": rounds - np.ceil(rounds) + 1,
+        "displaced": np.ceil(launched) - np.ceil(rounds),
     }
 
 
-def time_terms(launch: Columns, gpu: Device) -> Terms:
-    c = launch
-    m, n, k, item, warps, steps = c["m"], c["n"], c["k"], c["item"], c["warps"], c["steps"]
-    tile_m, tile_n, tile_k, library = c["tile_m"], c["tile_n"], c["tile_k"], c["library"]
-    area, depth, work = tile_m * tile_n, steps * tile_k, m * n * k
-    staged, blocked = c["stages"] > 0, ~c["teaching"]
-    rows, cols = m / c["down"], n / c["across"]  # of an average tile, inside C
+def time_terms(c: Columns, gpu: Device) -> Terms:
+    library, work = c["library"], c["m"] * c["n"] * c["k"]
+    of_a_block, of_a_warp, sectors = _block_cycles(c, gpu)
+    cycle = ~library / (c["tile_m"] * c["tile_n"] * c["steps"] * c["tile_k"] * gpu.clock)
+    layout = 2 * c["a_transposed"] + c["b_transposed"]
+    late = (c["kernel"] == "wgmma") & ((c["blocks"] > gpu.sms) | (c["steps"] > 64))
+    return {
+        **_scaled(of_a_block, cycle),
+        **_scaled(of_a_warp, c["warps"] * cycle),
+        **_scaled(_gpu_seconds(c, gpu, sectors) | {"even": library_terms(c, gpu)}, 1 / work),
+        "launch": {
+            "launch": 1.3e-6,
+            "spreading over SMs": 3e-7 * np.minimum(c["blocks"] / gpu.sms, 1),
+            "summing launch": 1.5e-6 * (c["split_k"] > 1) * ~library,
+            "no early start": 3e-7 * late,
+            "tiny product": 5e-7 * library / (1 + (c["m"] * c["n"] / 2e4) ** 2) / (1 + (c["k"] / 256) ** 2),
+        },
+        # The compiler makes other code for each layout, and now and then a far slower loop for one config.
+        "pace": {f"pace, layout {each}": layout == each for each in range(4)},
+        "delay": {f"delay, layout {each}": layout == each for each in range(4)},
+        "loop": {"loop": 1.0},
+        "uneven": {"uneven schedulers": 0.7},
+        "displacing": {"displacing": 1.0},
+        "jostling": {"jostling": 0.1},
+        "slowdown": {"slowdown": np.where(library, 0.15, np.where(c["tensor"], 0.05, 0.005))},
+        "onset": {"onset": np.where(c["tensor"], 5e-5, 1e-3)},
+        "overlap": {"overlap": 2.5},
+        "memory_overlap": {"memory overlap": 4.0},
+    }
+
+
+def _block_cycles(c: Columns, gpu: Device) -> tuple[Terms, Terms, Any]:
+    """What a block asks of its SM, what one of its warps waits for, and the sectors that it reads from L2."""
+    m, n, item, warps, steps = c["m"], c["n"], c["item"], c["warps"], c["steps"]
+    tile_m, tile_n, tile_k = c["tile_m"], c["tile_n"], c["tile_k"]
+    area, depth = tile_m * tile_n, steps * tile_k
+    staged, teaching = c["stages"] > 0, c["teaching"]
+    # The part of a tile inside C: the busiest SM has a whole one, and then average ones.
+    rows, cols = (
+        (np.minimum(size, tile) + (c["sm_blocks"] - 1) * size / count) / c["sm_blocks"]
+        for size, tile, count in ((m, tile_m, c["down"]), (n, tile_n, c["across"]))
+    )
 
     a_lines, b_lines = depth * tile_m * item / 128 * staged, depth * tile_n * item / 128 * staged
     lines = a_lines + b_lines
-    a_narrow, b_narrow, c_narrow = (c[f"{matrix}_alignment"] < 16 for matrix in "abc")
-    narrow = a_narrow | b_narrow
-    a_across_k, b_across_k = ~c["a_transposed"], c["b_transposed"]
-    a_segments, a_sectors = _touched(c, rows, a_across_k, c["a_alignment"])
-    b_segments, b_sectors = _touched(c, cols, b_across_k, c["b_alignment"])
-    c_lines = rows * cols * np.where(c["split_k"] > 1, 4, item) / 128
-    split = (c["split_k"] > 1) & ~library
-    reads_c = c["reads_c"] & ~split
+    a_along_k, b_along_k = ~c["a_transposed"], c["b_transposed"]
+    a_segments, a_sectors = _touched(c, rows, a_along_k, c["a_alignment"])
+    b_segments, b_sectors = _touched(c, cols, b_along_k, c["b_alignment"])
+    c_lines, c_narrow = rows * cols * np.where(c["split_k"] > 1, 4, item) / 128, c["c_alignment"] < 16
+    reads_c = c["reads_c"] & (c["split_k"] == 1)
 
-    operand_bytes, c_bytes = (m + n) * k * item, m * n * item
-    miss = _beyond(operand_bytes + c_bytes, 0.6 * gpu.l2_bytes)
-    arithmetic = np.maximum(area, 32 * warps * c["teaching"]) * depth / c["rate"]
+    arithmetic = np.maximum(area, 32 * warps * teaching) * depth / c["rate"]
     arithmetic = arithmetic * np.where(staged, 1, rows * cols / area)
     shared_loads, shared_stores, conflicts = shared_cycles(c)
-    direct, strided, clashing = _direct_loads(c, rows, cols)
-    one_warp = arithmetic * SCHEDULERS / np.maximum(warps, SCHEDULERS * c["tensor"])
-    ahead = np.maximum(c["stages"] - 1, 1)
+    direct, clashing = _direct_loads(c, rows, cols)
+    fetches = steps * np.where(staged, 1 / np.maximum(c["stages"] - 1, 1), 0.3)
+    misses = fetches * _beyond(c["footprint"], gpu) * np.where(c["narrow"] & (c["kernel"] == "mma"), 10, 1)
+    along_k = (m * a_along_k + n * b_along_k) / (m + n)
+    straddling = np.minimum(c["a_alignment"], c["b_alignment"]) < 128
+    by_tma = c["kernel"] == "wgmma"
 
     of_a_block = {
         "compute": {
             "multiply-adds": arithmetic,
-            "steps": 4 * warps * steps * staged,
-            "operand loads": 0.25 * shared_loads,
-            "copies": 0.5 * lines,
-            "narrow copies": 1.0 * lines * narrow * blocked,
-            "transposed copies of A": 0.5 * a_lines * a_across_k,
-            "transposed copies of B": 0.5 * b_lines * b_across_k,
+            "steps": np.where(teaching, 16, 4) * warps * steps * staged,
+            "operand loads": np.where(teaching, 0.05, 0.25) * shared_loads,
+            "copies": 0.7 * lines,
+            "copies of A along k": 0.3 * a_lines * a_along_k,
+            "copies of B along k": 0.3 * b_lines * b_along_k,
             "blocks": 30 * warps + area / 64,
-            "spills": 0.05 * np.nan_to_num(c["spill_bytes"]) * warps * steps,
+            "spills": 0.3 * np.nan_to_num(c["spill_bytes"]) * warps * steps,
         },
-        "shared": {"shared loads": shared_loads, "stores": shared_stores, "conflicts": conflicts},
+        "shared": {
+            "shared loads": shared_loads,
+            "stores": 1.5 * shared_stores,
+            "transposing stores": (a_lines * a_along_k + b_lines * b_along_k)
+            * ~teaching
+            * np.where(c["tensor"], 0.3, 3),
+            "conflicts": conflicts,
+        },
         "loads": {
-            "segments": 1.0 * (a_segments + b_segments),
-            "sectors": 0.5 * (a_sectors + b_sectors),
+            "segments": 0.7 * (a_segments + b_segments),
+            "segments of A along k": 0.3 * a_segments * a_along_k,
+            "segments of B along k": 0.2 * b_segments * b_along_k,
+            "sectors": 0.25 * (a_sectors + b_sectors),
+            "split sectors": 0.15
+            * (a_sectors * (c["a_alignment"] < 32) + b_sectors * (c["b_alignment"] < 32)),
+            "boxes past the edge": 1.5 * by_tma * steps * (tile_m - rows + tile_n - cols),
+            "boxes past k": 0.03 * by_tma * (depth - c["k"] / c["split_k"]) * (tile_m + tile_n),
             "direct": direct,
-            "strided": strided,
             "clashing": clashing,
             "results": 3 * c_lines,
-            "narrow results": 3 * c_lines * c_narrow,
+            "narrow results": 4 * c_lines * c_narrow,
         },
     }
     of_a_warp = {
         "chain": {
-            "issue": one_warp,
-            "operands": 4 * shared_loads / warps,
-            "barriers": 40 * steps * staged,
-            "copying": 4 * lines / warps,
-            "narrow copying": 10 * lines / warps * narrow * blocked,
+            "issue": arithmetic
+            * SCHEDULERS
+            / np.maximum(warps, SCHEDULERS * c["tensor"])
+            * np.where(c["tensor"], 0.5, 1),
+            "operands": 3 * shared_loads / warps,
+            "barriers": 25 * steps * staged,
+            "copying": 1.5 * lines / warps,
         },
         "wait": {
-            "fetches": np.where(staged, np.where(blocked, 100, 400) / ahead, 30) * steps,
-            "misses": np.where(staged, 200 / ahead, 30) * steps * miss,
-            "narrow fetches": 50 * steps * narrow * staged,
-            "straddling fetches": 20 * steps * (np.minimum(c["a_alignment"], c["b_alignment"]) < 128),
-            "queueing": 0.5 * (a_segments + b_segments + direct + strided + clashing),
+            "fetches": 170 * fetches,
+            # A narrow tile uses a sector for several steps, and only the first waits for L2.
+            "fresh sectors": 300
+            * steps
+            * (teaching & staged)
+            * np.where(a_along_k & b_along_k, np.minimum(tile_k / 8, 1), 1),
+            "misses": 400 * misses * (1 - along_k),
+            "misses along k": 350 * misses * along_k,
+            "straddling fetches": np.where(by_tma, 80, 5) * steps * straddling,
+            "queueing": 0.35 * (a_segments + b_segments + direct + clashing),
         },
         "ends": {
-            "start": 500 + 0 * m,
-            "filling": 2 * lines / steps * c["stages"],
+            "start": 60 + 0 * m,
+            "filling": 0.6 * lines / steps * c["stages"],
             "writing": 3 * c_lines,
             "whole tile": area / 32,
             "narrow writing": 3 * c_lines * c_narrow,
-            "reading C": 3 * c_lines * reads_c,
-            "waiting for C": 50 * area / (32 * warps) * reads_c,
+            "reading C": 4 * c_lines * reads_c,
+            "waiting for C": 40 * area / (32 * warps) * reads_c,
         },
     }
-    sm_cycles, byte_time = gpu.sms * gpu.clock, 1 / gpu.bandwidth
-    of_the_gpu = {
+    return of_a_block, of_a_warp, a_sectors + b_sectors
+
+
+def _gpu_seconds(c: Columns, gpu: Device, sectors: Any) -> Terms:
+    """What all SMs share: `memory` overlaps their work, and `serial` adds to it."""
+    m, n, k, tiled, miss = c["m"], c["n"], c["k"], ~c["library"], _beyond(c["footprint"], gpu)
+    a_time, b_time, c_time = (size * c["item"] / gpu.bandwidth for size in (m * k, n * k, m * n))
+    split = tiled & (c["split_k"] > 1)
+    return {
         "memory": {
-            "L2": ~library * (a_sectors + b_sectors) * c["blocks"] / c["cluster"] / sm_cycles,
-            "operands": operand_bytes * miss * byte_time,
-            "results": c_bytes * (1 + reads_c) * miss * byte_time,
-            "rereads": ~library * _reread_bytes(c, gpu) * byte_time,
+            "L2": 0.5 * tiled * sectors * c["blocks"] / c["cluster"] / (gpu.sms * gpu.clock),
+            "dispatch": tiled * c["blocks"] / gpu.clock,
+            "operands": (a_time + b_time) * miss,
+            "results": 0.7 * c_time * (1 + c["reads_c"]) * miss,
+            "rereads": tiled * _reread_bytes(c, gpu) / gpu.bandwidth,
         },
         "serial": {
-            "partial sums": 4 * m * n * c["split_k"] * split * byte_time,
-            "unhidden A": m * k * item * byte_time * np.where(library, 0.4, 0.03),
-            "unhidden B": n * k * item * byte_time * np.where(library, 0.4, 0.03),
-            "unhidden results": c_bytes * byte_time * np.where(library, 0.5, 0.05),
+            "partial sums": 6 * m * n * c["split_k"] * split / gpu.bandwidth,
+            "unhidden A": a_time * np.where(tiled, 0.08, 0.4),
+            "unhidden B": b_time * np.where(tiled, 0.08, 0.4),
+            "unhidden results": c_time * np.where(tiled, 0.3, 1),
+            "unhidden misses": 0.1 * (a_time + b_time) * miss,
+            "unhidden writes": 0.1 * c_time * miss,
+            "split lines of C": 0.1 * c_time * (c["c_alignment"] < 128),
+            "split sectors of C": 0.2 * c_time * (c["c_alignment"] < 32),
+            "old C": 0.5 * c_time * c["reads_c"],
         },
-        "even": library_terms(c, gpu),
-    }
-    block_work = area * depth
-    cycle = np.where(library, GUESSED_TILE_WEIGHT, 1) / (block_work * gpu.clock)
-    terms = _scaled(of_a_block, cycle) | _scaled(of_a_warp, warps * cycle) | _scaled(of_the_gpu, 1 / work)
-    layout = 2 * c["a_transposed"] + c["b_transposed"]
-    return terms | {
-        "launch": {"launch": 1.5e-6, "summing launch": 1.5e-6 * split},
-        "pace": {
-            f"form {form}": layout + 4 * (narrow & blocked & (c["tensor"] | ~library)) == form
-            for form in range(8)
-        },
-        "slowdown": {"slowdown": np.where(library, 0.1, 0.02)},
-        "onset": {"onset": 5e-4},
-        "overlap": {"overlap": 2.0},
-        "memory_overlap": {"memory overlap": 2.0},
     }
 
 
@@ -151,15 +200,15 @@ def _scaled(terms: Terms, factor: Any) -> Terms:
     return {name: {term: cost * factor for term, cost in parts.items()} for name, parts in terms.items()}
 
 
-def _beyond(size: Any, capacity: float) -> Any:
-    """Rises smoothly from 0 to 1 as the data outgrows a cache."""
-    return 1 / (1 + (capacity / size) ** 4)
+def _beyond(size: Any, gpu: Device) -> Any:
+    """Rises smoothly from 0 to 1 as the data outgrows L2."""
+    return 1 / (1 + (0.6 * gpu.l2_bytes / size) ** 8)
 
 
-def _touched(c: Columns, side: Any, across_k: Any, alignment: Any) -> tuple[Any, Any]:
+def _touched(c: Columns, side: Any, along_k: Any, alignment: Any) -> tuple[Any, Any]:
     """The 128-byte lines and the 32-byte sectors that a block touches to copy its tiles of one operand."""
-    pieces = np.where(across_k, side, c["tile_k"]) * c["steps"] * (c["stages"] > 0)
-    length = np.where(across_k, c["tile_k"], side) * c["item"]
+    pieces = np.where(along_k, side, c["tile_k"]) * c["steps"] * (c["stages"] > 0)
+    length = np.where(along_k, c["tile_k"], side) * c["item"]
     step = np.minimum(alignment, length)
     return tuple(pieces * (1 + (length - np.minimum(step, unit)) / unit) for unit in (128, 32))
 
@@ -184,28 +233,24 @@ def shared_cycles(c: Columns) -> tuple[Any, Any, Any]:
     return loads * used, stores * used, conflicts * used
 
 
-def _direct_loads(c: Columns, rows: Any, cols: Any) -> tuple[Any, Any, Any]:
+def _direct_loads(c: Columns, rows: Any, cols: Any) -> tuple[Any, Any]:
     """L1 cycles of a block with no shared memory: its loads, and what lanes far apart add to them."""
     naive = c["kernel"] == "naive"
     loads = (c["stages"] == 0) * np.where(naive, cols, rows) * c["steps"]
     lanes = np.where(naive, rows, cols) * np.where(naive, ~c["a_transposed"], c["b_transposed"])
     same_bank = np.minimum(np.where(naive, c["a_alignment"], c["b_alignment"]), 128) / 128
-    return 2 * loads, loads * lanes / 4, loads * lanes * same_bank * 0.75
+    return 6 * loads, loads * lanes * np.maximum(same_bank, 1 / 32)
 
 
 def _reread_bytes(c: Columns, gpu: Device) -> Any:
     """What device memory sends again, because a wave's rows of A and columns of B push others out of L2."""
-    wave = np.minimum(gpu.sms * 2, c["blocks"])
+    resident = np.where(c["teaching"], np.minimum(64 // c["warps"], 32), c["resident_blocks"])
+    wave, line = np.minimum(gpu.sms * resident, c["blocks"]), c["k"] * c["item"]
     down = np.minimum(c["down"], np.maximum(wave / c["across"], np.where(c["teaching"], 1, 8)))
     across = np.minimum(c["across"], wave / down)
-    wave_bytes = (down * c["tile_m"] + across * c["tile_n"]) * c["k"] * c["item"]
-    sweep_bytes = (down * c["tile_m"] + c["n"]) * c["k"] * c["item"]
-    sweeps = c["down"] / down - 1
-    b_again = sweeps * c["n"] * c["k"] * c["item"] * _beyond(sweep_bytes, 0.6 * gpu.l2_bytes)
-    a_again = (
-        (c["across"] / across - 1) * c["m"] * c["k"] * c["item"] * _beyond(wave_bytes, 0.6 * gpu.l2_bytes)
-    )
-    return a_again + b_again
+    a_lost = _beyond((down * c["tile_m"] + across * c["tile_n"]) * line, gpu)
+    b_lost = _beyond((down * c["tile_m"] + c["n"]) * line, gpu)
+    return ((c["across"] / across - 1) * c["m"] * a_lost + (c["down"] / down - 1) * c["n"] * b_lost) * line
 
 
 def waves_of(x: Columns) -> tuple[Any, Any]:
@@ -221,16 +266,24 @@ def _smooth_maximum(parts: list[Any], sharpness: Any) -> Any:
 
 def log_time(x: Columns) -> Any:
     full, last = waves_of(x)
-    own = x["chain"] + x["wait"]
-    throughput = _smooth_maximum([x["compute"], x["shared"], x["loads"]], 1 + x["overlap"])
+    own = (x["chain"] + x["wait"]) * x["delay"]
 
-    def wave(warps: Any) -> Any:
-        return _smooth_maximum([own, warps * throughput], 1 + x["overlap"]) + x["ends"]
+    def wave(warps: Any, unfair: Any = 0) -> Any:
+        # An SM's four schedulers each keep their own warps, so five warps take nearly as long as eight.
+        issuing = warps + unfair + x["uneven"] * (-warps % SCHEDULERS) * (warps > SCHEDULERS)
+        busy = [
+            x["pace"] * issuing * x["compute"],
+            (warps + unfair) * x["pace"] * x["shared"],
+            (warps + unfair) * x["loads"],
+        ]
+        ends = x["ends"] * (1 + x["jostling"] * np.maximum(warps / x["warps"] - 1, 0))
+        return x["loop"] * _smooth_maximum([own, *busy], 1 + x["overlap"]) + ends
 
-    warp_work = x["work"] * x["busiest_share"] / x["sm_warps"]
-    on_sm = warp_work * (full * wave(x["resident_warps"]) + wave(last)) + x["work"] * x["even"]
-    running = _smooth_maximum([on_sm * x["pace"], x["work"] * x["memory"]], 1 + x["memory_overlap"])
-    running = running + x["work"] * x["serial"]
+    # Empty blocks take their turn when a first wave is dealt out, so some SMs get more than their share.
+    unfair = x["warps"] * x["displacing"] * np.sqrt(x["displaced"]) * np.where(full > 0, 0.1, 1)
+    waves = full * wave(x["resident_warps"]) + wave(last, np.minimum(unfair, x["resident_warps"] - last))
+    on_sm = x["busiest_share"] / x["sm_warps"] * waves + x["even"] * x["pace"]
+    running = x["work"] * (_smooth_maximum([on_sm, x["memory"]], 1 + x["memory_overlap"]) + x["serial"])
     # A long kernel reaches the power limit, and its clock drops.
     return np.log(x["launch"] + running * (1 + x["slowdown"] * running / (running + x["onset"])))
 

@@ -5,11 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import sklearn
 from sklearn.tree import ExtraTreeRegressor
 
-TREES = 30
+from gemmviz.models.estimator import LEAST_RUNS
+
+TREES = 48
 FOLDS = 6  # each tree leaves out one of this many parts of the shapes
-LEAF = 2
 
 
 def answers(trees: list[Any], features: Any) -> Any:
@@ -19,28 +22,59 @@ def answers(trees: list[Any], features: Any) -> Any:
 
 
 class Correction:
-    def __init__(self, features: Any, residual: Any, groups: Any) -> None:
-        rng = np.random.default_rng(0)
-        features = np.ascontiguousarray(features, np.float32)
-        dealt = [rng.permutation(groups.max() + 1)[groups] % FOLDS for _ in range(TREES // FOLDS)]
-        unseen = np.array([parts == part for parts in dealt for part in range(FOLDS)])
-        reach = 0.15 + 3 * np.quantile(np.abs(residual), 0.9)
-        target = np.clip(residual, -reach, reach)
+    """A forest for each family that has enough runs."""
 
-        def grow(seed: int) -> Any:
-            tree = ExtraTreeRegressor(min_samples_leaf=LEAF, max_features=0.5, random_state=seed)
-            return tree.fit(features[~unseen[seed]], target[~unseen[seed]])
-
+    def __init__(self, features: Any, residual: Any, family: Any, shapes: Any) -> None:
+        self.unseen_residual, self.unseen_doubt = residual.copy(), np.zeros(len(residual))
+        members = {name: rows for name, rows in _members(family).items() if len(rows) >= LEAST_RUNS}
+        names = sorted(members, key=lambda name: -len(members[name]))
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            self._trees = list(pool.map(grow, range(TREES)))
-        blind = np.ma.array(answers(self._trees, features), mask=~unseen)
-        guess = blind.mean(0).data
-        # The trees count only as far as they helped on shapes that they had not seen.
-        self._trust = float(np.clip(guess @ target / (guess @ guess + 1e-12) * 1.2, 0, 1))
-        self.unseen_residual = residual - self._trust * guess
-        self.unseen_doubt = blind.std(0, ddof=1).data
+            grown = pool.map(
+                lambda rows: _Forest(features[rows], residual[rows], shapes[rows]), map(members.get, names)
+            )
+            self._forests = dict(zip(names, grown, strict=True))
+        for name, forest in self._forests.items():
+            self.unseen_residual[members[name]] -= forest.unseen_guess
+            self.unseen_doubt[members[name]] = forest.unseen_doubt
 
-    def __call__(self, features: Any) -> tuple[Any, Any]:
+    def __call__(self, features: Any, family: Any) -> Any:
         """The correction, and how much the trees disagree on it."""
-        each = answers(self._trees, features)
-        return self._trust * each.mean(0), each.std(0)
+        found = np.zeros((2, len(features)))
+        for name, rows in _members(family).items():
+            if forest := self._forests.get(name):
+                each = answers(forest.trees, features[rows])
+                found[:, rows] = forest.trust * _middle(each), each.std(0)
+        return found
+
+
+class _Forest:
+    def __init__(self, features: Any, residual: Any, shapes: Any) -> None:
+        groups = np.unique(shapes, return_inverse=True)[1]
+        if groups.max() < LEAST_RUNS:
+            groups = np.arange(len(groups))
+        rng = np.random.default_rng(0)
+        dealt = np.array([rng.permutation(groups.max() + 1)[groups] % FOLDS for _ in range(TREES // FOLDS)])
+        reach = 0.15 + 3 * np.quantile(np.abs(residual), 0.9)
+        target, state = np.clip(residual, -reach, reach), np.random.RandomState(0)
+        self.trees, blind = [], np.zeros(dealt.shape)
+        with sklearn.config_context(skip_parameter_validation=True):
+            for deal, part in np.ndindex(len(dealt), FOLDS):
+                unseen = dealt[deal] == part
+                tree = ExtraTreeRegressor(max_features=0.35, random_state=state)
+                self.trees.append(tree.fit(features[~unseen], target[~unseen], check_input=False))
+                blind[deal, unseen] = answers([tree], features[unseen])[0]
+        guess = _middle(blind)
+        # The trees count only as far as they helped on shapes that they had not seen.
+        self.trust = float(np.clip(guess @ target / (guess @ guess + 1e-12) * 1.3, 0, 1))
+        self.unseen_guess, self.unseen_doubt = self.trust * guess, blind.std(0, ddof=1)
+
+
+def _members(family: Any) -> dict[str, Any]:
+    codes, names = pd.factorize(family)
+    return {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
+
+
+def _middle(each: Any) -> Any:
+    """The mean without the extremes, since one odd run should not move its neighbours."""
+    cut = len(each) // 5
+    return np.sort(each, axis=0)[cut : len(each) - cut].mean(0)
