@@ -21,4 +21,4 @@ class Estimator(Protocol):
         """The natural log of `time`, and of `power` if it is asked for."""
 
     def estimate(self, cases: Columns) -> Columns:
-        """The logs, with their `time_margin` and `power_margin`, and the `bound`."""
+        """The logs, with their `time_margin` and `power_margin`, the `bound`, and any `power_ceiling`."""

@@ -138,7 +138,7 @@ def _describe(cases: Columns, device: Device | None) -> tuple[Any, Any]:
     """For each case and group, one number that stands for the group, and that number in words."""
     c, gpu = launch_of(cases, device), with_starting_figures(device)
     flops, tiled = 2 * c["m"] * c["n"] * c["k"], ~c["library"]
-    placed = tiled & (device is not None) & (cases["registers"] > 0)
+    placed = tiled & (device is not None) & (cases["registers"] > 0) & (cases["shared_bytes"] >= 0)
     tile_m, tile_n = (np.where(c["stages"] > 0, c[side], 1) for side in ("tile_m", "tile_n"))
     full = 100 * c["resident_blocks"] * c["warps"] * WARP_SIZE / gpu.architecture.threads_per_sm
     described = (

@@ -210,6 +210,7 @@ class Model:
             for name, (middle, margin) in logs.items()
             for suffix, side in (("", 0), ("_low", -1), ("_high", 1))
         }
+        table["power_high"] = np.minimum(table["power_high"], found.get("power_ceiling", np.inf))
         table |= {"bound": found["bound"], "outside": outside}
         table |= {name: cases[name] for name in ("registers", "registers_estimated", "shared_bytes")}
         launch = np.array([cases[name] for name in ("threads", "registers", "shared_bytes")])

@@ -18,22 +18,25 @@ from gemmviz.models.timing import bound, geometry, log_time, time_terms, waves_o
 from gemmviz.models.trees import Correction
 
 # How far a coefficient's log may stray: the GPU's from 0, a family's from the GPU's, a config's from that.
-SPREADS = {"time": (0.7, 1.0, 0.25), "power": (0.5, 0.3, 0.1)}
+SPREADS = {"time": (0.7, 1.0, 0.25), "power": (0.5, 0.4, 0.1)}
 OWN_SPREADS = {
     # What follows from the hardware's rates barely moves, so that the bound stays true.
-    **dict.fromkeys(("multiply-adds", "shared loads", "pace", "delay", "idle"), (0.15, 0.15, 0.05)),
+    **dict.fromkeys(
+        ("multiply-adds", "shared loads", "indexing", "pace", "delay", "idle"), (0.15, 0.15, 0.05)
+    ),
     "loop": (0.01, 0.01, 0.1),
     "launch": (2.5, 1.0, 0.25),  # a graph launches in microseconds, and a framework in tens of them
 }
 NEW_CONFIG_MARGIN = 0.15  # the least, in logs, for a config that has no runs
 NEW_FAMILY_MARGIN = 0.7
+OVERSHOOT = 1.02  # a board holds its power limit only roughly
 
 _GROUPS = {
     "problem size": "work m n k footprint vector",
     "tiles and waves": """busiest_share sm_warps busy_sms last_round displaced displacing uneven overhang
         blocks down across steps tile_m tile_n tile_k warps split_k ends jostling launch""",
     "occupancy": "resident_warps",
-    "shared memory": "shared shared_energy stages pad",
+    "shared memory": "shared shared_wait shared_energy stages pad",
     "global memory": """loads wait memory serial memory_overlap global_energy reads_c narrow
         a_transposed b_transposed a_alignment b_alignment c_alignment""",
     "instructions": """compute chain even pace delay loop slowdown onset overlap arithmetic_energy awake
@@ -103,6 +106,8 @@ class Physics:
         found = self.logs(x, self.has_power)
         for target, stage in self._stages.items():
             found[f"{target}_margin"] = stage.margin(launch, found.pop(f"{target}_doubt"))
+        if self.has_power:
+            found["power_ceiling"] = np.full(len(found["power"]), OVERSHOOT * self._limit)
         return found | {"bound": bound(x)}
 
 

@@ -25,7 +25,7 @@ def power_terms(time_terms: Terms, launch: Columns, gpu: Device, idle: float, li
             # Zeros past the edge of a matrix switch few bits, so useful work is priced apart.
             "useful": 0.5 * span / (c["rate"] * gpu.sms * gpu.clock),
             "issued": 0.2 * of_an_sm * compute["multiply-adds"],
-            "steps": 0.2 * of_an_sm * compute["steps"],
+            "steps": 0.2 * of_an_sm * (compute["steps"] + compute["indexing"]),
             "blocks": 0.2 * of_an_sm * compute["blocks"],
         },
         "shared_energy": {
@@ -49,5 +49,6 @@ def power_terms(time_terms: Terms, launch: Columns, gpu: Device, idle: float, li
 
 def log_power(x: Columns, limit: float) -> Any:
     energy = x["work"] * (x["arithmetic_energy"] + x["shared_energy"] + x["global_energy"])
-    wanted = np.log(x["awake"] + x["active"] * x["busy_sms"] + energy / x["seconds"])
+    running = np.maximum(1 - x["launch"] / x["seconds"], 0.1)
+    wanted = np.log(x["awake"] + x["active"] * x["busy_sms"] * running + energy / x["seconds"])
     return -np.logaddexp(-_CAP_SHARPNESS * wanted, -_CAP_SHARPNESS * np.log(limit)) / _CAP_SHARPNESS

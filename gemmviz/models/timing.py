@@ -103,16 +103,18 @@ def _block_cycles(c: Columns, gpu: Device) -> tuple[Terms, Terms, Any]:
     of_a_block = {
         "compute": {
             "multiply-adds": arithmetic,
-            "steps": np.where(teaching, 16, 4) * warps * steps * staged,
-            "operand loads": np.where(teaching, 0.05, 0.25) * shared_loads,
-            "copies": 0.7 * lines,
-            "copies of A along k": 0.3 * a_lines * a_along_k,
-            "copies of B along k": 0.3 * b_lines * b_along_k,
+            "steps": 4 * warps * steps * ~teaching,
+            # Numba spends some 64 instructions a step on the tiled kernel's indices and bounds.
+            "indexing": 64 / SCHEDULERS * warps * steps * (teaching & staged),
+            "operand loads": np.where(teaching, 0.1, 0.25) * shared_loads,
+            "copies": 0.7 * lines * ~teaching,
+            "copies of A along k": 0.3 * a_lines * a_along_k * ~teaching,
+            "copies of B along k": 0.3 * b_lines * b_along_k * ~teaching,
             "blocks": 30 * warps + area / 64,
             "spills": 0.3 * np.nan_to_num(c["spill_bytes"]) * warps * steps,
         },
         "shared": {
-            "shared loads": shared_loads,
+            "shared loads": shared_loads * np.where(teaching, 1.2, 1),
             "stores": 1.5 * shared_stores,
             "transposing stores": (a_lines * a_along_k + b_lines * b_along_k)
             * ~teaching
@@ -140,10 +142,10 @@ def _block_cycles(c: Columns, gpu: Device) -> tuple[Terms, Terms, Any]:
             * SCHEDULERS
             / np.maximum(warps, SCHEDULERS * c["tensor"])
             * np.where(c["tensor"], 0.5, 1),
-            "operands": 3 * shared_loads / warps,
             "barriers": 25 * steps * staged,
             "copying": 1.5 * lines / warps,
         },
+        "shared_wait": {"operands": 3 * shared_loads / warps},
         "wait": {
             "fetches": 170 * fetches,
             # A narrow tile uses a sector for several steps, and only the first waits for L2.
@@ -266,7 +268,7 @@ def _smooth_maximum(parts: list[Any], sharpness: Any) -> Any:
 
 def log_time(x: Columns) -> Any:
     full, last = waves_of(x)
-    own = (x["chain"] + x["wait"]) * x["delay"]
+    own = (x["chain"] + x["shared_wait"] + x["wait"]) * x["delay"]
 
     def wave(warps: Any, unfair: Any = 0) -> Any:
         # An SM's four schedulers each keep their own warps, so five warps take nearly as long as eight.
@@ -294,7 +296,7 @@ def bound(x: Columns) -> Any:
     wave_work = (waves_of(x)[0] + 1) * sm_work / x["sm_warps"]
     busy = [
         np.maximum(sm_work * x["compute"], wave_work * x["chain"]) + x["work"] * x["even"],
-        sm_work * x["shared"],
+        np.maximum(sm_work * x["shared"], wave_work * x["shared_wait"]),
         np.maximum.reduce(
             [sm_work * x["loads"], wave_work * x["wait"], x["work"] * (x["memory"] + x["serial"])]
         ),
