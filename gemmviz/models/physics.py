@@ -34,13 +34,13 @@ OVERSHOOT = 1.02  # a board holds its power limit only roughly
 _GROUPS = {
     "problem size": "work m n k footprint vector",
     "tiles and waves": """busiest_share sm_warps busy_sms last_round displaced displacing uneven overhang
-        blocks down across steps tile_m tile_n tile_k warps split_k ends jostling launch""",
+        blocks down across steps tile_m tile_n tile_k warps split_k ends jostling drift drain launch""",
     "occupancy": "resident_warps",
     "shared memory": "shared shared_wait shared_energy stages pad",
     "global memory": """loads wait memory serial memory_overlap global_energy reads_c narrow
         a_transposed b_transposed a_alignment b_alignment c_alignment""",
-    "instructions": """compute chain even pace delay loop slowdown onset overlap arithmetic_energy awake
-        active family time_offset power_offset""",
+    "instructions": """compute chain even pace delay loop slowdown onset overlap contention
+        arithmetic_energy awake active family time_offset power_offset""",
 }
 # What the trees see, beside what `_features` derives.
 _SEEN = """m n k work footprint tile_m tile_n tile_k warps split_k steps blocks down across overhang stages

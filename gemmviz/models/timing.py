@@ -60,6 +60,9 @@ def time_terms(c: Columns, gpu: Device) -> Terms:
         "pace": {f"pace, layout {each}": layout == each for each in range(4)},
         "delay": {f"delay, layout {each}": layout == each for each in range(4)},
         "loop": {"loop": 1.0},
+        "contention": {"contention": 0.1},
+        "drift": {"drift": 0.3},
+        "drain": {"drain": np.where(c["teaching"], 0.4, 0.1)},
         "uneven": {"uneven schedulers": 0.7},
         "displacing": {"displacing": 1.0},
         "jostling": {"jostling": 0.1},
@@ -266,25 +269,33 @@ def _smooth_maximum(parts: list[Any], sharpness: Any) -> Any:
     return largest * sum((part / largest) ** sharpness for part in parts) ** (1 / sharpness)
 
 
-def log_time(x: Columns) -> Any:
+def _sm_time(x: Columns) -> Any:
+    """The busiest SM's waves, for each multiply-add of one warp."""
     full, last = waves_of(x)
-    own = (x["chain"] + x["shared_wait"] + x["wait"]) * x["delay"]
+    own, resident = (x["chain"] + x["shared_wait"] + x["wait"]) * x["delay"], x["resident_warps"]
 
     def wave(warps: Any, unfair: Any = 0) -> Any:
         # An SM's four schedulers each keep their own warps, so five warps take nearly as long as eight.
         issuing = warps + unfair + x["uneven"] * (-warps % SCHEDULERS) * (warps > SCHEDULERS)
         busy = [
-            x["pace"] * issuing * x["compute"],
+            issuing * x["pace"] * x["compute"],
             (warps + unfair) * x["pace"] * x["shared"],
             (warps + unfair) * x["loads"],
         ]
-        ends = x["ends"] * (1 + x["jostling"] * np.maximum(warps / x["warps"] - 1, 0))
-        return x["loop"] * _smooth_maximum([own, *busy], 1 + x["overlap"]) + ends
+        loop = _smooth_maximum([own + x["contention"] * sum(busy), *busy], 1 + x["overlap"])
+        return x["loop"] * loop + x["ends"] * (1 + x["jostling"] * np.maximum(warps / x["warps"] - 1, 0))
 
     # Empty blocks take their turn when a first wave is dealt out, so some SMs get more than their share.
     unfair = x["warps"] * x["displacing"] * np.sqrt(x["displaced"]) * np.where(full > 0, 0.1, 1)
-    waves = full * wave(x["resident_warps"]) + wave(last, np.minimum(unfair, x["resident_warps"] - last))
-    on_sm = x["busiest_share"] / x["sm_warps"] * waves + x["even"] * x["pace"]
+    whole, tail = wave(resident), wave(last, np.minimum(unfair, resident - last))
+    # Blocks drift out of step, so a last wave partly fills gaps, and the very last blocks finish alone.
+    drift, alone = (full > 0) * x["drift"] / (1 + x["drift"]), wave(np.minimum(x["warps"], last))
+    draining = x["drain"] * alone * np.maximum(1 - alone / np.where(full > 0, whole, tail), 0)
+    return full * whole + (1 - drift) * tail + drift * whole * last / resident + draining
+
+
+def log_time(x: Columns) -> Any:
+    on_sm = x["busiest_share"] / x["sm_warps"] * _sm_time(x) + x["even"] * x["pace"]
     running = x["work"] * (_smooth_maximum([on_sm, x["memory"]], 1 + x["memory_overlap"]) + x["serial"])
     # A long kernel reaches the power limit, and its clock drops.
     return np.log(x["launch"] + running * (1 + x["slowdown"] * running / (running + x["onset"])))
