@@ -21,7 +21,8 @@ MOST_CONFIGS = 256  # with coefficients of their own; a tuner's thousands share 
 ITERATIONS = 12
 USUAL_NOISE = 0.06  # what a family's misfit is taken to be, until its runs outweigh these imagined ones
 IMAGINED_RUNS = 6
-_NUDGE = 1e-4
+_NUDGE = 1e-2
+_FLOOR = 1e-30  # keeps a quantity that a family does not use from dividing by zero
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Coefficients:
             np.exp([self.logs.get(pair, self.logs.get(pair[0], self.logs[None])) for pair in pairs]).T
         )
         return {
-            quantity: sum(next(factors)[index] * values for values in parts.values()) + 1e-300
+            quantity: sum(next(factors)[index] * values for values in parts.values()) + _FLOOR
             for quantity, parts in terms.items()
         }
 
@@ -54,7 +55,9 @@ def fit_coefficients(
         name: _Family(rows, config[rows], values, owner, spreads[2])
         for name, rows in pd.Series(family).groupby(family).indices.items()
     }
-    sums = np.zeros((len(terms), len(target)))
+    # Single precision halves the time, and is far finer than any measurement.
+    sums = np.zeros((len(terms), len(target)), np.float32)
+    context = {name: x.astype(np.float32) if x.dtype == float else x for name, x in context.items()}
     for iteration in range(ITERATIONS + 1):
         for each in families.values():
             each.add_up(sums)
@@ -127,7 +130,7 @@ class _Family:
 
     def add_up(self, sums: Any) -> None:
         self._scaled = self._values * np.exp(self.logs)[self._leaf]
-        sums[:, self.rows] = np.eye(len(sums))[:, self._owner] @ self._scaled.T + 1e-300
+        sums[:, self.rows] = np.eye(len(sums))[:, self._owner] @ self._scaled.T + _FLOOR
 
     def weigh(self, slopes: Any, residual: Any, damping: float) -> tuple[Any, Any]:
         """What the runs say of the family's logs, by the formula's slopes in its quantities.

@@ -19,6 +19,7 @@ from gemmviz.models.estimator import LEAST_RUNS, Estimator
 from gemmviz.models.paper import Forest, Linear
 from gemmviz.models.physics import Physics
 from gemmviz.models.reach import Reach
+from gemmviz.models.trees import in_threads
 
 if TYPE_CHECKING:
     import shap
@@ -192,9 +193,11 @@ class Model:
         return cases, shape
 
     def _predictions(self, cases: Columns) -> Columns:
-        starts = range(0, len(cases["m"]), _AT_ONCE)
-        parts = [self._estimator.estimate(take(cases, slice(start, start + _AT_ONCE))) for start in starts]
-        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        order = np.argsort(pd.factorize(cases["config"], sort=True)[0])  # alike cases visit the same trees
+        batches = np.split(order, range(_AT_ONCE, len(order), _AT_ONCE))
+        parts = in_threads(lambda rows: self._estimator.estimate(take(cases, rows)), batches)
+        back = np.argsort(order)
+        found = {name: np.concatenate([part[name] for part in parts])[back] for name in parts[0]}
         outside, distance = self._reach(cases)
         unknown = np.full(len(outside), np.nan)
         time, time_margin = found["time"], np.hypot(found["time_margin"], distance)

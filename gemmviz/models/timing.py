@@ -286,7 +286,7 @@ def _sm_time(x: Columns) -> Any:
         return x["loop"] * loop + x["ends"] * (1 + x["jostling"] * np.maximum(warps / x["warps"] - 1, 0))
 
     # Empty blocks take their turn when a first wave is dealt out, so some SMs get more than their share.
-    unfair = x["warps"] * x["displacing"] * np.sqrt(x["displaced"]) * np.where(full > 0, 0.1, 1)
+    unfair = x["warps"] * x["displacing"] * np.sqrt(x["displaced"]) / (1 + 9 * np.minimum(full, 1))
     whole, tail = wave(resident), wave(last, np.minimum(unfair, resident - last))
     # Blocks drift out of step, so a last wave partly fills gaps, and the very last blocks finish alone.
     drift, alone = (full > 0) * x["drift"] / (1 + x["drift"]), wave(np.minimum(x["warps"], last))

@@ -12,6 +12,7 @@ from sklearn.tree import ExtraTreeRegressor
 from gemmviz.models.estimator import LEAST_RUNS
 
 TREES = 48
+RUNS_A_LEAF = 3000  # a leaf holds one more run for each this many, which keeps the fit quick
 FOLDS = 6  # each tree leaves out one of this many parts of the shapes
 
 
@@ -21,6 +22,14 @@ def answers(trees: list[Any], features: Any) -> Any:
     return np.array([tree.tree_.predict(rows)[:, 0] for tree in trees])
 
 
+def in_threads(work: Any, items: list[Any]) -> list[Any]:
+    """Trees and NumPy both release the interpreter while they compute."""
+    if len(items) < 2:
+        return list(map(work, items))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        return list(pool.map(work, items))
+
+
 class Correction:
     """A forest for each family that has enough runs."""
 
@@ -28,11 +37,11 @@ class Correction:
         self.unseen_residual, self.unseen_doubt = residual.copy(), np.zeros(len(residual))
         members = {name: rows for name, rows in _members(family).items() if len(rows) >= LEAST_RUNS}
         names = sorted(members, key=lambda name: -len(members[name]))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            grown = pool.map(
-                lambda rows: _Forest(features[rows], residual[rows], shapes[rows]), map(members.get, names)
-            )
-            self._forests = dict(zip(names, grown, strict=True))
+        grown = in_threads(
+            lambda rows: _Forest(features[rows], residual[rows], shapes[rows]),
+            [members[name] for name in names],
+        )
+        self._forests = dict(zip(names, grown, strict=True))
         for name, forest in self._forests.items():
             self.unseen_residual[members[name]] -= forest.unseen_guess
             self.unseen_doubt[members[name]] = forest.unseen_doubt
@@ -56,11 +65,12 @@ class _Forest:
         dealt = np.array([rng.permutation(groups.max() + 1)[groups] % FOLDS for _ in range(TREES // FOLDS)])
         reach = 0.15 + 3 * np.quantile(np.abs(residual), 0.9)
         target, state = np.clip(residual, -reach, reach), np.random.RandomState(0)
+        leaf = 1 + len(target) // RUNS_A_LEAF
         self.trees, blind = [], np.zeros(dealt.shape)
         with sklearn.config_context(skip_parameter_validation=True):
             for deal, part in np.ndindex(len(dealt), FOLDS):
                 unseen = dealt[deal] == part
-                tree = ExtraTreeRegressor(max_features=0.35, random_state=state)
+                tree = ExtraTreeRegressor(min_samples_leaf=leaf, max_features=0.35, random_state=state)
                 self.trees.append(tree.fit(features[~unseen], target[~unseen], check_input=False))
                 blind[deal, unseen] = answers([tree], features[unseen])[0]
         guess = _middle(blind)
