@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gemmviz.models.cases import look_up
 
 COVERAGE = 0.9
 ENOUGH = 19  # errors for a family to have a margin of its own
+RUNS_A_SHAPE = 4
 LEAST_MARGIN = 0.005
 
 
@@ -21,12 +23,17 @@ def covering(errors: Any) -> float:
 class Margins:
     """Half-widths in natural logs: by family, and wider where the model's own doubt is greater."""
 
-    def __init__(self, errors: Any, family: Any, doubt: Any = 0.0) -> None:
+    def __init__(self, errors: Any, family: Any, shapes: Any, doubt: Any = 0.0) -> None:
         self._usual_doubt = float(np.median(doubt)) + 1e-4
         scores = errors / (doubt + self._usual_doubt)
         self._pooled = covering(scores)
-        by_family = {name: scores[family == name] for name in set(family)}
-        self._own = {name: covering(own) for name, own in by_family.items() if len(own) >= ENOUGH}
+        self._own = {}
+        for name, rows in pd.Series(scores).groupby(family):
+            # The runs of a much measured shape vouch for each other, so there only a few of them count.
+            shuffled = rows.sample(frac=1, random_state=0)
+            few = shuffled.groupby(shapes[shuffled.index]).head(RUNS_A_SHAPE)
+            if len(rows) >= ENOUGH:
+                self._own[name] = covering((few if len(few) >= ENOUGH else rows).to_numpy())
 
     def __call__(self, family: Any, doubt: Any = 0.0) -> Any:
         score = look_up(family, lambda name: self._own.get(name, self._pooled))

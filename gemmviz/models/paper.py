@@ -65,7 +65,7 @@ class Linear:
             aside = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % 3 == 0
             guess = self._answer(self._fit(x[~aside], y[~aside], rough=True), x[aside])
             errors = np.log(measured[aside] / np.maximum(guess, measured.min()))
-            self._margins[target] = Margins(errors, family[known][aside])
+            self._margins[target] = Margins(errors, family[known][aside], groups[aside])
 
     def _prepared(self, values: Any) -> Any:
         return values
