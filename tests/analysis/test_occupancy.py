@@ -53,3 +53,12 @@ def test_arrays_agree_with_single_launches_and_never_overfill_an_sm():
 def test_bad_input_is_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         gv.occupancy(*arguments)
+
+
+@pytest.mark.parametrize("name", ["h200", "h100"])
+def test_the_drivers_answer_for_every_measured_kernel(name):
+    runs = gv.load(name)
+    runs = runs.isel(run=((runs.status == "ok") & (runs.kernel != "cublas")).values)
+    launch = (runs[size].values for size in ("threads", "registers", "shared_bytes"))
+    answer = gv.occupancy(runs.gpu_capability.values[0], *launch)
+    assert runs.sizes["run"] > 1500 and (answer.blocks_per_sm == runs.driver_blocks_per_sm.values).all()
