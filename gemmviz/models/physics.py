@@ -128,7 +128,9 @@ class _Stage:
         as_new = formula(x | self._coefficients.quantities(terms, kind, np.full(len(kind), "?", object)))
         x, shapes = x | self.inputs(terms, launch), shape_groups(launch)
         self._correction = Correction(_features(x, formula(x)), residual, family, shapes)
-        self._margins = Margins(self._correction.unseen_residual, family, shapes, self._correction.unseen_doubt)
+        self._margins = Margins(
+            self._correction.unseen_residual, family, shapes, self._correction.unseen_doubt
+        )
         self._new_config_margin = max(covering(measured - as_new), NEW_CONFIG_MARGIN)
         if shapes.max() == 0:  # a tuner's configs differ in parameters that no formula here sees
             left = pd.Series(measured - self.respond(x)[target])

@@ -98,7 +98,14 @@ def _block_cycles(c: Columns, gpu: Device) -> tuple[Terms, Terms, Any]:
     shared_loads, shared_stores, conflicts = shared_cycles(c)
     direct, clashing = _direct_loads(c, rows, cols)
     fetches = steps * np.where(staged, 1 / np.maximum(c["stages"] - 1, 1), 0.3)
-    misses = fetches * _beyond(c["footprint"], gpu) * np.where(c["narrow"] & (c["kernel"] == "mma"), 10, 1)
+    exposed = fetches * np.where(c["narrow"] & (c["kernel"] == "mma"), 10, 1)  # narrow mma loads one by one
+    cold = _beyond(c["footprint"], gpu)
+    # Waiting matters when few blocks are resident, so a teaching rung is taken at one block an SM.
+    a_miss, b_miss = (
+        new * cold + (1 - new) * lost
+        for new, lost in _cache_misses(c, gpu, np.where(teaching, 1, c["resident_blocks"]))
+    )
+    new_lines = np.where(teaching, np.minimum(tile_k / 16, 1), 1)
     along_k = (m * a_along_k + n * b_along_k) / (m + n)
     straddling = np.minimum(c["a_alignment"], c["b_alignment"]) < 128
     by_tma = c["kernel"] == "wgmma"
@@ -156,8 +163,10 @@ def _block_cycles(c: Columns, gpu: Device) -> tuple[Terms, Terms, Any]:
             * steps
             * (teaching & staged)
             * np.where(a_along_k & b_along_k, np.minimum(tile_k / 8, 1), 1),
-            "misses": 400 * misses * (1 - along_k),
-            "misses along k": 350 * misses * along_k,
+            "misses": 400 * exposed * np.maximum(a_miss * ~a_along_k, b_miss * ~b_along_k),
+            "misses along k": 350 * exposed * new_lines * np.maximum(a_miss * a_along_k, b_miss * b_along_k),
+            "busy memory": 400 * exposed * cold * (1 - along_k),
+            "busy memory along k": 350 * exposed * cold * along_k,
             "straddling fetches": np.where(by_tma, 80, 5) * steps * straddling,
             "queueing": 0.35 * (a_segments + b_segments + direct + clashing),
         },
@@ -247,15 +256,22 @@ def _direct_loads(c: Columns, rows: Any, cols: Any) -> tuple[Any, Any]:
     return 6 * loads, loads * lanes * np.maximum(same_bank, 1 / 32)
 
 
+def _cache_misses(c: Columns, gpu: Device, resident: Any) -> tuple[Any, Any]:
+    """For A and for B: the share of waves that meet new rows, and whether L2 has lost them by their reuse."""
+    wave = np.maximum(np.minimum(gpu.sms * resident, c["blocks"]) / c["split_k"], 1)
+    down = np.minimum(c["down"], np.maximum(wave / c["across"], np.where(c["teaching"], 1, 8)))
+    across = np.clip(wave / down, 1, c["across"])
+    rows, line = down * c["tile_m"], c["k"] * c["item"]
+    a_lost = _beyond((rows + across * c["tile_n"]) * line, gpu)
+    b_lost = _beyond((rows + c["n"]) * line + rows * c["n"] * c["item"], gpu)
+    return (across / c["across"], a_lost), (down / c["down"], b_lost)
+
+
 def _reread_bytes(c: Columns, gpu: Device) -> Any:
     """What device memory sends again, because a wave's rows of A and columns of B push others out of L2."""
     resident = np.where(c["teaching"], np.minimum(64 // c["warps"], 32), c["resident_blocks"])
-    wave, line = np.minimum(gpu.sms * resident, c["blocks"]), c["k"] * c["item"]
-    down = np.minimum(c["down"], np.maximum(wave / c["across"], np.where(c["teaching"], 1, 8)))
-    across = np.minimum(c["across"], wave / down)
-    a_lost = _beyond((down * c["tile_m"] + across * c["tile_n"]) * line, gpu)
-    b_lost = _beyond((down * c["tile_m"] + c["n"]) * line, gpu)
-    return ((c["across"] / across - 1) * c["m"] * a_lost + (c["down"] / down - 1) * c["n"] * b_lost) * line
+    a_again, b_again = ((1 / new - 1) * lost for new, lost in _cache_misses(c, gpu, resident))
+    return (a_again * c["m"] + b_again * c["n"]) * c["k"] * c["item"]
 
 
 def waves_of(x: Columns) -> tuple[Any, Any]:
