@@ -105,7 +105,9 @@ def _block_cycles(c: Columns, gpu: Device) -> tuple[Terms, Terms, Any]:
         new * cold + (1 - new) * lost
         for new, lost in _cache_misses(c, gpu, np.where(teaching, 1, c["resident_blocks"]))
     )
-    new_lines = np.where(teaching, np.minimum(tile_k / 16, 1), 1)
+    new_lines = np.where(teaching, np.minimum(tile_k / 32, 1), 1)
+    # The first blocks all wait for memory together. Later small ones mostly find what another has fetched.
+    together = cold * np.where(teaching, np.minimum(8 * gpu.sms / c["blocks"], 1), 1)
     along_k = (m * a_along_k + n * b_along_k) / (m + n)
     straddling = np.minimum(c["a_alignment"], c["b_alignment"]) < 128
     by_tma = c["kernel"] == "wgmma"
@@ -165,8 +167,8 @@ def _block_cycles(c: Columns, gpu: Device) -> tuple[Terms, Terms, Any]:
             * np.where(a_along_k & b_along_k, np.minimum(tile_k / 8, 1), 1),
             "misses": 400 * exposed * np.maximum(a_miss * ~a_along_k, b_miss * ~b_along_k),
             "misses along k": 350 * exposed * new_lines * np.maximum(a_miss * a_along_k, b_miss * b_along_k),
-            "busy memory": 400 * exposed * cold * (1 - along_k),
-            "busy memory along k": 350 * exposed * cold * along_k,
+            "busy memory": 400 * exposed * together * (1 - along_k),
+            "busy memory along k": 350 * exposed * together * along_k,
             "straddling fetches": np.where(by_tma, 80, 5) * steps * straddling,
             "queueing": 0.35 * (a_segments + b_segments + direct + clashing),
         },
