@@ -42,7 +42,7 @@ def test_the_tile_slider_moves_shared_memory_and_occupancy(dashboard):
     assert (
         seen[4]["shared memory"] > 0.02 and abs(seen[4]["shared memory"] - seen[23]["shared memory"]) > 0.01
     )
-    assert seen[4]["occupancy"] != 0 != seen[23]["occupancy"]
+    assert seen[4]["occupancy"] > 0.02 and seen[4]["occupancy"] > seen[23]["occupancy"] > 0
 
 
 @pytest.mark.parametrize("target", ["time", "power"])
