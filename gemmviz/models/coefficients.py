@@ -1,7 +1,7 @@
 """Fits a formula's positive coefficients for every config at once, each leaning on its family's.
 
 A formula sums terms into a few quantities, and combines those in any way. Every term has a coefficient
-that is 1 unless the runs say otherwise. Its log is the sum of three Gaussian parts: the GPU's, the family's
+that is 1 unless the runs say otherwise. Its log is the sum of three parts: the GPU's, the family's
 and the config's. So 64 runs give a sober model, and a config that was never run gets its family's.
 """
 

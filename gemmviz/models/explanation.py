@@ -10,9 +10,9 @@ import numpy as np
 
 from gemmviz.devices import WARP_SIZE, Device
 from gemmviz.models.cases import Columns, take
+from gemmviz.models.costs import shared_cycles
 from gemmviz.models.estimator import GROUPS, Estimator
 from gemmviz.models.launch import launch_of, with_starting_figures
-from gemmviz.models.timing import shared_cycles
 
 if TYPE_CHECKING:
     import shap
@@ -138,6 +138,7 @@ def _describe(cases: Columns, device: Device | None) -> tuple[Any, Any]:
     """For each case and group, one number that stands for the group, and that number in words."""
     c, gpu = launch_of(cases, device), with_starting_figures(device)
     flops, tiled = 2 * c["m"] * c["n"] * c["k"], ~c["library"]
+    block_flops = 2 * c["tile_m"] * c["tile_n"] * c["tile_k"] * c["steps"]
     placed = tiled & (device is not None) & (cases["registers"] > 0) & (cases["shared_bytes"] >= 0)
     tile_m, tile_n = (np.where(c["stages"] > 0, c[side], 1) for side in ("tile_m", "tile_n"))
     full = 100 * c["resident_blocks"] * c["warps"] * WARP_SIZE / gpu.architecture.threads_per_sm
@@ -145,7 +146,7 @@ def _describe(cases: Columns, device: Device | None) -> tuple[Any, Any]:
         (flops / 1e9, True, "{} GFLOP"),
         (c["blocks"] / (gpu.sms * c["resident_blocks"]), placed, "{} waves"),
         (full, placed, "{}% of the warps"),
-        (128 * sum(shared_cycles(c)) * c["blocks"] / flops, tiled, "{} bytes a FLOP"),
+        (128 * sum(shared_cycles(c)) / block_flops, tiled, "{} bytes a FLOP"),
         ((1 / tile_m + 1 / tile_n) * c["item"] / 2, tiled, "{} bytes a FLOP"),
         (c["tile_m"] * c["tile_n"] / np.maximum(cases["threads"], 1), tiled, "{} of C a thread"),
     )

@@ -10,11 +10,12 @@ from gemmviz.devices import Device
 from gemmviz.models.cases import Columns, distinct, families, look_up, shape_groups, take
 from gemmviz.models.catalogue import code_of
 from gemmviz.models.coefficients import Terms, fit_coefficients
+from gemmviz.models.costs import time_terms
 from gemmviz.models.estimator import LEAST_RUNS, Groups
 from gemmviz.models.intervals import Margins, covering
 from gemmviz.models.launch import launch_of, with_starting_figures
 from gemmviz.models.power import log_power, power_terms
-from gemmviz.models.timing import bound, geometry, log_time, time_terms, waves_of
+from gemmviz.models.timing import bound, geometry, log_time, waves_of
 from gemmviz.models.trees import Correction
 
 # How far a coefficient's log may stray: the GPU's from 0, a family's from the GPU's, a config's from that.
