@@ -3,12 +3,12 @@
 import pandas as pd
 import xarray as xr
 
-from gemmviz.models.cases import cases_of, distinct, usable
+from gemmviz.models.cases import PROBLEM_COLUMNS, cases_of, distinct, usable
 from gemmviz.models.evaluation import scores
 from gemmviz.models.paper import paper_recipe
 
 PUBLISHED = "Published (RTX 4070)"
-BASELINES = (1, 4, 8)  # tiles that the best one is compared with
+BASELINES = (1, 4, 8, 16, 32)  # tiles that the best one is compared with
 
 
 def tile_study(runs: xr.Dataset) -> pd.DataFrame:
@@ -31,7 +31,7 @@ def tile_claims(runs: xr.Dataset) -> pd.DataFrame:
     tiles = study[study["size"] == size].set_index("tile")
     best = int(tiles.time.idxmin())
     time, power = tiles.time / tiles.time[best], tiles.power[best] / tiles.power - 1
-    rivals = [tile for tile in dict.fromkeys((*BASELINES, 16)) if tile in tiles.index and tile != best]
+    rivals = [tile for tile in BASELINES if tile in tiles.index and tile != best]
     fastest = study.loc[study.groupby("size").time.idxmin()]
     rows = {
         "The fastest tile": (
@@ -71,9 +71,9 @@ def model_claims(runs: xr.Dataset, held_out: dict[str, pd.DataFrame]) -> pd.Data
 
 def repeats(runs: xr.Dataset) -> str:
     """How many of the runs are different operations."""
-    cases = cases_of(usable(runs))
-    shapes = len(set(zip(cases["m"], cases["n"], cases["k"], strict=True)))
+    rows = pd.DataFrame(cases_of(usable(runs)))
+    operations, shapes = (len(rows.drop_duplicates(by)) for by in ([*PROBLEM_COLUMNS, "config"], list("mnk")))
     return (
-        f"The {len(cases['m']):,} runs hold {len(distinct(cases)['m']):,} different operations, "
-        f"on {shapes:,} shapes. {pd.notna(cases['power']).sum():,} runs have power."
+        f"The {len(rows):,} runs hold {operations:,} different operations, "
+        f"on {shapes:,} shapes. {rows.power.count():,} runs have power."
     )

@@ -18,8 +18,8 @@ from gemmviz.models.cases import cases_of, families, usable
 from gemmviz.models.paper import features
 from gemmviz.views.claims import tile_study
 
-# Okabe and Ito's palette, and two more that stay apart from it.
-_COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #d55e00 #56b4e9 #000000 #999999 #882255 #bbaa22".split()
+# Okabe and Ito's palette, and three more that stay apart from it.
+_COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #d55e00 #56b4e9 #000000 #999999 #882255 #bbaa22 #7744dd".split()
 _PAPER_TILES = [1, 4, 8, 16, 24, 32]
 
 
@@ -45,6 +45,7 @@ def _plain(text: str) -> str:
 
 
 def _by_family(axes: Any, table: pd.DataFrame, x: str, y: str, legend: bool = True, size: float = 12) -> None:
+    """Families keep their colours where some rows are NaN, so that figures of one table agree."""
     table = table.assign(family=table.family.map(_plain))
     names = sorted(set(table.family))
     palette = dict(zip(names, _COLOURS * len(names), strict=False))
@@ -154,8 +155,7 @@ def predicted_against_measured(
         f"Predicted against measured {target}, on runs that the model never saw", len(named), 4.8
     )
     for axes, (title, table) in zip(panels, named.items(), strict=True):
-        table = table.dropna(subset=[target, f"predicted_{target}"])
-        if table.empty:
+        if table[[target, f"predicted_{target}"]].dropna().empty:
             raise ValueError(f"These runs have no {target} to compare: use target='time'.")
         _by_family(axes, table, target, f"predicted_{target}", legend=axes is panels[-1])
         error = (table[f"predicted_{target}"] / table[target] - 1).abs()
@@ -206,4 +206,6 @@ def dependence(model: Model, target: str = "time") -> Figure:
             _by_family(axes, table, "x", "y", legend=axes is panels[-1], size=30)
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set(xlabel=label, ylabel=f"Factor due to {group}")
+    panels[1].set_xscale("symlog", linthresh=0.01, linscale=0.3)
+    panels[1].set_xlim(left=-0.003)
     return figure

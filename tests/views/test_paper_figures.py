@@ -1,0 +1,44 @@
+import json
+
+import pandas as pd
+import pytest
+from models.toy import toy_runs
+
+import gemmviz as gv
+from gemmviz.models.evaluation import held_out
+from gemmviz.resources import bundled
+from gemmviz.views import claims, figures
+
+
+def test_the_tile_claims_are_those_of_the_raw_rows():
+    runs = gv.load("h200")
+    rows = runs[["m", "n", "k", "layout", "beta", "inputs", "config", "time"]].to_dataframe()
+    rows = rows.query("m == n == k == 2048 and layout == 'nn' and beta == 0 and inputs == 'random'")
+    time = rows[rows.config.str.fullmatch(r"tiled-\d+")].groupby("config").time.median()
+    best = time.idxmin().removeprefix("tiled-")
+    fastest, speed, _ = claims.tile_claims(runs).iloc[:, 1]
+    assert (
+        f"{best}×{best} at 2048³" in fastest and f"{time['tiled-4'] / time.min():.2f}× over tile 4" in speed
+    )
+
+
+def test_every_held_out_run_is_drawn_where_it_belongs():
+    table = held_out(toy_runs(64), "linear", folds=1)
+    (axes,) = figures.predicted_against_measured(table, "power").axes
+    assert (
+        axes.collections[0].get_offsets().tolist() == table[["power", "predicted_power"]].to_numpy().tolist()
+    )
+    with pytest.raises(ValueError, match="no power"):
+        figures.predicted_against_measured(table.assign(power=float("nan")), "power")
+
+
+def test_the_notebook_repeats_the_authors_analysis_on_their_file(shared_data, capsys):
+    notebook = json.loads((bundled("notebooks") / "10-the-paper.ipynb").read_text(encoding="utf-8"))
+    code = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    shown, names = [], {"AUTHORS_FILE": shared_data / "gpperf" / "results.csv.gz"}
+    exec(code[0], names)
+    exec(next(cell for cell in code if "def three_tests" in cell).rpartition("\n\n")[0], names)
+    exec(code[-1], names | {"display": lambda *things: shown.extend(things)})
+    assert "16,128 runs hold 576 different operations" in capsys.readouterr().out
+    table = next(thing for thing in shown if isinstance(thing, pd.DataFrame))
+    assert list(table.iloc[:, 1]) == pytest.approx(list(table[claims.PUBLISHED]), rel=0.04)
