@@ -109,6 +109,11 @@ class Dashboard(Panel):
         return {"config": self._controls.config} | problem
 
     @property
+    def model(self) -> Model:
+        """The chosen kind of model, of the chosen GPU if it has runs."""
+        return self._sources.get(self.values["gpu"], self._home).model(self.values["kind"])
+
+    @property
     def code(self) -> str:
         """The line of Python that opens the dashboard at this position."""
         state = self.case | {name: self.values[name] for name in ("gpu", "kind", *_DEFAULTS)}

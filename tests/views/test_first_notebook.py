@@ -30,7 +30,7 @@ def dashboard(notebook):
 @pytest.fixture(scope="module")
 def measured(notebook):
     query = "m == n == k == 2048 and layout == 'nn' and beta == 0 and inputs == 'random'"
-    return notebook["runs"].to_dataframe().query(query).groupby("config")[["time", "power"]].median()
+    return notebook["model"].runs.to_dataframe().query(query).groupby("config")[["time", "power"]].median()
 
 
 def test_the_tile_slider_moves_shared_memory_and_occupancy(dashboard):
@@ -66,6 +66,7 @@ def test_a_shape_slider_moves_the_problem_size(dashboard, size):
 def test_the_forest_cannot_see_occupancy(dashboard):
     dashboard.set(tile=16, unused=100_000, kind="forest")
     assert attributions(dashboard)["occupancy"] == 0 and "cannot see occupancy" in dashboard.text
+    assert dashboard.model.kind == "forest"
 
 
 def test_the_tiles_that_it_singles_out_are_the_slow_ones(measured):
