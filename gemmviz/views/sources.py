@@ -12,7 +12,6 @@ from gemmviz.datasets.storage import load
 from gemmviz.devices import listed_device
 from gemmviz.models import Model, fit
 from gemmviz.models.catalogue import own_config
-from gemmviz.resources import bundled
 from gemmviz.views.measurements import MOST_SHAPES, SHAPE, given_or_bundled, good_rows
 
 RUN = (*SHAPE, "dtype", "layout", "beta")  # what tells the runs of one config apart
@@ -87,8 +86,7 @@ def sources_of(given: xr.Dataset | Model | None) -> dict[str, Source]:
     if isinstance(given, Model):
         return {gpu_name(given.gpu): Source(lambda: given.runs, given)}
     if given is None:
-        names = [name for name in _BUNDLED if (bundled("data") / f"{name}.nc").exists()]
-        return {gpu_name(name): Source(partial(load, name)) for name in names}
+        return {gpu_name(name): Source(partial(load, name)) for name in _BUNDLED}
     runs = given_or_bundled(given)
     good_rows(runs)  # refuses runs with nothing to show
     names = pd.unique(runs.gpu.values[runs.status.values == "ok"])
