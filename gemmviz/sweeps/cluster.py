@@ -26,7 +26,9 @@ class ClusterGpus:
         try:
             import distributed
         except ImportError:
-            raise ValueError("Sweeping on a cluster needs Dask: pip install 'gemmviz[dask]'.") from None
+            raise ValueError(
+                "Sweeping on a cluster needs Dask: run `pip install '.[dask]'` in gemmviz's folder."
+            ) from None
         self._owns_client = isinstance(client, str)
         if not self._owns_client and not isinstance(client, distributed.Client):
             raise ValueError(f"client must be a distributed.Client or a scheduler's address, not {client!r}.")
