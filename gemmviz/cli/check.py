@@ -71,7 +71,7 @@ def run(arguments: Namespace) -> None:
 
     from gemmviz.course.folder import COLUMNS, SUFFIXES, find_files, mark_files
     from gemmviz.datasets.export import write_csv
-    from gemmviz.datasets.files import writable_path
+    from gemmviz.datasets.files import refuse_overwrite, writable_path
 
     names, launch, folder = _names(arguments), _launch(arguments), arguments.folder.expanduser()
     if not 0 < arguments.timeout < math.inf:
@@ -81,8 +81,7 @@ def run(arguments: Namespace) -> None:
         raise ValueError(
             f"The second argument is the CSV to write, not {output.name}: name the files' folder."
         )
-    if output and output.is_file() and not arguments.force:
-        raise ValueError(f"{arguments.output} exists: give another path, or pass --force to replace it.")
+    refuse_overwrite(arguments.output, arguments.force)
     files = {
         path: path.relative_to(folder).as_posix() if path != folder else path.name
         for path in find_files(folder)

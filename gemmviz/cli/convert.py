@@ -5,7 +5,6 @@ import sys
 import warnings
 from argparse import Namespace
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 # How the library's messages name an argument, and how the command line does.
@@ -38,21 +37,17 @@ def add_commands(commands: Any) -> None:
     parser.set_defaults(run=_export)
 
 
-def _protect(arguments: Namespace) -> None:
-    if arguments.output and Path(arguments.output).is_file() and not arguments.force:
-        raise ValueError(f"{arguments.output} exists: give another path, or pass --force to replace it.")
-
-
 def _option(argument: re.Match[str]) -> str:
     value = " MxNxK" if argument[2] else " " * argument.string.startswith('"', argument.end())
     return f"--{argument[1].replace('_', '-')}{value}"
 
 
 def _import(arguments: Namespace) -> None:
+    from gemmviz.datasets.files import refuse_overwrite
     from gemmviz.datasets.readers import read
     from gemmviz.datasets.storage import save
 
-    _protect(arguments)
+    refuse_overwrite(arguments.output, arguments.force)
     hints = {
         name: getattr(arguments, name) for name in ("gpu", "unit", "dtype", "decimal", "time_column", "sheet")
     }
@@ -77,8 +72,9 @@ def _import(arguments: Namespace) -> None:
 
 def _export(arguments: Namespace) -> None:
     from gemmviz.datasets.export import with_rates, write_csv
+    from gemmviz.datasets.files import refuse_overwrite
     from gemmviz.datasets.storage import load
 
-    _protect(arguments)
+    refuse_overwrite(arguments.output, arguments.force)
     runs = load(arguments.dataset)
     write_csv(with_rates(runs) if "run" in runs.dims else runs, arguments.output)

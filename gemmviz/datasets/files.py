@@ -19,6 +19,12 @@ def writable_path(path: PathLike) -> Path:
     return target
 
 
+def refuse_overwrite(output: PathLike | None, force: bool) -> None:
+    """For a command whose output file is replaced only with --force."""
+    if output and Path(output).expanduser().is_file() and not force:
+        raise ValueError(f"{output} exists: give another path, or pass --force to replace it.")
+
+
 def replace_file(path: PathLike, contents: bytes) -> None:
     target = writable_path(path)
     if target.exists() and not target.is_file():  # a pipe or a device must stay one
