@@ -8,7 +8,7 @@ from random import Random
 
 from gemmviz.configs import parse_config
 from gemmviz.devices import find_device
-from gemmviz.families import KERNEL_DTYPES
+from gemmviz.families import FAMILIES, KERNEL_DTYPES
 from gemmviz.gpu.case import Case
 from gemmviz.gpu.estimate import launch_seconds
 from gemmviz.problem import LAYOUTS
@@ -212,16 +212,13 @@ def counters() -> list[Case]:
             "grid": problem in chosen_problems,
         }.get(planned.experiment, False)
 
-    direct = [
-        planned
-        for planned in study
-        if planned.experiment == "survey" and planned.config.family.teaching and not planned.config.stages
-        if planned.problem.flops > 1e8
-    ]
-    return [
-        replace(planned, counters=True)
-        for planned in (*filter(chosen, study), *several(Random(5), direct, 24))
-    ]
+    survey = [planned for planned in study if planned.experiment == "survey" and planned.problem.flops > 1e8]
+    direct = [planned for planned in survey if planned.config.family.teaching and not planned.config.stages]
+    sample = several(Random(5), direct, 24)
+    for family in FAMILIES.values():  # in any layout and alignment
+        staged = [planned for planned in survey if planned.config.family is family and planned.config.stages]
+        sample += several(Random(6), staged, 60 if family.uses_cutlass else 24)
+    return [replace(planned, counters=True) for planned in (*filter(chosen, study), *sample)]
 
 
 def reference_cases() -> list[Case]:
