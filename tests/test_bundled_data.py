@@ -20,6 +20,7 @@ STUDIES = {
     "h100": ["quick"],
     "h200-unused-test": ["unused"],
     "h200-students": ["students"],
+    "h200-students-test": ["students-test"],
     "h200-layers": ["layers"],
     "h200-sms": ["sms"],
 }
@@ -96,6 +97,11 @@ def test_the_test_shapes_of_unused_memory_are_in_no_other_study():
     shapes = {name: set(study(name)[["m", "n", "k"]].itertuples(index=False)) for name in STUDIES}
     set_aside = shapes.pop("h200-unused-test")
     assert len(set_aside) == 6 and not set_aside & set().union(*shapes.values())
+
+
+def test_the_students_styles_that_are_set_aside_are_not_among_the_others():
+    set_aside = set(study("h200-students-test").experiment)
+    assert len(set_aside) == 8 and not set_aside & set(study("h200-students").experiment)
 
 
 def test_the_layers_cover_the_newer_types_and_no_cold_row_beats_dram():

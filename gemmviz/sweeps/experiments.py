@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gemmviz.configs import parse_config
 from gemmviz.gpu.bench import LADDERS
@@ -11,6 +11,9 @@ from gemmviz.gpu.case import Case
 from gemmviz.problem import INPUTS, LAYOUTS, Problem
 from gemmviz.shapes import Shape
 from gemmviz.sweeps.shapes import cubes
+
+if TYPE_CHECKING:
+    from gemmviz.sweeps.students import Student
 
 # From no change in occupancy down to one block an SM, on a GPU with 228 KiB of shared memory an SM.
 UNUSED_BYTES = (0, 4000, 12000, 24000, 34000, 42000, 52000, 72000, 100000, 200000)
@@ -74,16 +77,29 @@ def fewer_sms() -> Iterator[Case]:
 
 def students_kernels() -> Iterator[Case]:
     """Each style is an experiment. `loops` is the coalesced rung with and without plain loops."""
-    from gemmviz.gpu.own import launched_on, own_kernel
     from gemmviz.kernels.coalesced import coalesced
     from gemmviz.sweeps.students import Student, students
 
-    pair = [Student("loops", detail, coalesced, (32, 32), (32, 32)) for detail in ("plain", "numba")]
-    for student in [*students(), *pair]:
-        own = replace(own_kernel(student.name, student.kernel), plain_loops=student is not pair[1])
-        for shape in ((2048, 2048, 2048), (1000, 1500, 700), (384, 512, 4096)):
-            config = launched_on(own, shape, student.launch)
-            yield Case(Problem(*shape), config, shape[0] == 2048, student.style, counters=True)
+    for student in students():
+        yield from _student_cases(student)
+    for detail in ("plain", "numba"):
+        yield from _student_cases(Student("loops", detail, coalesced, (32, 32), (32, 32)), detail == "plain")
+
+
+def students_test() -> Iterator[Case]:
+    from gemmviz.sweeps.students import students_set_aside
+
+    for student in students_set_aside():
+        yield from _student_cases(student)
+
+
+def _student_cases(student: "Student", plain_loops: bool = True) -> Iterator[Case]:
+    from gemmviz.gpu.own import launched, own_kernel
+
+    own = replace(own_kernel(student.name, student.kernel), plain_loops=plain_loops)
+    for shape in ((2048, 2048, 2048), (1000, 1500, 700), (384, 512, 4096)):
+        config = launched(own, shape, *student.launch(*shape), student.shared_bytes)
+        yield Case(Problem(*shape), config, shape[0] == 2048, student.style, counters=True)
 
 
 def padding() -> Iterator[Case]:

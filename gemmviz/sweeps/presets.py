@@ -235,6 +235,7 @@ PRESETS: dict[str, Callable[[], list[Case]]] = {
     "counters": counters,
     "unused": lambda: list(experiments.more_unused()),
     "students": lambda: list(experiments.students_kernels()),
+    "students-test": lambda: list(experiments.students_test()),
     "layers": layers,
     "sms": lambda: list(experiments.fewer_sms()),
 }

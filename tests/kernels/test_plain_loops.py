@@ -19,7 +19,7 @@ from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.intervals import Interval, Range, _arithmetic
 from gemmviz.kernels.variant import packed_operands, variant_for
 from gemmviz.problem import Problem
-from gemmviz.sweeps.students import students
+from gemmviz.sweeps.students import students, students_set_aside
 
 pytest.importorskip("numba_cuda")
 SHAPE = (33, 17, 40)
@@ -121,8 +121,11 @@ def test_a_kernel_that_numba_refuses_is_an_error_with_numbas_reason():
 
 
 def test_the_generated_kernels_are_many_different_and_right():
-    everyone = students()
+    everyone = [*students(), *students_set_aside()]
     assert len({student.name for student in everyone}) == len(everyone) >= 80
+    everyone.sort(key=lambda student: -student.cells[0] * student.cells[1])  # the smallest is checked
     for student in {student.kernel.py_func.__code__: student for student in everyone}.values():
         shape = (5, 9, 35)
-        assert gv.check(student.kernel, shape, *student.launch(*shape)).ok, student.name
+        grid, block = student.launch(*shape)
+        grid = 1 if student.style == "stride" else grid  # any grid covers C
+        assert gv.check(student.kernel, shape, grid, block).ok, student.name

@@ -1,12 +1,13 @@
 """Plain kernels as students write them, in many styles: runs to test a model of any kernel against."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
-from gemmviz.sweeps.students import direct, shared
+from gemmviz.sweeps.students import direct, habits, set_aside, shared
 
 Launch = tuple[tuple[int, ...], tuple[int, int]]  # the grid and the block
+_WHOLE_ROW = 2**31  # columns
 
 
 @dataclass(frozen=True)
@@ -15,15 +16,19 @@ class Student:
     detail: str
     kernel: object
     block: tuple[int, int]
-    cells: tuple[int, int]  # the rows and columns of C that a block computes
+    cells: tuple[int, int] = (1, 1)  # the rows and columns of C that a block computes
     x_down_rows: bool = False
     parts: int = 1  # blocks along z, which share the reduction
+    grid: Callable[[int, int], tuple[int, ...]] | None = None  # from m and n, where `cells` cannot give it
+    shared_bytes: int | None = None  # dynamic
 
     @property
     def name(self) -> str:
         return f"{self.style}-{self.detail}"
 
     def launch(self, m: int, n: int, k: int) -> Launch:
+        if self.grid:
+            return self.grid(m, n), self.block
         down, across = -(-m // self.cells[0]), -(-n // self.cells[1])
         return (down, across, self.parts) if self.x_down_rows else (across, down, self.parts), self.block
 
@@ -35,6 +40,12 @@ def _sides(*sides: int) -> str:
 def _thread_a_cell(style: str, kernel: object, x: int, y: int, swapped: bool) -> Student:
     detail = f"{_sides(x, y)}-swapped" if swapped and style != "swapped" else _sides(x, y)
     return Student(style, detail, kernel, (x, y), (x, y) if swapped else (y, x), swapped)
+
+
+def _square(
+    style: str, detail: str, kernel: object, side: int, swapped: bool = False, parts: int = 1
+) -> Student:
+    return Student(style, detail, kernel, (side, side), (side, side), swapped, parts)
 
 
 def _without_shared_memory() -> Iterator[Student]:
@@ -57,21 +68,16 @@ def _without_shared_memory() -> Iterator[Student]:
 
 
 def _with_shared_memory() -> Iterator[Student]:
-    def square(
-        style: str, detail: str, kernel: object, side: int, swapped: bool = False, parts: int = 1
-    ) -> Student:
-        return Student(style, detail, kernel, (side, side), (side, side), swapped, parts)
-
     for side in (8, 16, 32):
-        yield square("swapped", f"tile-{side}", shared.make_swapped(side), side, swapped=True)
+        yield _square("swapped", f"tile-{side}", shared.make_swapped(side), side, swapped=True)
     for side, turned, pad in product((16, 32), ("a", "b", "ab"), (0, 1)):
         kernel = shared.make_turned_tiles(side, "a" in turned, "b" in turned, pad)
-        yield square("conflicts", f"{side}-{turned}-pad{pad}", kernel, side)
+        yield _square("conflicts", f"{side}-{turned}-pad{pad}", kernel, side)
     makers: dict[str, Callable[[int], object]] = {"a": shared.make_a_tiled, "b": shared.make_b_tiled}
     for side, operand in product((8, 16, 32), makers):
-        yield square("operand", f"{operand}-{side}", makers[operand](side), side)
+        yield _square("operand", f"{operand}-{side}", makers[operand](side), side)
     for side, parts in ((16, 2), (16, 8), (32, 4), (32, 16)):
-        yield square("split", f"tile-{side}-{parts}", shared.make_split_k(side), side, parts=parts)
+        yield _square("split", f"tile-{side}-{parts}", shared.make_split_k(side), side, parts=parts)
     for rows, cols, depth in (
         *((8, 32, 8), (8, 32, 32), (32, 8, 16), (16, 32, 16), (16, 16, 64)),
         *((16, 16, 4), (4, 64, 16), (16, 64, 32), (32, 32, 8), (32, 16, 64)),
@@ -102,5 +108,56 @@ def _with_shared_memory() -> Iterator[Student]:
         yield Student("cells", detail, kernel, (cols // across, rows // down), (rows, cols))
 
 
+def _with_other_habits() -> Iterator[Student]:
+    yield _square("float64", "direct-16", habits.float64_direct, 16)
+    yield _square("while", "direct-16", habits.while_direct, 16)
+    for side in (16, 32):
+        yield _square("float64", f"tile-{side}", habits.make_if_guarded(side, True), side)
+        yield _square("guards", f"tile-{side}", habits.make_if_guarded(side, False), side)
+        yield _square("while", f"tile-{side}", habits.make_while_tiled(side), side)
+        dynamic = _square("dynamic", f"tile-{side}", habits.dynamic_tiles, side)
+        yield replace(dynamic, shared_bytes=2 * side * side * 4)
+    yield Student("lines", "row", habits.thread_a_row, (32, 1), grid=lambda m, n: (-(-m // 32),))
+    yield Student("lines", "column", habits.thread_a_column, (64, 1), grid=lambda m, n: (-(-n // 64),))
+    yield Student("stride", "square", habits.grid_stride, (16, 16), grid=lambda m, n: (32, 32))
+    yield Student("stride", "flat", habits.flat_grid_stride, (256, 1), grid=lambda m, n: (528,))
+    for detail, down_columns in (("rows", False), ("columns", True)):
+        kernel = habits.make_flat(down_columns)
+        yield Student("flat", detail, kernel, (256, 1), grid=lambda m, n: (-(-m * n // 256),))
+    for side, depth, each in ((64, 8, 4), (128, 16, 8)):
+        kernel = habits.make_outer_product(side, depth, each)
+        yield Student("outer", _sides(side, depth, each), kernel, (16, 16), (side, side))
+    yield Student("unrolled", "direct", habits.unrolled_direct, (32, 8), (8, 32))
+    yield Student("unrolled", "square", habits.unrolled_square, (16, 16), (32, 32))
+
+
 def students() -> list[Student]:
-    return [*_without_shared_memory(), *_with_shared_memory()]
+    return [*_without_shared_memory(), *_with_shared_memory(), *_with_other_habits()]
+
+
+def students_set_aside() -> Iterator[Student]:
+    for side in (8, 16, 32):
+        yield _square("buffered", f"tile-{side}", set_aside.make_double_buffered(side), side)
+    for side in (16, 32):
+        yield _square("prefetched", f"tile-{side}", set_aside.make_prefetched(side), side)
+    for cols, levels in ((32, 3), (16, 4), (8, 4)):
+        kernel = set_aside.make_block_reduction(cols, levels)
+        yield Student("reduction", _sides(cols, 2**levels), kernel, (cols, 2**levels), (1, cols))
+    for tall, wide, down, across in ((4, 2, 4, 4), (2, 2, 8, 4), (4, 2, 8, 8)):
+        kernel, cells = (
+            set_aside.make_warp_tiled(tall, wide, down, across),
+            (tall * 4 * down, wide * 8 * across),
+        )
+        yield Student(
+            "warps", f"{_sides(*cells)}-{_sides(down, across)}", kernel, (32 * tall * wide, 1), cells
+        )
+    for threads in (64, 256):
+        yield Student("row", str(threads), set_aside.make_shared_row(threads), (threads, 1), (1, threads))
+    for side, factor in ((16, 2), (16, 4), (32, 4)):
+        kernel = set_aside.make_coarsened(side, factor)
+        yield Student("coarsened", _sides(side, factor), kernel, (side, side), (side, side * factor))
+    for side, each in ((32, 4), (64, 8), (64, 16)):
+        kernel = set_aside.make_column_of_cells(side, each)
+        yield Student("column", _sides(side, each), kernel, (side * side // each, 1), (side, side))
+    for x, y in ((256, 1), (32, 4)):
+        yield Student("ikj", _sides(x, y), set_aside.row_updates, (x, y), (y, _WHOLE_ROW))
