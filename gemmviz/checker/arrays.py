@@ -106,12 +106,15 @@ class Array:
             self._log(cell, operation)
             self.machine.written.append(value)
             if self.buffer.label in ("A", "B"):
-                message = (
-                    f"Thread {self.machine.who()} writes {self.buffer.cell_name(cell)}. A and B are inputs, "
-                    "which other threads and the caller still need: write only C."
-                )
-                self.machine.notice("input-written", message)
+                self._notice_input_written(cell)
         self.cells[cell] = value
+
+    def _notice_input_written(self, cell: int) -> None:
+        message = (
+            f"Thread {self.machine.who()} writes {self.buffer.cell_name(cell)}. A and B are inputs, "
+            "which other threads and the caller still need: write only C."
+        )
+        self.machine.notice("input-written", message)
 
     def _log(self, cell: int, operation: int) -> None:
         machine, frame = self.machine, _getframe(2)
@@ -142,11 +145,8 @@ class Array:
     def _locate(self, key: object, verb: str) -> "int | Array":
         """The cell that a key names, or _OUTSIDE, or a view if the key leaves axes open."""
         key = key if type(key) is tuple else (key,)
-        if Ellipsis in key:
-            at = key.index(Ellipsis)
-            key = key[:at] + (slice(None),) * (len(self.shape) - len(key) + 1) + key[at + 1 :]
-        if len(key) > len(self.shape):
-            raise IndexError(f"{self._name} has {len(self.shape)} dimensions, and gets {len(key)} indices")
+        if Ellipsis in key or len(key) > len(self.shape):
+            key = self._spelt_out(key)
         cell, shape, steps = self.start, [], []
         for index, length, step in zip(key, self.shape, self.steps, strict=False):
             if isinstance(index, int):
@@ -158,16 +158,25 @@ class Array:
                 cell += taken.start * step
                 shape.append(len(taken))
                 steps.append(taken.step * step)
-            elif isinstance(index, float):
-                raise TypeError(
-                    f"{self._name} gets the index {index}, which is a float: divide with //, not /"
-                )
             else:
-                raise unsupported(f"an index of type {type(index).__name__}")
+                self._refuse_index(index)
         if shape or len(key) < len(self.shape):
             rest = slice(len(key), None)
             return self._view((*shape, *self.shape[rest]), (*steps, *self.steps[rest]), cell)
         return cell
+
+    def _spelt_out(self, key: tuple[Any, ...]) -> tuple[Any, ...]:
+        if Ellipsis in key:
+            at = key.index(Ellipsis)
+            key = key[:at] + (slice(None),) * (len(self.shape) - len(key) + 1) + key[at + 1 :]
+        if len(key) > len(self.shape):
+            raise IndexError(f"{self._name} has {len(self.shape)} dimensions, and gets {len(key)} indices")
+        return key
+
+    def _refuse_index(self, index: object) -> NoReturn:
+        if isinstance(index, float):
+            raise TypeError(f"{self._name} gets the index {index}, which is a float: divide with //, not /")
+        raise unsupported(f"an index of type {type(index).__name__}")
 
     def _wraps(self, key: tuple[object, ...], index: int, length: int, verb: str) -> bool:
         wraps = -length <= index < 0
@@ -187,7 +196,7 @@ class Array:
         return wraps
 
     def _view(self, shape: tuple[int, ...], steps: tuple[int, ...], start: int) -> "Array":
-        return Array(self.machine, self.buffer, shape, steps, start)
+        return type(self)(self.machine, self.buffer, shape, steps, start)
 
     def _indices(self) -> Iterator[tuple[int, ...]]:
         self.machine.spend(self.size)

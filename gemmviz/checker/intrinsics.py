@@ -11,7 +11,6 @@ from gemmviz.checker.arrays import UNKNOWN, Array
 from gemmviz.checker.machine import Machine
 from gemmviz.checker.report import unsupported
 from gemmviz.checker.scalars import fma
-from gemmviz.checker.scheduler import Scheduler
 from gemmviz.devices import WARP_SIZE
 
 _FULL_MASK = 0xFFFFFFFF
@@ -21,16 +20,17 @@ _ATOMICS: dict[str, Callable[[float, float], float]] = {
 }  # fmt: skip
 
 
-def intrinsics(machine: Machine, scheduler: Scheduler) -> dict[str, object]:
-    """By their dotted names below `numba.cuda`."""
-    allocator, wait = Allocator(machine), scheduler.wait
+def first_axes(values: tuple[int, ...], ndim: int) -> int | tuple[int, ...]:
+    if ndim not in (1, 2, 3):
+        raise ValueError(f"a grid has 1, 2 or 3 dimensions, not {ndim}")
+    return values[0] if ndim == 1 else values[:ndim]
+
+
+def intrinsics(machine: Machine, wait: Callable[..., float | None]) -> dict[str, object]:
+    """By their dotted names below `numba.cuda`. `wait` is as the scheduler's."""
+    allocator = Allocator(machine)
     thread, block, block_dim = machine.thread_idx, machine.block_idx, machine.block_dim
     size = tuple(map(operator.mul, machine.grid_dim, block_dim))
-
-    def first_axes(values: tuple[int, ...], ndim: int) -> int | tuple[int, ...]:
-        if ndim not in (1, 2, 3):
-            raise ValueError(f"a grid has 1, 2 or 3 dimensions, not {ndim}")
-        return values[0] if ndim == 1 else values[:ndim]
 
     def grid(ndim: int) -> int | tuple[int, ...]:
         x, y = block.x * block_dim.x + thread.x, block.y * block_dim.y + thread.y

@@ -1,14 +1,18 @@
 """A launch's arguments: whether they make sense, and whether a GPU would accept them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from types import FunctionType
 
 import numpy as np
 
 from gemmviz.checker.machine import Dim3, TooLargeError
+from gemmviz.checker.rebind import python_function
+from gemmviz.checker.report import Finding, Site, finding
 from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
+from gemmviz.shapes import Shape, parse_shape, parse_size
 
 MOST_PRODUCTS = 128**3
 MOST_THREADS = 2**18
@@ -18,6 +22,61 @@ _RESULT_NAMES = ("c", "out", "output", "result")
 
 
 Sides = int | Sequence[int] | np.ndarray  # a grid or a block, as in kernel[grid, block]
+
+
+@dataclass(frozen=True)
+class Launch:
+    function: FunctionType
+    problem: Problem
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int | None
+
+    @property
+    def sizes(self) -> Shape:
+        return self.problem.m, self.problem.n, self.problem.k
+
+    @property
+    def definition(self) -> Site:
+        return Site(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
+
+    @property
+    def refusal(self) -> Finding | None:
+        limit = broken_limit(self.grid, self.block, self.shared_bytes or 0)
+        return finding("launch-limit", self.definition, limit) if limit else None
+
+    def arguments(
+        self, matrices: Sequence[object], sizes: Sequence[object], scalar: Callable[[float], object]
+    ) -> list[object]:
+        values = dict(zip("ABCmnk", (*matrices, *sizes), strict=True))
+        values |= {"size": sizes[2], "alpha": scalar(self.problem.alpha), "beta": scalar(self.problem.beta)}
+        return [values[role] for role in parameter_roles(self.function)]
+
+
+def parse_launch(
+    caller: str,
+    kernel: object,
+    shape: Sequence[int],
+    grid: Sides,
+    block: Sides,
+    alpha: float,
+    beta: float,
+    layout: str,
+    shared_bytes: int | None,
+) -> Launch:
+    function = python_function(kernel)
+    if function is None:
+        raise ValueError(
+            f"{caller} needs a @cuda.jit function, not {type(kernel).__name__}: pass the kernel's name "
+            "alone, without [grid, block] or arguments."
+        )
+    sizes, roles = parse_shape(shape), parameter_roles(function)
+    alpha, beta = alpha if "alpha" in roles else 1, beta if "beta" in roles else 0
+    problem = Problem(*sizes, layout=layout, alpha=alpha, beta=beta)
+    shared_bytes = parse_size("shared_bytes", shared_bytes) if shared_bytes else shared_bytes
+    if "size" in roles and len(set(sizes)) > 1:
+        raise ValueError(f"{function.__name__} takes one size, so m, n and k must be equal, not {sizes}.")
+    return Launch(function, problem, parse_sides("grid", grid), parse_sides("block", block), shared_bytes)
 
 
 def parse_sides(name: str, sides: Sides) -> Dim3:

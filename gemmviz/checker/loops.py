@@ -19,6 +19,24 @@ _SHORT_RANGE = 4096
 _SETTING_UP = 60_000  # steps that do not grow with the problem, such as clearing all of shared memory
 
 
+def while_jumps(code: CodeType) -> Iterator[tuple[int, int]]:
+    """Each jump back in a while loop, as the offsets of its target and of itself."""
+    instructions = {i.offset: i for i in dis.get_instructions(code)}
+    for jump in instructions.values():
+        if "JUMP_BACKWARD" in jump.opname:
+            target = next(
+                i for at, i in instructions.items() if at >= jump.argval and i.opname != "EXTENDED_ARG"
+            )
+            if target.opname != "FOR_ITER":
+                yield jump.argval, jump.offset
+
+
+def trace_self_jumps(frame: FrameType, heads: set[int]) -> None:
+    """Python 3.11 reports no line for an instruction that jumps to itself, as in `while True: pass`."""
+    if sys.version_info < (3, 12):
+        frame.f_trace_opcodes = any(dis.opname[frame.f_code.co_code[at]] == "JUMP_BACKWARD" for at in heads)
+
+
 class LoopGuard:
     """A loop is endless once it outruns every side of the problem, and its block any fair share of work."""
 
@@ -57,16 +75,7 @@ class LoopGuard:
 
     def watch(self, code: CodeType) -> None:
         """Traces this code if it has a while loop. Tracing is slow, so other kernels go without."""
-        instructions = {i.offset: i for i in dis.get_instructions(code)}
-        heads = set()
-        for jump in instructions.values():
-            if "JUMP_BACKWARD" in jump.opname:
-                target = next(
-                    i for at, i in instructions.items() if at >= jump.argval and i.opname != "EXTENDED_ARG"
-                )
-                if target.opname != "FOR_ITER":
-                    heads.add(jump.argval)
-        if heads:
+        if heads := {head for head, _ in while_jumps(code)}:
             self.while_heads[id(code)] = heads
             sys.settrace(self._on_call)
         for constant in code.co_consts:
@@ -78,12 +87,7 @@ class LoopGuard:
         if heads is None:
             return None
         last_offset, last_line, iterations = -1, 0, dict.fromkeys(heads, 0)
-
-        # Python 3.11 reports no line for an instruction that jumps to itself, as in `while True: pass`.
-        if sys.version_info < (3, 12):
-            frame.f_trace_opcodes = any(
-                dis.opname[frame.f_code.co_code[at]] == "JUMP_BACKWARD" for at in heads
-            )
+        trace_self_jumps(frame, heads)
 
         def on_line(frame: FrameType, event: str, _: object) -> "TraceFunction":
             nonlocal last_offset, last_line

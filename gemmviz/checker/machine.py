@@ -6,7 +6,7 @@ from array import array
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,7 +29,7 @@ class Dim3(NamedTuple):
     def size(self) -> int:
         return self.x * self.y * self.z
 
-    def unravel(self, index: int) -> "Dim3":
+    def unravel(self, index: Any) -> "Dim3":
         return Dim3(index % self.x, index // self.x % self.y, index // (self.x * self.y))
 
     def label(self, index: int) -> str:

@@ -45,8 +45,8 @@ def python_function(kernel: object) -> FunctionType | None:
 
 
 class Rebinder:
-    def __init__(self, machine: Machine, intrinsics: dict[str, object]) -> None:
-        self.machine, self.intrinsics, self.loops = machine, intrinsics, LoopGuard(machine)
+    def __init__(self, machine: Machine, intrinsics: dict[str, object], loops: LoopGuard) -> None:
+        self.machine, self.intrinsics, self.loops = machine, intrinsics, loops
         self.builtins: dict[str, object] = {
             name: value if isinstance(value, type) and issubclass(value, Exception) else Unsupported(name)
             for name, value in vars(builtins).items()
@@ -77,10 +77,10 @@ class Rebinder:
 
     def _cuda_name(self, prefix: str, name: str) -> object:
         path = prefix + name
-        if path == "laneid":
-            return self.machine.thread % WARP_SIZE
         if path in self.intrinsics:
             return self.intrinsics[path]
+        if path == "laneid":
+            return self.machine.thread % WARP_SIZE
         if any(known.startswith(f"{path}.") for known in self.intrinsics):
             return Namespace(partial(self._cuda_name, f"{path}."))
         try:
@@ -107,20 +107,26 @@ class Rebinder:
             scalar = self.machine.scalar_type(value.dtype)
             cells: list[float | None] = [scalar(cell) for cell in value.ravel().tolist()]
             return self._pair(
-                value, Array(self.machine, Buffer("constant", value.shape, scalar, cells, name))
+                value, self.constant_array(Buffer("constant", value.shape, scalar, cells, name))
             )
         if (dtype := _dtype(value)) is not None:
             return self.machine.scalar_type(dtype)
         if isinstance(value, BuiltinFunctionType) and value.__module__ in ("math", "_operator"):
-            return value if value.__module__ == "_operator" else _keeping_precision(value)
+            return value if value.__module__ == "_operator" else self.mathematical(value)
         if isinstance(value, np.ufunc) and value.nout == 1:
-            return _keeping_precision(lambda *numbers: value(*numbers).item())
+            return self.mathematical(lambda *numbers: value(*numbers).item())
         if isinstance(value, type) and issubclass(value, tuple | Enum):  # a named tuple's class, or constants
             return value
         function = python_function(value)
         if function and (function.__module__ or "").partition(".")[0] not in ("numba", "numpy"):
             return self.function(function)
         return Unsupported(name)
+
+    def constant_array(self, buffer: Buffer) -> Array:
+        return Array(self.machine, buffer)
+
+    def mathematical(self, function: Callable[..., object]) -> Callable[..., object]:
+        return _keeping_precision(function)
 
     def function(self, original: FunctionType) -> FunctionType:
         if id(original) in self.copies:

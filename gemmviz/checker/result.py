@@ -42,7 +42,7 @@ def compare(machine: Machine, table: np.recarray, operands: Operands, kernel: Si
     if not written.all():
         message = (
             f"No thread writes {buffer.cell_name(int(np.argmin(written)))}: {(~written).sum():,} of C's "
-            f"{got.size:,} cells are never written. {_coverage_hint(machine, written)}"
+            f"{got.size:,} cells are never written. {coverage_hint(machine, bool(written.any()))}"
         )
         yield finding("unwritten-result", machine.sites[writes.site[0]] if len(writes) else kernel, message)
     wrong = written & ~_close(got, expected, operands)
@@ -63,12 +63,12 @@ def _close(got: np.ndarray, expected: np.ndarray, operands: Operands) -> np.ndar
     return np.isclose(got, expected, rtol=1e-5, atol=_TOLERANCE * scale)  # NaN is never close
 
 
-def _coverage_hint(machine: Machine, written: np.ndarray) -> str:
-    if not written.any():
+def coverage_hint(machine: Machine, any_written: bool) -> str:
+    if not any_written:
         return "Store each thread's result in C."
     across, down = (machine.grid_dim[axis] * machine.block_dim[axis] for axis in (0, 1))
     return (
-        f"C has {written.shape[0]} rows and {written.shape[1]} columns, and the launch has {across} threads "
+        f"C has {machine.shape[0]} rows and {machine.shape[1]} columns, and the launch has {across} threads "
         f"in x and {down} in y. Is the grid rounded up, are x and y the right way round, and is the guard "
         "right?"
     )

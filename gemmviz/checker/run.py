@@ -3,16 +3,18 @@
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import FunctionType
 
 import numpy as np
 
 from gemmviz.checker.arrays import Array
 from gemmviz.checker.intrinsics import intrinsics
-from gemmviz.checker.launch import Sides, broken_limit, parameter_roles, parse_sides, refuse_large
+from gemmviz.checker.launch import Sides, parse_launch, refuse_large
+from gemmviz.checker.loops import LoopGuard
 from gemmviz.checker.machine import READ, WRITE, Buffer, Machine, TooLargeError
 from gemmviz.checker.races import find_races
-from gemmviz.checker.rebind import Rebinder, python_function
+from gemmviz.checker.rebind import Rebinder
 from gemmviz.checker.report import Counts, Finding, Report, Site, Stop, finding
 from gemmviz.checker.result import Operands, compare, make_operands
 from gemmviz.checker.scalars import Single
@@ -20,8 +22,6 @@ from gemmviz.checker.scheduler import Scheduler
 from gemmviz.checker.stale import find_stale_read
 from gemmviz.checker.trace import tabulate
 from gemmviz.checker.traffic import find_slow_accesses
-from gemmviz.problem import Problem
-from gemmviz.shapes import parse_shape, parse_size
 
 
 def check(
@@ -40,30 +40,21 @@ def check(
     The kernel is `kernel(A, B, C)` or `kernel(A, B, C, alpha, beta)`, on 2-D float32 arrays. `shape` is
     (m, n, k): C is m×n. `shared_bytes` is the size of `cuda.shared.array(0, ...)`, 48 KiB if not given.
     """
-    function = python_function(kernel)
-    if function is None:
-        raise ValueError(
-            f"check needs a @cuda.jit function, not {type(kernel).__name__}: pass the kernel's name alone, "
-            "without [grid, block] or arguments."
-        )
-    m, n, k = parse_shape(shape)
-    roles = parameter_roles(function)
-    alpha, beta = alpha if "alpha" in roles else 1, beta if "beta" in roles else 0
-    problem = Problem(m, n, k, layout=layout, alpha=alpha, beta=beta)
-    shared_bytes = parse_size("shared_bytes", shared_bytes) if shared_bytes else shared_bytes
-    sizes = problem.m, problem.n, problem.k
-    if "size" in roles and len(set(sizes)) > 1:
-        raise ValueError(f"{function.__name__} takes one size, so m, n and k must be equal, not {sizes}.")
-    machine = Machine(parse_sides("grid", grid), parse_sides("block", block), sizes, shared_bytes)
-    definition = Site(function.__code__.co_filename, function.__code__.co_firstlineno)
-    if limit := broken_limit(machine.grid_dim, machine.block_dim, shared_bytes or 0):
-        return Report((finding("launch-limit", definition, limit),), Counts(), tabulate(machine), (), ())
+    launch = parse_launch("check", kernel, shape, grid, block, alpha, beta, layout, shared_bytes)
+    machine = Machine(launch.grid, launch.block, launch.sizes, launch.shared_bytes)
+    if launch.refusal:
+        return Report((launch.refusal,), Counts(), tabulate(machine), (), ())
+    problem, definition = launch.problem, launch.definition
     refuse_large(problem, machine.grid_dim.size * machine.block_dim.size)
 
     operands, scheduler = make_operands(problem), Scheduler(machine)
-    values = dict(zip("ABCmnk", (*_global_arrays(machine, operands), *sizes), strict=True))
-    values |= {"size": problem.k, "alpha": Single(problem.alpha), "beta": Single(problem.beta)}
-    stopped = _execute(machine, scheduler, function, [values[role] for role in roles], definition)
+    arguments = launch.arguments(_global_arrays(machine, operands), launch.sizes, Single)
+
+    def run() -> None:
+        rebinder = Rebinder(machine, intrinsics(machine, scheduler.wait), LoopGuard(machine))
+        scheduler.launch(partial(run_thread, rebinder.function(launch.function), arguments))
+
+    stopped = execute(machine, run, definition)
     table = tabulate(machine)
     findings = _judge(machine, table, operands, definition, stopped)
     reads, writes = (
@@ -87,20 +78,17 @@ def _global_arrays(machine: Machine, operands: Operands) -> list[Array]:
     return [Array(machine, buffer) for buffer in machine.buffers]
 
 
-def _execute(
-    machine: Machine, scheduler: Scheduler, function: FunctionType, arguments: list[object], definition: Site
-) -> Finding | None:
-    """Runs the launch. Gives the finding that ended it early, if one did."""
+def run_thread(kernel: FunctionType, arguments: list[object]) -> None:
+    if kernel(*arguments) is not None:
+        raise Stop("crash", "The kernel returns a value, which Numba refuses: store the result in C.")
+
+
+def execute(machine: Machine, run: Callable[[], None], definition: Site) -> Finding | None:
+    """Calls `run`, which runs the kernel. Gives the finding that ended it early, if one did."""
     tracer = sys.gettrace()
     try:
-        copy = Rebinder(machine, intrinsics(machine, scheduler)).function(function)
-
-        def run_thread() -> None:
-            if copy(*arguments) is not None:
-                raise Stop("crash", "The kernel returns a value, which Numba refuses: store the result in C.")
-
         with np.errstate(all="ignore"):
-            scheduler.launch(run_thread)
+            run()
     except TooLargeError:
         raise
     except (Stop, Exception) as error:

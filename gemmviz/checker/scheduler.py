@@ -112,20 +112,25 @@ class Scheduler:
             raise Stop("divergent-barrier", message, wait.calls[0])
         absent = [other for other in everyone if other not in waiting or waiting[other].calls != wait.calls]
         if absent:
-            raise self._divergence(thread, wait, absent, waiting.get(absent[0]))
+            other = waiting.get(absent[0])
+            raise divergence(self.machine, thread, wait.calls, absent, other.calls if other else ())
         result = (
             wait.exchange({other: waiting[other].value for other in everyone}, 0) if wait.exchange else None
         )
         return dict.fromkeys(everyone, result)
 
-    def _divergence(self, thread: int, wait: Wait, absent: list[int], other: Wait | None) -> Stop:
-        pairs = zip(wait.calls, other.calls, strict=False) if other else ()
-        site, elsewhere = next(((a, b) for a, b in pairs if a != b), (wait.calls[0], None))
-        fate = f"waits at another one, on line {elsewhere.line}" if elsewhere else "has left the kernel"
-        message = (
-            f"Thread {self.machine.who(thread)} waits at this barrier, but {len(absent)} of the block's "
-            f"{len(self.indices)} threads do not reach it: thread {self.machine.block_dim.label(absent[0])} "
-            f"{fate}. All threads of a block must reach the same cuda.syncthreads(), so keep it out of any "
-            "if or loop that differs between them, and do not return before it."
-        )
-        return Stop("divergent-barrier", message, site)
+
+def divergence(
+    machine: Machine, thread: int, calls: tuple[Site, ...], absent: list[int], other_calls: tuple[Site, ...]
+) -> Stop:
+    """`other_calls` is where the first absent thread waits, and is empty if it has left."""
+    pairs = zip(calls, other_calls, strict=False)
+    site, elsewhere = next(((a, b) for a, b in pairs if a != b), (calls[0], None))
+    fate = f"waits at another one, on line {elsewhere.line}" if elsewhere else "has left the kernel"
+    message = (
+        f"Thread {machine.who(thread)} waits at this barrier, but {len(absent)} of the block's "
+        f"{machine.block_dim.size} threads do not reach it: thread {machine.block_dim.label(absent[0])} "
+        f"{fate}. All threads of a block must reach the same cuda.syncthreads(), so keep it out of any "
+        "if or loop that differs between them, and do not return before it."
+    )
+    return Stop("divergent-barrier", message, site)

@@ -1,0 +1,117 @@
+"""How near a trace's counts are to the H200's counters, and the instructions that each operation takes.
+
+    python benchmarks/trace_counts.py
+
+It prints FITTED_INSTRUCTIONS, for gemmviz/checker/profiling/operations.py. It needs no GPU.
+"""
+
+import time
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+import gemmviz as gv
+from gemmviz.checker.profiling import trace_launch
+from gemmviz.checker.profiling.operations import FITTED_INSTRUCTIONS, Operation
+from gemmviz.configs import parse_config
+from gemmviz.kernels.coalesced import coalesced
+from gemmviz.kernels.naive import naive
+from gemmviz.kernels.tiled import make_tiled
+from gemmviz.sweeps.students import Student, students
+
+FITTED = list(FITTED_INSTRUCTIONS)
+
+
+def measured_launches():
+    """Each row that has counters, with its kernel."""
+    by_name = {student.name: student for student in students()}
+    by_name["loops-plain"] = Student("rungs", "", coalesced, (32, 32), (32, 32))
+    for row in gv.load("h200-students").to_dataframe().itertuples():
+        if row.config in by_name:
+            yield row, by_name[row.config]
+    rungs = (
+        gv.load("h200").to_dataframe().query("kernel in ('naive', 'coalesced', 'tiled') and instructions > 0")
+    )
+    rungs = rungs[~rungs.config.str.contains("unused")].drop_duplicates(["config", "m", "n", "k", "layout"])
+    for row in rungs.itertuples():
+        config = parse_config(row.config)
+        kernel = {"naive": naive, "coalesced": coalesced}.get(row.kernel)
+        kernel = kernel or make_tiled(config.tile_k, config.pad, row.layout)
+        sides = config.tile_m, config.tile_n
+        yield (
+            row,
+            Student("rungs", "", kernel, sides if kernel is naive else sides[::-1], sides, kernel is naive),
+        )
+
+
+def trace_all():
+    records = []
+    for row, student in measured_launches():
+        shape, start = (row.m, row.n, row.k), time.perf_counter()
+        options = dict(alpha=row.alpha, beta=row.beta, layout=row.layout, shared_bytes=student.shared_bytes)
+        trace = trace_launch(student.kernel, shape, *student.launch(*shape), **options)
+        seconds = time.perf_counter() - start
+        records.append({"style": student.style, "row": row, "trace": trace, "seconds": seconds})
+    return pd.DataFrame(records)
+
+
+def shares(traced):
+    """Each operation's count, over the instructions that were measured."""
+    counts = pd.DataFrame([trace.operations for trace in traced.trace], index=traced.index)
+    return counts.div([row.instructions for row in traced.row], axis=0)
+
+
+def fit(traced):
+    """Least squares of the relative errors. A style with many rows counts as the root of their number."""
+    counts = shares(traced)
+    weights = traced.groupby("style").seconds.transform("size").to_numpy() ** -0.25
+    rest = 1 - counts.drop(columns=FITTED).sum(axis=1)
+    fitted, _ = nnls(counts[FITTED].to_numpy() * weights[:, None], rest.to_numpy() * weights)
+    return pd.Series(1.0, list(Operation)).mask(
+        lambda costs: costs.index.isin(FITTED), pd.Series(fitted, FITTED)
+    )
+
+
+def errors(traced):
+    def ratio(counted, measured):
+        return [
+            sum(getattr(trace.profile, name)[0] for name in counted)
+            / sum(getattr(row, name) for name in measured)
+            for trace, row in zip(traced.trace, traced.row, strict=True)
+        ]
+
+    styles, wavefronts = traced["style"], ("shared_wavefronts", "global_wavefronts")
+    left_out = [shares(traced[styles == style]) @ fit(traced[styles != style]) for style in styles.unique()]
+    ratios = {
+        "wavefronts": ratio(wavefronts, wavefronts),
+        "instructions": ratio(["instructions"], ["instructions"]),
+        "refitted": shares(traced) @ fit(traced),
+        "style left out": pd.concat(left_out),
+        "L2 bytes": ratio(["l2_read_bytes", "l2_write_bytes"], ["l2_bytes"]),
+        "registers": ratio(["registers"], ["registers"]),
+    }
+    return pd.DataFrame(ratios, index=traced.index) - 1
+
+
+def report(traced):
+    percent = 100 * errors(traced).abs()
+    table = percent.groupby(traced["style"]).mean()
+    table.loc["mean of styles"] = table.mean()
+    table.loc["students' rows"] = percent[traced["style"] != "rungs"].mean()
+    table.loc["all rows"], table.loc["median row"] = percent.mean(), percent.median()
+    print(f"Mean errors in %, over {len(traced)} launches\n{table.round(1).to_string()}\n")
+    print(
+        f"A trace takes {np.median(traced.seconds):.2f} s (median), and at most {traced.seconds.max():.1f} s.\n"
+    )
+    costs = fit(traced)
+    print(
+        "FITTED_INSTRUCTIONS = {",
+        *(f"    Operation.{o.name}: {costs[o]:.2f}," for o in FITTED),
+        "}",
+        sep="\n",
+    )
+
+
+if __name__ == "__main__":
+    report(trace_all())

@@ -1,0 +1,138 @@
+"""Faults that no single path shows: barriers that differ, races, and a C that is not covered."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from gemmviz.checker.machine import READ, TooLargeError
+from gemmviz.checker.profiling.explore import Exploration, Explorer
+from gemmviz.checker.profiling.lanes import values_at
+from gemmviz.checker.profiling.path import Access, Calls, Path
+from gemmviz.checker.races import find_races
+from gemmviz.checker.report import Finding, finding
+from gemmviz.checker.result import coverage_hint
+from gemmviz.checker.scheduler import divergence
+from gemmviz.checker.trace import ACCESS
+
+_WIDE_ACCESS = np.dtype(
+    [
+        (name, "i8" if ACCESS[name].kind == "i" and ACCESS[name].itemsize == 4 else ACCESS[name])
+        for name in ACCESS.names or ()
+    ]
+)
+_MOST_ROWS = 400_000
+_PLAINLY_SHORT = 0.8  # of C's cells, by the sample's estimate
+
+
+def find_faults(explorer: Explorer, explored: Exploration) -> Iterator[Finding]:
+    if any(path.guessed for path in explored.paths):
+        return
+    yield from _divergent_barriers(explored)
+    yield from find_races(explored.tracer, _table(explored))
+    yield from _uncovered(explorer, explored)
+
+
+def _in_blocks(explored: Exploration, path: Path) -> np.ndarray:
+    return path.threads[path.threads < explored.sample.in_blocks]
+
+
+def _divergent_barriers(explored: Exploration) -> Iterator[Finding]:
+    tracer, sample = explored.tracer, explored.sample
+    passed: list[Counter[Calls]] = [Counter() for _ in explored.paths]
+    seen = np.full(sample.in_blocks, -1)
+    for number, path in enumerate(explored.paths):
+        seen[_in_blocks(explored, path)] = number
+        for calls, during in path.barriers:
+            passed[number][calls] += int(during.weight)
+    for block, path_of in zip(sample.blocks, seen.reshape(-1, sample.padded), strict=True):
+        numbers = np.unique(path_of[path_of >= 0])
+        for number in numbers:
+            if others := [other for other in numbers if passed[number] - passed[other]]:
+                absent = np.flatnonzero(np.isin(path_of, others)).tolist()
+                mine, theirs = passed[number], passed[path_of[absent[0]]]
+                here, there = (
+                    tuple(tracer.sites[site] for site in next(iter(extra), ()))
+                    for extra in (mine - theirs, theirs - mine)
+                )
+                tracer.block = int(block)
+                stop = divergence(tracer, int(np.argmax(path_of == number)), here, absent, there)
+                yield finding(stop.kind, stop.site or here[0], stop.message)
+
+
+def _table(explored: Exploration) -> np.recarray:
+    """As the checker's, but only of accesses that may race. Shared ones are the first and last block's."""
+    sample = explored.sample
+    written = {
+        (access.buffer.address, access.phase)
+        for path in explored.paths
+        for access in path.accesses
+        if access.buffer.space == "shared" and access.operation != READ
+    }
+    parts, rows = [np.zeros(0, _WIDE_ACCESS)], 0
+    for path in explored.paths:
+        threads = _in_blocks(explored, path)
+        at_ends = threads[np.isin(sample.block[threads], sample.blocks[[0, -1]])]
+        for access in path.accesses:
+            if access.during.follows_skip or rows > _MOST_ROWS:
+                continue
+            if access.buffer.label == "C":
+                parts.append(_rows(explored, access, threads))
+            elif access.buffer.space == "shared" and (access.buffer.address, access.phase) in written:
+                parts.append(_rows(explored, access, at_ends))
+            else:
+                continue
+            rows += len(parts[-1])
+    return np.concatenate(parts).view(np.recarray)
+
+
+def _rows(explored: Exploration, access: Access, threads: np.ndarray) -> np.ndarray:
+    sample, buffer = explored.sample, access.buffer
+    rows = np.zeros(len(threads), _WIDE_ACCESS)
+    rows["block"], rows["thread"] = sample.block[threads], sample.thread[threads]
+    rows["phase"], rows["warp_phase"], rows["operation"] = access.phase, access.warp_phase, access.operation
+    rows["site"], rows["line"] = access.calls[0], explored.tracer.sites[access.calls[0]].line
+    rows["array"], rows["shared"] = buffer.number, buffer.space == "shared"
+    rows["cell"] = values_at(access.cell, threads)
+    rows["address"] = buffer.address + rows["cell"] * buffer.scalar.itemsize
+    if access.operation != READ:
+        # Values that come from the same cells are taken to be equal, and others to differ.
+        fingerprint = np.zeros(len(threads), np.int64)
+        for origin in getattr(access.value, "origins", ()):
+            owner = rows["block"] if origin.buffer.space == "shared" else 0
+            fingerprint = (
+                fingerprint * 8191 + values_at(origin.cell, threads) + 524_287 * owner + 1
+            ) % 16_777_213
+        rows["value"] = fingerprint
+    return rows
+
+
+def writes_to_c(path: Path) -> list[Access]:
+    return [access for access in path.accesses if access.buffer.label == "C" and access.operation != READ]
+
+
+def _count_writes(path: Path) -> float:
+    return sum(access.during.weight for access in writes_to_c(path))
+
+
+def _uncovered(explorer: Explorer, explored: Exploration) -> Iterator[Finding]:
+    launch, (m, n, _) = explored.launch, explored.launch.sizes
+    writes = np.array([*map(_count_writes, explored.paths), 0])
+    of_blocks = writes[explored.path_of].sum(1)
+    at_most, likely = of_blocks.max() * launch.grid.size, of_blocks @ explored.block_weights
+    if at_most >= m * n and likely >= _PLAINLY_SHORT * m * n:
+        return
+    if explored.paths[0].shortened:  # the skipped passes may write more than those that stand for them
+        try:
+            if _count_writes(explorer.trace_in_full(0)) > writes[0]:
+                return
+        except TooLargeError:
+            pass
+    sites = [access.calls[0] for path in explored.paths for access in writes_to_c(path)]
+    message = (
+        f"The launch writes about {min(at_most, likely):,.0f} of C's {m * n:,} cells, and the others are "
+        f"never written. {coverage_hint(explored.tracer, bool(sites))}"
+    )
+    yield finding(
+        "unwritten-result", explored.tracer.sites[sites[0]] if sites else launch.definition, message
+    )
