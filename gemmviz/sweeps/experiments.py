@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from random import Random
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from gemmviz.configs import parse_config
 from gemmviz.gpu.bench import LADDERS
 from gemmviz.gpu.case import Case
 from gemmviz.problem import INPUTS, LAYOUTS, Problem
 from gemmviz.shapes import Shape
-from gemmviz.sweeps.shapes import cubes
+from gemmviz.sweeps.shapes import cubes, pick
 
 if TYPE_CHECKING:
     from gemmviz.sweeps.students import Student
@@ -59,6 +62,19 @@ def more_unused() -> Iterator[Case]:
     for experiment, shapes in _MORE_SHAPES.items():
         for shape, side, size in product(shapes, (8, 12, 16, 24, 32), UNUSED_BYTES):
             yield case(experiment, shape, f"tiled-{side}-unused{size}")
+    for shape, side, size in product(_near_the_l2(), (8, 12, 16, 24, 32), (0, *UNUSED_BYTES[-5:])):
+        yield case("unused", shape, f"tiled-{side}-unused{size}")
+
+
+def _near_the_l2() -> Iterator[Shape]:
+    """Where waits depend most on what the L2 keeps. None is near a test shape."""
+    random, count = Random(7), 0
+    while count < 24:
+        m, n, k = (64 * round(8 * 12 ** random.random()) - pick(random, (0, 0, 0, 20)) for _ in range(3))
+        near = any(np.abs(np.log2(np.divide((m, n, k), test))).max() < 0.5 for test in _MORE_SHAPES["unused-test"])
+        if 22e6 < 4 * (m * k + k * n + m * n) < 90e6 and not near:
+            count += 1
+            yield m, n, k
 
 
 def fewer_sms() -> Iterator[Case]:

@@ -1,7 +1,8 @@
 """What people run today: cuBLAS on Transformers' layers and attention, in every type, warm and cold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from random import Random
 
 from gemmviz.configs import parse_config
@@ -47,9 +48,9 @@ def _weights() -> Iterator[tuple[int, int]]:
         )
 
 
-def _attention(random: Random) -> Iterator[Problem]:
+def _attention(random: Random, count: int) -> Iterator[Problem]:
     """The scores Q·Kᵀ and their product with V, for whole prompts and for one new token of each sequence."""
-    for _ in range(70):
+    for _ in range(count):
         size, context = (
             pick(random, (64, 128, 128, 256)),
             pick(random, (128, 256, 512, 1024, 1504, 2048, 4096)),
@@ -63,23 +64,38 @@ def _attention(random: Random) -> Iterator[Problem]:
         yield Problem(queries, size, context, layout="nn", batch=batch)
 
 
+def _cases(problem: Problem, dtype: str, caches: Sequence[str]) -> list[Case]:
+    """None, if the product is too large or cuBLAS refuses it."""
+    typed = replace(problem, dtype=dtype, layout="nt" if DTYPES[dtype].cublas_lt else problem.layout)
+    most, cublas = MOST_FLOPS if typed.element.tensor_cores else MOST_FLOPS / 10, parse_config("cublas")
+    if typed.flops > most or typed.bytes >= 5e9 or cublas.refusal(typed, _PLANNED_FOR):
+        return []
+    experiment = "linear" if typed.batch == 1 else "attention"
+    return [Case(typed, cublas, experiment=experiment, cache=cache) for cache in caches]
+
+
+def _more(linear: list[Problem]) -> Iterator[Case]:
+    """Where cuBLAS changes its kernel most often, in one cache state each."""
+    random = Random(5)
+    for problem, dtype in product(_attention(random, 330), DTYPES):
+        yield from _cases(problem, dtype, [pick(random, CACHES)])
+    for problem, dtype in product(linear, KERNEL_DTYPES):
+        yield from _cases(problem, dtype, ["cold"])
+
+
 def layers() -> list[Case]:
-    random, cublas = Random(4), parse_config("cublas")
+    random = Random(4)
     linear = [
         Problem(pick(random, group), n, k, layout="nt")
         for n, k in dict.fromkeys(_weights())
         for group in TOKENS
     ]
     cases = []
-    for problem in dict.fromkeys([*linear, *_attention(random)]):
+    for problem in dict.fromkeys([*linear, *_attention(random, 70)]):
         for dtype in ("bfloat16", "float8_e4m3fn", "tfloat32", *KERNEL_DTYPES):
             if dtype in KERNEL_DTYPES and random.random() > OLDER_TYPES_SHARE:
                 continue
-            typed = replace(problem, dtype=dtype, layout="nt" if DTYPES[dtype].cublas_lt else problem.layout)
-            most = MOST_FLOPS if typed.element.tensor_cores else MOST_FLOPS / 10
-            if typed.flops <= most and typed.bytes < 5e9 and not cublas.refusal(typed, _PLANNED_FOR):
-                experiment = "linear" if typed.batch == 1 else "attention"
-                cases += [Case(typed, cublas, experiment=experiment, cache=cache) for cache in CACHES]
+            cases += _cases(problem, dtype, CACHES)
 
     newer = [case for case in cases if case.problem.dtype not in KERNEL_DTYPES]
     heavy = [
@@ -87,4 +103,4 @@ def layers() -> list[Case]:
     ]
     light = [case for case in newer if case.problem.flops < 3e9 and 1e6 < case.problem.bytes < 6e7]
     powered = {*several(random, heavy, AT_THE_LIMIT), *several(random, light, BELOW_THE_LIMIT)}
-    return [replace(case, power=case in powered) for case in cases]
+    return [replace(case, power=case in powered) for case in dict.fromkeys([*cases, *_more(linear)])]
