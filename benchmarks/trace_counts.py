@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 
 import gemmviz as gv
 from gemmviz.checker.profiling import trace_launch
-from gemmviz.checker.profiling.operations import FITTED_INSTRUCTIONS, Operation
+from gemmviz.checker.profiling.operations import FITTED_INSTRUCTIONS, INSTRUCTIONS, Operation
 from gemmviz.configs import parse_config
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.naive import naive
@@ -49,8 +49,10 @@ def trace_all():
     records = []
     for row, student in measured_launches():
         shape, start = (row.m, row.n, row.k), time.perf_counter()
-        options = dict(alpha=row.alpha, beta=row.beta, layout=row.layout, shared_bytes=student.shared_bytes)
-        trace = trace_launch(student.kernel, shape, *student.launch(*shape), **options)
+        options = {name: getattr(row, name) for name in ("alpha", "beta", "layout")}
+        trace = trace_launch(
+            student.kernel, shape, *student.launch(*shape), shared_bytes=student.shared_bytes, **options
+        )
         seconds = time.perf_counter() - start
         records.append({"style": student.style, "row": row, "trace": trace, "seconds": seconds})
     return pd.DataFrame(records)
@@ -66,11 +68,10 @@ def fit(traced):
     """Least squares of the relative errors. A style with many rows counts as the root of their number."""
     counts = shares(traced)
     weights = traced.groupby("style").seconds.transform("size").to_numpy() ** -0.25
-    rest = 1 - counts.drop(columns=FITTED).sum(axis=1)
-    fitted, _ = nnls(counts[FITTED].to_numpy() * weights[:, None], rest.to_numpy() * weights)
-    return pd.Series(1.0, list(Operation)).mask(
-        lambda costs: costs.index.isin(FITTED), pd.Series(fitted, FITTED)
-    )
+    costs = pd.Series(INSTRUCTIONS, list(Operation))
+    rest = 1 - counts.drop(columns=FITTED) @ costs.drop(FITTED)
+    costs[FITTED], _ = nnls(counts[FITTED].to_numpy() * weights[:, None], rest.to_numpy() * weights)
+    return costs
 
 
 def errors(traced):
@@ -102,7 +103,7 @@ def report(traced):
     table.loc["all rows"], table.loc["median row"] = percent.mean(), percent.median()
     print(f"Mean errors in %, over {len(traced)} launches\n{table.round(1).to_string()}\n")
     print(
-        f"A trace takes {np.median(traced.seconds):.2f} s (median), and at most {traced.seconds.max():.1f} s.\n"
+        f"A trace takes {np.median(traced.seconds):.2f} s (median), at most {traced.seconds.max():.1f} s.\n"
     )
     costs = fit(traced)
     print(

@@ -70,7 +70,7 @@ class LoopGuard:
         for count, step in enumerate(steps):
             self.machine.spend(1)
             if too_long_to_finish and self._seems_endless(count):
-                raise self._endless(count, self.machine.here())
+                raise endless(self.machine, count, self.machine.here())
             yield step
 
     def watch(self, code: CodeType) -> None:
@@ -103,7 +103,7 @@ class LoopGuard:
                     self.machine.spend(1)
                     if self._seems_endless(iterations[offset]):
                         site = Site(frame.f_code.co_filename, min(last_line, frame.f_lineno))
-                        raise self._endless(iterations[offset], site)
+                        raise endless(self.machine, iterations[offset], site)
             last_offset, last_line = offset, frame.f_lineno
             return on_line
 
@@ -115,10 +115,10 @@ class LoopGuard:
             and self.machine.steps - self.machine.steps_before_block > self.block_budget
         )
 
-    def _endless(self, iterations: int, site: Site) -> Stop:
-        message = (
-            f"Thread {self.machine.who()} has gone round this loop {iterations:,} times, though k is only "
-            f"{self.machine.shape[2]}, so it seems never to end. Does every pass bring its condition closer "
-            "to false?"
-        )
-        return Stop("endless-loop", message, site)
+
+def endless(machine: Machine, iterations: int, site: Site) -> Stop:
+    message = (
+        f"Thread {machine.who()} has gone round this loop {iterations:,} times, though k is only "
+        f"{machine.shape[2]}, so it seems never to end. Does every pass bring its condition closer to false?"
+    )
+    return Stop("endless-loop", message, site)

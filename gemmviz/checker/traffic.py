@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gemmviz.analysis.wavefronts import BANK_BYTES, BANKS
 from gemmviz.checker.machine import READ, Machine
 from gemmviz.checker.report import Finding, finding
 from gemmviz.checker.trace import group
 from gemmviz.devices import SECTOR_BYTES, WARP_SIZE
 
-BANKS, BANK_BYTES = 32, 4
 _FULL_REQUEST_SECTORS = 4  # 32 neighbouring floats
 
 

@@ -1,13 +1,14 @@
 """Runs the kernel once for each path that the sampled threads take."""
 
-from dataclasses import dataclass
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gemmviz.checker.launch import Launch
 from gemmviz.checker.machine import TooLargeError
 from gemmviz.checker.profiling.bindings import TracedKernel
-from gemmviz.checker.profiling.operations import Operation
 from gemmviz.checker.profiling.path import Path
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.profiling.tracer import Tracer
@@ -44,17 +45,19 @@ class Explorer:
     def explore(self) -> Exploration:
         sample, tracer = self.sample, self.tracer
         paths: list[Path] = []
-        path_of, loyalty = np.full(len(sample.thread), NO_PATH), np.full(len(sample.thread), -1)
+        path_of, followed = np.full(len(sample.thread), NO_PATH), np.zeros(len(sample.thread))
         pending, steps = sample.exists.copy(), 0
-        while pending.any() and (steps < _BUDGET or tracer.suspect is not None and steps < 2 * _BUDGET):
-            waiting = np.flatnonzero(pending)
-            suspect, tracer.suspect = tracer.suspect, None
-            path = self._trace(
-                int(waiting[0]) if suspect is None or not pending[suspect] else suspect, waiting
-            )
-            for step, threads in [*tracer.lanes.departures, (2**62, path.threads)]:
-                threads = threads[loyalty[threads] < step]
-                path_of[threads], loyalty[threads] = len(paths), step
+        while pending.any():
+            waiting, suspect, tracer.suspect = np.flatnonzero(pending), tracer.suspect, None
+            if suspect is not None and pending[suspect] and steps < 2 * _BUDGET:
+                path = self._trace(suspect, waiting)
+            elif steps < _BUDGET:
+                path = self._trace(int(waiting[0]), waiting)
+            else:
+                break
+            for branches, threads in [*tracer.lanes.departures, (math.inf, path.threads)]:
+                threads = threads[followed[threads] < branches]
+                path_of[threads], followed[threads] = len(paths), branches
             pending[path.threads] = False
             paths.append(path)
             steps += tracer.steps + _STEPS_TO_START
@@ -65,14 +68,14 @@ class Explorer:
 
     def _trace(self, leader: int, threads: np.ndarray) -> Path:
         fault = self._run(leader, threads, shorten=True)
-        if fault and self.tracer.path.shortened:
+        if fault and self.tracer.path.guessed and fault.kind in ("out-of-bounds", "crash", "endless-loop"):
+            doubt = "The trace does not follow integers from thread to thread, so this may be no fault."
+            fault = replace(fault, message=f"{fault.message} {doubt}")
+        elif fault and self.tracer.path.shortened:
             # A variable that the skipped passes would have changed may be to blame.
-            try:
-                again = self._run(leader, threads, shorten=False)
-            except TooLargeError:
-                raise KernelFaultError(self.launch, fault) from None
-            fault = again
-        if fault and (not self.tracer.path.guessed or fault.kind in ("unsupported", "input-written")):
+            with suppress(TooLargeError):
+                fault = self._run(leader, threads, shorten=False) and fault
+        if fault:
             raise KernelFaultError(self.launch, fault)
         self.tracer.path.threads = self.tracer.lanes.following
         return self.tracer.path
@@ -90,10 +93,4 @@ class Explorer:
 
 
 def _work(path: Path) -> float:
-    return sum(
-        count * each.weight
-        for each in path.passes
-        for (_, operation), count in each.operations.items()
-        if operation
-        in (Operation.MULTIPLY_ADD, Operation.FLOAT64, Operation.GUARDED_ACCESS, Operation.GLOBAL_ADDRESS)
-    )
+    return sum(access.during.weight for access in path.accesses)

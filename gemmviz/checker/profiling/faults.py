@@ -1,26 +1,25 @@
 """Faults that no single path shows: barriers that differ, races, and a C that is not covered."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from gemmviz.checker.machine import READ, TooLargeError
 from gemmviz.checker.profiling.explore import Exploration, Explorer
 from gemmviz.checker.profiling.lanes import values_at
-from gemmviz.checker.profiling.path import Access, Calls, Path
+from gemmviz.checker.profiling.path import Access, Address, Calls, Path
 from gemmviz.checker.races import find_races
 from gemmviz.checker.report import Finding, finding
 from gemmviz.checker.result import coverage_hint
 from gemmviz.checker.scheduler import divergence
 from gemmviz.checker.trace import ACCESS
 
-_WIDE_ACCESS = np.dtype(
-    [
-        (name, "i8" if ACCESS[name].kind == "i" and ACCESS[name].itemsize == 4 else ACCESS[name])
-        for name in ACCESS.names or ()
-    ]
-)
+_WIDENED = ("block", "phase", "warp_phase", "cell", "address")  # a launch of the real size outgrows 32 bits
+_WIDE_ACCESS = np.dtype([(name, "i8" if name in _WIDENED else ACCESS[name]) for name in ACCESS.names or ()])
+_PRIME_IN_FLOAT32 = 16_777_213
 _MOST_ROWS = 400_000
 _PLAINLY_SHORT = 0.8  # of C's cells, by the sample's estimate
 
@@ -96,41 +95,45 @@ def _rows(explored: Exploration, access: Access, threads: np.ndarray) -> np.ndar
     rows["cell"] = values_at(access.cell, threads)
     rows["address"] = buffer.address + rows["cell"] * buffer.scalar.itemsize
     if access.operation != READ:
-        # Values that come from the same cells are taken to be equal, and others to differ.
-        fingerprint = np.zeros(len(threads), np.int64)
-        for origin in getattr(access.value, "origins", ()):
-            owner = rows["block"] if origin.buffer.space == "shared" else 0
-            fingerprint = (
-                fingerprint * 8191 + values_at(origin.cell, threads) + 524_287 * owner + 1
-            ) % 16_777_213
-        rows["value"] = fingerprint
+        rows["value"] = _fingerprint(access.value, threads)
     return rows
+
+
+def _fingerprint(value: object, threads: np.ndarray) -> np.ndarray:
+    """Equal for values that may be equal. Different cells of shared memory may hold copies of one value."""
+    fingerprint = np.zeros(len(threads), np.int64)
+    for origin in getattr(value, "origins", ()):
+        if origin.buffer.space == "global":
+            fingerprint = (fingerprint * 8191 + values_at(origin.cell, threads) + 1) % _PRIME_IN_FLOAT32
+    return fingerprint
 
 
 def writes_to_c(path: Path) -> list[Access]:
     return [access for access in path.accesses if access.buffer.label == "C" and access.operation != READ]
 
 
-def _count_writes(path: Path) -> float:
-    return sum(access.during.weight for access in writes_to_c(path))
+def _cells_written(path: Path) -> float:
+    """At most. A cell that a loop writes again and again counts once."""
+    weights: dict[Address, float] = {}
+    for access in writes_to_c(path):
+        weights[access.address] = min(access.during.weight, weights.get(access.address, math.inf))
+    return sum(weights.values())
 
 
 def _uncovered(explorer: Explorer, explored: Exploration) -> Iterator[Finding]:
     launch, (m, n, _) = explored.launch, explored.launch.sizes
-    writes = np.array([*map(_count_writes, explored.paths), 0])
-    of_blocks = writes[explored.path_of].sum(1)
-    at_most, likely = of_blocks.max() * launch.grid.size, of_blocks @ explored.block_weights
-    if at_most >= m * n and likely >= _PLAINLY_SHORT * m * n:
+    of_paths = np.array([*map(_cells_written, explored.paths), 0])
+    of_blocks = of_paths[explored.path_of].sum(1)
+    by_all, by_busy = of_blocks.max() * np.array([launch.grid.size, (of_blocks > 0) @ explored.block_weights])
+    if by_all >= m * n and by_busy >= _PLAINLY_SHORT * m * n:
         return
     if explored.paths[0].shortened:  # the skipped passes may write more than those that stand for them
-        try:
-            if _count_writes(explorer.trace_in_full(0)) > writes[0]:
+        with suppress(TooLargeError):
+            if _cells_written(explorer.trace_in_full(0)) > of_paths[0]:
                 return
-        except TooLargeError:
-            pass
     sites = [access.calls[0] for path in explored.paths for access in writes_to_c(path)]
     message = (
-        f"The launch writes about {min(at_most, likely):,.0f} of C's {m * n:,} cells, and the others are "
+        f"The launch writes no more than about {by_busy:,.0f} of C's {m * n:,} cells, and the others are "
         f"never written. {coverage_hint(explored.tracer, bool(sites))}"
     )
     yield finding(

@@ -169,7 +169,7 @@ class Integer:
 def unknown(tracer: Tracer, value: Any, alignment: int = 1) -> Integer:
     """A number, or an array of one for each thread, of which the compiler knows only the alignment."""
     vector, offset = (Vector(value), 0) if isinstance(value, np.ndarray) else (None, value)
-    return Integer(tracer, tracer.new_symbol() % _PRIME, 0, alignment, vector, offset)
+    return Integer(tracer, tracer.new_symbol(), 0, alignment, vector, offset)
 
 
 def spread(number: Any) -> Spread:
@@ -205,6 +205,8 @@ def _extreme(builtin: Callable[..., Any], choose: Callable[[Any, Any], Any], num
         kinds = {type(result), type(other)}
         at_run_time = Integer in kinds and kinds <= {Integer, int}
         result = _opaque(choose, result, other) if at_run_time else builtin(result, other)
+        if at_run_time and result.vector:
+            result.tracer.clamps = True
     return result
 
 
@@ -238,7 +240,7 @@ def _opaque(function: Callable[[Any, Any], Any], a: Any, b: Any, alignment: int 
         tracer.count_once(Operation.DIVISION, operands)  # which gives the remainder too
     else:
         tracer.count_once(Operation.INTEGER, (function, operands))
-    symbol = hash((function.__name__, operands)) % _PRIME
+    symbol = hash(f"{function.__name__}{operands}") % _PRIME  # as text, since -1 and -2 have one hash
     return Integer(tracer, symbol, 0, alignment, *_apply(tracer, function, spread(a), spread(b)))
 
 

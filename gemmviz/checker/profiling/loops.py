@@ -1,27 +1,46 @@
 """A running loop: unrolled as a compiler would, and shortened by skipping passes that repeat the last."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from gemmviz.checker.loops import endless
 from gemmviz.checker.profiling.integers import Integer, fixed, leading, spread, unknown
 from gemmviz.checker.profiling.operations import Operation
 from gemmviz.checker.profiling.path import Pass
 from gemmviz.checker.profiling.tracer import Margin, Tracer
 
 UNROLL = 4  # passes of a small loop that the compiler makes into one
-_SMALL_BODY = 100  # steps
+_SMALL_BODY, _SMALL_BODY_STEPS = 16, 100  # in products, and in steps
+_LARGE_BODY = 32  # products, with which a loop stays a loop even if its bounds are constant
 _MOST_UNROLLED = 64  # passes of a loop with constant bounds
 _MOST_UNROLLED_AROUND_BARRIERS = 8
 _MOST_UNROLLED_STEPS = 8192
+_ENDLESS_PASSES = 2**50
 _MOST_TRACED = 24  # passes, after which a loop with a known end stops looking for changes
+
+
+class Progress(NamedTuple):
+    steps: int
+    products: int
+    barriers: int
+    warp_barriers: int
+    loops: int
+
+    @staticmethod
+    def of(tracer: Tracer) -> "Progress":
+        return Progress(tracer.steps, tracer.products, tracer.phase, tracer.warp_phase, tracer.loops_rolled)
+
+    def since(self, earlier: "Progress") -> "Progress":
+        return Progress(*map(operator.sub, self, earlier))
 
 
 class Loop:
     def __init__(self, tracer: Tracer, rolled: bool) -> None:
         self.tracer, self.rolled, self.site = tracer, rolled, tracer.site_number()
         self.outer, self.outer_position = tracer.current, tracer.position
-        self.at_start = self._progress()
+        self.at_start = Progress.of(tracer)
         self.at_pass = self.at_start
         self.done = 0  # passes of the source, with those skipped
         self.run = 0  # and without
@@ -30,9 +49,6 @@ class Loop:
         self.copy = 0  # of the body, in the compiled pass
         self.first_margin = 0
         self.earlier_margins: list[Margin] | None = None
-
-    def _progress(self) -> tuple[int, int, int, int]:
-        return self.tracer.steps, self.tracer.phase, self.tracer.warp_phase, self.tracer.loops_rolled
 
     def advance(self, remaining: float, may_skip: bool = True) -> int:
         """Begins a pass of the source. Gives the number skipped before it, which never include the last."""
@@ -58,19 +74,21 @@ class Loop:
         self.tracer.current, self.tracer.position = self.outer, self.outer_position
 
     def _outgrows_unrolling(self, remaining: float) -> bool:
-        steps, phase, _, loops = self.at_start
-        if math.isinf(remaining):
-            passes = self.done
-            long = passes > 1
-        else:
-            passes = self.done + int(remaining)
-            long = passes > _MOST_UNROLLED_AROUND_BARRIERS
-        heavy = self.tracer.phase > phase or self.tracer.loops_rolled > loops
-        return passes > _MOST_UNROLLED or (long and heavy) or self.tracer.steps - steps > _MOST_UNROLLED_STEPS
+        """For a loop that may have constant bounds. A while loop shows its length only by running."""
+        used = Progress.of(self.tracer).since(self.at_start)
+        passes = self.done if math.isinf(remaining) else self.done + remaining
+        long = passes > (1 if math.isinf(remaining) else _MOST_UNROLLED_AROUND_BARRIERS)
+        return (
+            passes > _MOST_UNROLLED
+            or used.steps > _MOST_UNROLLED_STEPS
+            or used.products >= _LARGE_BODY * max(self.done, 1)
+            or (long and used.barriers + used.loops > 0)
+        )
 
     def _choose_unroll(self) -> int:
-        steps, *events = self._progress()
-        return UNROLL if steps - self.at_pass[0] < _SMALL_BODY and events == [*self.at_pass[1:]] else 1
+        used = Progress.of(self.tracer).since(self.at_pass)
+        simple = not (used.barriers or used.warp_barriers or used.loops)
+        return UNROLL if simple and used.products < _SMALL_BODY and used.steps < _SMALL_BODY_STEPS else 1
 
     def _begin_compiled_pass(self, follows_skip: bool) -> None:
         tracer, before = self.tracer, self.traced[-1] if self.traced else self.outer
@@ -82,7 +100,7 @@ class Loop:
         tracer.loops_rolled += 1
         tracer.window += 1
         tracer.guarded = False
-        self.at_pass, self.first_margin = self._progress(), len(tracer.margins)
+        self.at_pass, self.first_margin = Progress.of(tracer), len(tracer.margins)
 
     def _skip(self, remaining: float, may_skip: bool) -> int:
         tracer, earlier = self.tracer, self.earlier_margins
@@ -99,8 +117,8 @@ class Loop:
         if passes < 1:
             return 0
         self.traced[-1].repeats += passes
-        tracer.phase += passes * (tracer.phase - self.at_pass[1])
-        tracer.warp_phase += passes * (tracer.warp_phase - self.at_pass[2])
+        tracer.phase += passes * (tracer.phase - self.at_pass.barriers)
+        tracer.warp_phase += passes * (tracer.warp_phase - self.at_pass.warp_barriers)
         tracer.path.shortened, self.earlier_margins = True, None
         return passes * self.unroll
 
@@ -134,6 +152,8 @@ class Steps:
                 if loop.rolled and not loop.copy:
                     first = unknown(tracer, loop.done - 1, math.gcd(loop.done - 1, loop.unroll or UNROLL))
                 yield self.item(first + loop.copy if loop.rolled else loop.done - 1)
+            if length > _ENDLESS_PASSES:
+                raise endless(tracer, length, tracer.here())
         finally:
             loop.close()
 
@@ -147,6 +167,11 @@ def steps_of_range(tracer: Tracer, *bounds: Any) -> Steps:
     range(*map(leading, whole))  # raises what Python would
     start, stop, step = (0, whole[0], 1) if len(whole) == 1 else (*whole, 1)[:3]
     length = _passes(tracer, start - stop, step)
+    if type(stop) is int and type(step) is int and 0 < stop <= step:  # the compiler makes it an if
+        tracer.count(Operation.COMPARISON)
+        length = fixed(length)
+    elif spread(start - stop)[0]:
+        tracer.count(Operation.UNEVEN_LOOP_START)
     return Steps(tracer, length, lambda at: start + at * step)
 
 

@@ -14,26 +14,30 @@ class Operation(IntEnum):
     THREAD_START = auto()
     GLOBAL_ADDRESS = auto()  # one that is not a constant away from an earlier one
     SHARED_ADDRESS = auto()
-    GUARDED_ACCESS = auto()  # a global one under a condition, whose address the compiler works out afresh
+    # For these two kinds of global access, the compiler works the address out afresh each time.
+    GUARDED_ACCESS = auto()  # under a condition
+    IRREGULAR_ACCESS = auto()  # with a clamped index, or in a loop within a loop
     COMPARISON = auto()
     INTEGER = auto()  # a shift, a mask, a minimum or a division by a constant
     DIVISION = auto()  # by a number that the compiler does not know
     LOOP_START = auto()
-    LOOP_PASS = auto()  # of the loop as it is unrolled
-    NESTED_ADDRESS = auto()
+    UNEVEN_LOOP_START = auto()  # further work, if the bounds depend on the thread or the block
+    LOOP_PASS = auto()  # of the loop as it is compiled
 
 
-# The others take one instruction each. `python benchmarks/trace_counts.py` fits these to the counters.
+# `python benchmarks/trace_counts.py` fits these to the counters.
 FITTED_INSTRUCTIONS = {
-    Operation.THREAD_START: 30.0,
-    Operation.GLOBAL_ADDRESS: 1.0,
-    Operation.SHARED_ADDRESS: 1.0,
-    Operation.GUARDED_ACCESS: 8.0,
-    Operation.COMPARISON: 1.0,
-    Operation.INTEGER: 1.0,
-    Operation.DIVISION: 20.0,
-    Operation.LOOP_START: 10.0,
-    Operation.LOOP_PASS: 3.0,
-    Operation.NESTED_ADDRESS: 0.0,
+    Operation.THREAD_START: 21.45,
+    Operation.GLOBAL_ADDRESS: 0.87,
+    Operation.SHARED_ADDRESS: 3.21,
+    Operation.GUARDED_ACCESS: 5.79,
+    Operation.IRREGULAR_ACCESS: 3.12,
+    Operation.COMPARISON: 3.69,
+    Operation.LOOP_START: 4.44,
+    Operation.UNEVEN_LOOP_START: 30.2,
 }
-INSTRUCTIONS = [FITTED_INSTRUCTIONS.get(operation, 1.0) for operation in Operation]
+_SET_INSTRUCTIONS = {
+    Operation.DIVISION: 20.0,  # there is no such instruction: it refines a float's reciprocal
+    Operation.LOOP_PASS: 3.0,  # an addition, a comparison and a branch
+}
+INSTRUCTIONS = [(_SET_INSTRUCTIONS | FITTED_INSTRUCTIONS).get(operation, 1.0) for operation in Operation]

@@ -12,6 +12,7 @@ from gemmviz.checker.profiling.lanes import Spread
 from gemmviz.checker.profiling.operations import Operation
 
 Calls = tuple[int, ...]  # the sites of a call stack, innermost first
+Place = tuple[tuple[int, int], ...]  # for each loop, outermost first: its site, and the passes traced before
 
 
 @dataclass(eq=False)
@@ -19,7 +20,7 @@ class Pass:
     """A pass of a compiled loop, which may hold several of the source's. The kernel's body is the root."""
 
     outer: "Pass | None" = None
-    place: tuple[tuple[int, int], ...] = ()  # from the outermost loop: its site, and the passes traced before
+    place: Place = ()
     repeats: int = 1  # it also stands for the passes that were skipped after it
     follows_skip: bool = False
     operations: defaultdict[tuple[int, Operation], int] = field(default_factory=lambda: defaultdict(int))

@@ -68,14 +68,16 @@ def _combine(real: Real, other: Any, function: Callable[[float, float], float], 
     fuses = function in (operator.add, operator.sub) and any(
         x.is_product and x.wide == result.wide for x in (a, b)
     )
+    of_data = result.is_product and not a.is_argument and not b.is_argument
     if result.wide:
         conversions = sum(bool(x.origins) and not x.wide for x in (a, b))
         tracer.count(Operation.FLOAT64, conversions + (not fuses))
     elif not fuses:
-        of_data = result.is_product and not a.is_argument and not b.is_argument
         tracer.count(Operation.MULTIPLY_ADD if of_data else Operation.FLOAT32)
-    if result.is_product and tracer.loads_are_guarded:
-        tracer.await_loads()
+    if of_data:
+        tracer.products += 1
+        if tracer.loads_are_guarded:
+            tracer.await_loads()
     return result
 
 

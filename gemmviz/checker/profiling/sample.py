@@ -41,8 +41,8 @@ class Sample:
 
 
 def _picks(side: int, few: bool) -> list[int]:
-    """An odd one in the middle, so that some blocks start off any alignment."""
-    inner = [1] if few else [1, side // 2 | 1]
+    """The two inner ones are odd and even, so that their rows and columns are aligned differently."""
+    inner = [1] if few else [1, side // 8 * 4 + 2]
     return sorted({0, side - 1, *(pick for pick in inner if pick < side)})
 
 

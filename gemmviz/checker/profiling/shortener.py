@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
-from gemmviz.checker.loops import LoopGuard, trace_self_jumps, while_jumps
+from gemmviz.checker.loops import LoopGuard, endless, trace_self_jumps, while_jumps
 from gemmviz.checker.profiling.integers import Integer, leading, unknown
 from gemmviz.checker.profiling.loops import Loop, Steps, steps_of_range
 from gemmviz.checker.profiling.memory import indices
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from _typeshed import TraceFunction
 
 _ENDLESS_STEPS = 40_000
+_STEPS_A_PASS = 10  # watching a while loop is that slow
 
 
 class WhileLoop(Loop):
@@ -28,6 +29,8 @@ class WhileLoop(Loop):
         self.changes: dict[str, Any] = {}
 
     def go_round(self, frame: FrameType) -> None:
+        """A counter is a variable that changed by the same amount in the last two passes."""
+        self.tracer.spend(_STEPS_A_PASS)
         variables = frame.f_locals  # read once: before Python 3.13, reading it again undoes what was written
         values = {name: value for name, value in variables.items() if type(value) in (int, Integer)}
         changes = {name: value - self.values[name] for name, value in values.items() if name in self.values}
@@ -42,6 +45,7 @@ class WhileLoop(Loop):
                 moved = values[name] + skipped * changes[name]
                 variables[name] = values[name] = moved + unknown(self.tracer, 0)
         self.values, self.changes = values, changes
+        self.tracer.guarded = False  # the loop's own condition guards nothing
 
 
 class Shortener(LoopGuard):
@@ -66,6 +70,10 @@ class Shortener(LoopGuard):
         if self.while_heads:
             sys.settrace(self._on_call)
 
+    def _goes_nowhere(self, loop: WhileLoop) -> bool:
+        """A loop that has skipped passes was nearing some bound."""
+        return loop.run == loop.done > self.max_iterations and self.tracer.steps > _ENDLESS_STEPS
+
     def _on_call(self, frame: FrameType, event: str, _: object) -> "TraceFunction | None":
         heads = self.while_heads.get(id(frame.f_code))
         if heads is None:
@@ -83,9 +91,9 @@ class Shortener(LoopGuard):
                 running.pop().close()
             if running and offset <= last_offset and offset in heads:
                 running[-1].go_round(frame)
-                if running[-1].run > self.max_iterations and self.tracer.steps > _ENDLESS_STEPS:
+                if self._goes_nowhere(running[-1]):
                     site = Site(frame.f_code.co_filename, min(last_line, frame.f_lineno))
-                    raise self._endless(running[-1].run, site)
+                    raise endless(self.tracer, running[-1].run, site)
             for extent in [extent for extent in extents if offset in extent][len(running) :]:
                 running.append(WhileLoop(self.tracer, extent))
                 running[-1].advance(math.inf)

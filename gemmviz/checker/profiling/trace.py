@@ -13,8 +13,9 @@ from gemmviz.checker.profiling.explore import Exploration, Explorer, KernelFault
 from gemmviz.checker.profiling.faults import find_faults
 from gemmviz.checker.profiling.merging import merge_accesses
 from gemmviz.checker.profiling.operations import INSTRUCTIONS, Operation
-from gemmviz.checker.profiling.requests import Requests, Traffic, traffic
+from gemmviz.checker.profiling.requests import Requests
 from gemmviz.checker.profiling.resources import registers, shared_memory, tile
+from gemmviz.checker.profiling.traffic import Traffic, traffic
 from gemmviz.devices import WARP_SIZE
 from gemmviz.problem import Problem
 
@@ -55,7 +56,7 @@ def trace_launch(
     requests = Requests(explored)
     operations, costs = _operations(requests), pd.DataFrame(traffic(requests), columns=Traffic._fields)
     totals = operations.sum()
-    shuffles = operations[Operation.SHUFFLE]
+    lines = _lines(explored, operations, costs)
     counts = {
         "blocks": launch.grid.size,
         "threads": launch.block.size,
@@ -63,17 +64,14 @@ def trace_launch(
         "shared_bytes": shared_memory(explored),
         **dict(zip(("tile_m", "tile_n"), tile(explored), strict=True)),
         "multiply_adds": WARP_SIZE * totals[Operation.MULTIPLY_ADD],
-        "instructions": totals @ INSTRUCTIONS,
         "float64_instructions": totals[Operation.FLOAT64],
         **costs.drop(columns="site").sum().to_dict(),
         **_waits(requests),
     }
-    counts["shared_wavefronts"] += shuffles.sum()
+    counts |= lines[["instructions", "shared_wavefronts", "global_wavefronts"]].sum().to_dict()
     profile = KernelProfile(**{name: np.array([count], float) for name, count in counts.items()})
     by_operation = {operation: float(totals[operation]) for operation in Operation}
-    return LaunchTrace(
-        launch.function.__name__, profile, launch.problem, _lines(explored, operations, costs), by_operation
-    )
+    return LaunchTrace(launch.function.__name__, profile, launch.problem, lines, by_operation)
 
 
 def _operations(requests: Requests) -> pd.DataFrame:
@@ -93,7 +91,7 @@ def _operations(requests: Requests) -> pd.DataFrame:
 
 
 def _waits(requests: Requests) -> dict[str, float]:
-    """Of a warp: the mean, over the blocks that do any work, of the warp that waits most."""
+    """Of a warp: the mean, over the blocks, of the warp that waits most."""
     explored = requests.explored
     of_paths = [
         [
@@ -109,8 +107,14 @@ def _waits(requests: Requests) -> dict[str, float]:
 
 
 def _lines(explored: Exploration, operations: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:
+    # The counters show a wavefront of each kind for every barrier that a block passes.
+    barriers = operations[Operation.BARRIER] * WARP_SIZE / explored.sample.padded
     issued = pd.DataFrame(
-        {"instructions": operations @ INSTRUCTIONS, "shared_wavefronts": operations[Operation.SHUFFLE]}
+        {
+            "instructions": operations @ INSTRUCTIONS,
+            "shared_wavefronts": operations[Operation.SHUFFLE] + barriers,
+            "global_wavefronts": barriers,
+        }
     )
     moved = costs.set_index("site").assign(l2_bytes=lambda rows: rows.l2_read_bytes + rows.l2_write_bytes)
     rows = pd.concat([issued, moved])[["instructions", "shared_wavefronts", "global_wavefronts", "l2_bytes"]]

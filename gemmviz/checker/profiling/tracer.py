@@ -1,6 +1,7 @@
 """The machine that records a path, and leaves out what a compiler would."""
 
 import operator
+import random
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -30,7 +31,7 @@ class Tracer(Machine):
         super().__init__(launch.grid, launch.block, launch.sizes, launch.shared_bytes)
         self.lanes = Lanes(threads)
         self.kernel_code = launch.function.__code__
-        self.symbols = 0
+        self.random = random.Random(0)
         self.suspect: int | None = None  # a thread that was about to fault when it left the leader
         self.start_path(shorten=True)
 
@@ -38,7 +39,8 @@ class Tracer(Machine):
         self.shorten, self.path = shorten, Path()
         self.current = self.path.passes[0]
         self.position: object = ()
-        self.steps = self.phase = self.warp_phase = self.window = self.loops_rolled = 0
+        self.steps = self.phase = self.warp_phase = self.window = self.loops_rolled = self.products = 0
+        self.clamps = False  # an index has gone through min or max
         self.computed: set[object] = set()
         self.in_registers: dict[int, dict[tuple[int, int], object]] = {}  # by buffer, then by address
         self.margins: list[Margin] = []
@@ -59,8 +61,7 @@ class Tracer(Machine):
             raise Stop(kind, message, site)
 
     def new_symbol(self) -> int:
-        self.symbols += 1
-        return hash((self.symbols, 0))
+        return self.random.getrandbits(60)
 
     def site_number(self) -> int:
         frame: Any = sys._getframe(2)
@@ -80,13 +81,11 @@ class Tracer(Machine):
     def count(self, operation: Operation, times: int = 1) -> None:
         self.current.operations[self.site_number(), operation] += times
 
-    def count_once(self, operation: Operation, expression: object) -> bool:
+    def count_once(self, operation: Operation, expression: object) -> None:
         """An expression that was seen before is still in a register, or was moved out of the loop."""
-        if (operation, expression) in self.computed:
-            return False
-        self.computed.add((operation, expression))
-        self.count(operation)
-        return True
+        if (operation, expression) not in self.computed:
+            self.computed.add((operation, expression))
+            self.count(operation)
 
     def branch(self, test: Callable[[Any, int], Any], vector: Vector | None, offset: Any) -> bool:
         outcome = self.lanes.branch(test, vector, offset)
@@ -132,8 +131,10 @@ class Tracer(Machine):
     def _global_access(self, operation: int, address: Address, guarded: bool) -> None:
         if guarded:
             self.count(Operation.GUARDED_ACCESS)
-        elif self.count_once(Operation.GLOBAL_ADDRESS, address.symbol) and len(self.current.place) > 1:
-            self.count(Operation.NESTED_ADDRESS)
+        elif self.clamps or len(self.current.place) > 1:
+            self.count(Operation.IRREGULAR_ACCESS)
+        else:
+            self.count_once(Operation.GLOBAL_ADDRESS, address.symbol)
         if operation != READ or self.loads_in_flight == _LOADS_IN_FLIGHT:
             self.await_loads()
         if operation == READ:
