@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from gemmviz.checker.machine import READ, TooLargeError
-from gemmviz.checker.profiling.explore import Exploration, Explorer
+from gemmviz.checker.profiling.explore import NO_PATH, Exploration, Explorer
 from gemmviz.checker.profiling.lanes import values_at
 from gemmviz.checker.profiling.path import Access, Address, Calls, Path
 from gemmviz.checker.races import find_races
@@ -37,26 +37,33 @@ def _in_blocks(explored: Exploration, path: Path) -> np.ndarray:
 
 
 def _divergent_barriers(explored: Exploration) -> Iterator[Finding]:
-    tracer, sample = explored.tracer, explored.sample
-    passed: list[Counter[Calls]] = [Counter() for _ in explored.paths]
-    seen = np.full(sample.in_blocks, -1)
-    for number, path in enumerate(explored.paths):
+    """Paths may skip other passes, so they must agree only on how often they reach each barrier."""
+    tracer, sample, paths = explored.tracer, explored.sample, explored.paths
+    reached: list[Counter[Calls]] = [Counter() for _ in paths]
+    seen = np.full(sample.in_blocks, NO_PATH)
+    for number, path in enumerate(paths):
         seen[_in_blocks(explored, path)] = number
         for calls, during in path.barriers:
-            passed[number][calls] += int(during.weight)
+            reached[number][calls] += int(during.weight)
     for block, path_of in zip(sample.blocks, seen.reshape(-1, sample.padded), strict=True):
-        numbers = np.unique(path_of[path_of >= 0])
+        numbers = np.unique(path_of[path_of != NO_PATH])
         for number in numbers:
-            if others := [other for other in numbers if passed[number] - passed[other]]:
+            if others := [other for other in numbers if reached[number] - reached[other]]:
                 absent = np.flatnonzero(np.isin(path_of, others)).tolist()
-                mine, theirs = passed[number], passed[path_of[absent[0]]]
+                other = path_of[absent[0]]
+                missed = next(iter(reached[number] - reached[other]))
                 here, there = (
-                    tuple(tracer.sites[site] for site in next(iter(extra), ()))
-                    for extra in (mine - theirs, theirs - mine)
+                    tuple(tracer.sites[site] for site in calls)
+                    for calls in (missed, _barrier_instead(missed, paths[number], paths[other]))
                 )
                 tracer.block = int(block)
                 stop = divergence(tracer, int(np.argmax(path_of == number)), here, absent, there)
                 yield finding(stop.kind, stop.site or here[0], stop.message)
+
+
+def _barrier_instead(missed: Calls, path: Path, other: Path) -> Calls:
+    pairs = zip(path.barriers, other.barriers, strict=False)
+    return next((theirs for (mine, _), (theirs, _) in pairs if mine == missed != theirs), ())
 
 
 def _table(explored: Exploration) -> np.recarray:

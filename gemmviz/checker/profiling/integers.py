@@ -237,9 +237,11 @@ def _opaque(function: Callable[[Any, Any], Any], a: Any, b: Any, alignment: int 
     tracer = a.tracer if type(a) is Integer else b.tracer
     operands = address(a)[:2], address(b)[:2]
     if function in (operator.floordiv, operator.mod, operator.truediv) and type(b) is Integer:
-        tracer.count_once(Operation.DIVISION, operands)  # which gives the remainder too
+        is_new = tracer.count_once(Operation.DIVISION, operands)  # which gives the remainder too
     else:
-        tracer.count_once(Operation.INTEGER, (function, operands))
+        is_new = tracer.count_once(Operation.INTEGER, (function, operands))
+    if is_new and function in (operator.mod, operator.and_):
+        tracer.modulus = int(leading(b)) + (function is operator.and_)
     symbol = hash(f"{function.__name__}{operands}") % _PRIME  # as text, since -1 and -2 have one hash
     return Integer(tracer, symbol, 0, alignment, *_apply(tracer, function, spread(a), spread(b)))
 

@@ -41,7 +41,7 @@ class Loop:
         self.tracer, self.rolled, self.site = tracer, rolled, tracer.site_number()
         self.outer, self.outer_position = tracer.current, tracer.position
         self.at_start = Progress.of(tracer)
-        self.at_pass = self.at_start
+        self.at_passes: list[Progress] = []
         self.done = 0  # passes of the source, with those skipped
         self.run = 0  # and without
         self.traced: list[Pass] = []
@@ -86,7 +86,7 @@ class Loop:
         )
 
     def _choose_unroll(self) -> int:
-        used = Progress.of(self.tracer).since(self.at_pass)
+        used = Progress.of(self.tracer).since(self.at_passes[0])
         simple = not (used.barriers or used.warp_barriers or used.loops)
         return UNROLL if simple and used.products < _SMALL_BODY and used.steps < _SMALL_BODY_STEPS else 1
 
@@ -99,28 +99,35 @@ class Loop:
         tracer.count(Operation.LOOP_PASS)
         tracer.loops_rolled += 1
         tracer.window += 1
-        tracer.guarded = False
-        self.at_pass, self.first_margin = Progress.of(tracer), len(tracer.margins)
+        tracer.guarded, tracer.modulus = False, 0
+        self.at_passes.append(Progress.of(tracer))
+        self.first_margin = len(tracer.margins)
 
     def _skip(self, remaining: float, may_skip: bool) -> int:
         tracer, earlier = self.tracer, self.earlier_margins
         self.earlier_margins = latest = tracer.margins[self.first_margin :]
         if earlier is None or not tracer.shorten or not may_skip:
             return 0
-        alike = _passes_alike(earlier, latest)
+        period = min(self.traced[1].period, _MOST_UNROLLED) or 1
+        cycle = period // math.gcd(period, self.unroll)  # compiled passes that repeat together
         if math.isinf(remaining):
-            passes = 0 if math.isinf(alike) else int(alike) - 1  # its condition may be tested already
+            alike = _passes_alike(earlier, latest)
+            cycles = (
+                0 if math.isinf(alike) or cycle > 1 else int(alike) - 1
+            )  # its condition is tested already
         else:
-            passes = int(
-                min((remaining - 1) // self.unroll, alike if len(self.traced) < _MOST_TRACED else math.inf)
-            )
-        if passes < 1:
+            cycles = int(remaining - 1) // (self.unroll * cycle) if len(self.traced) > cycle else 0
+            if cycle == 1 and len(self.traced) < _MOST_TRACED:
+                cycles = int(min(cycles, _passes_alike(earlier, latest)))
+        if cycles < 1:
             return 0
-        self.traced[-1].repeats += passes
-        tracer.phase += passes * (tracer.phase - self.at_pass.barriers)
-        tracer.warp_phase += passes * (tracer.warp_phase - self.at_pass.warp_barriers)
+        for each in self.traced[-cycle:]:
+            each.repeats += cycles
+        used = Progress.of(tracer).since(self.at_passes[-cycle])
+        tracer.phase += cycles * used.barriers
+        tracer.warp_phase += cycles * used.warp_barriers
         tracer.path.shortened, self.earlier_margins = True, None
-        return passes * self.unroll
+        return cycles * cycle * self.unroll
 
 
 def _passes_alike(earlier: list[Margin], latest: list[Margin]) -> float:

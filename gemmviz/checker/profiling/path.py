@@ -23,6 +23,7 @@ class Pass:
     place: Place = ()
     repeats: int = 1  # it also stands for the passes that were skipped after it
     follows_skip: bool = False
+    period: int = 0  # of a test in it such as `i % 16 == 0`
     operations: defaultdict[tuple[int, Operation], int] = field(default_factory=lambda: defaultdict(int))
     l2_round_trips: int = 0
     l1_round_trips: int = 0

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gemmviz.checker.loops import LoopGuard, endless, trace_self_jumps, while_jumps
 from gemmviz.checker.profiling.integers import Integer, leading, unknown
 from gemmviz.checker.profiling.loops import Loop, Steps, steps_of_range
-from gemmviz.checker.profiling.memory import indices
+from gemmviz.checker.profiling.memory import TracedArray, indices
 from gemmviz.checker.profiling.tracer import Tracer
 from gemmviz.checker.report import Site
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from _typeshed import TraceFunction
 
 _ENDLESS_STEPS = 40_000
+_MOST_IDLE_PASSES = 100
 _STEPS_A_PASS = 10  # watching a while loop is that slow
 
 
@@ -25,26 +26,33 @@ class WhileLoop(Loop):
     def __init__(self, tracer: Tracer, offsets: range) -> None:
         super().__init__(tracer, rolled=False)
         self.offsets = offsets
-        self.values: dict[str, Any] = {}
+        self.integers: dict[str, Any] = {}  # like the next three, as of the last pass
         self.changes: dict[str, Any] = {}
+        self.sizes: list[int] = []  # of the arrays and views
+        self.numbers: list[float] = []
+        self.idle_passes = 0  # in a row, which changed nothing but the data
 
     def go_round(self, frame: FrameType) -> None:
-        """A counter is a variable that changed by the same amount in the last two passes."""
         self.tracer.spend(_STEPS_A_PASS)
         variables = frame.f_locals  # read once: before Python 3.13, reading it again undoes what was written
-        values = {name: value for name, value in variables.items() if type(value) in (int, Integer)}
-        changes = {name: value - self.values[name] for name, value in values.items() if name in self.values}
-        counters = [
-            name
-            for name, change in changes.items()
-            if 0 != leading(change) == leading(self.changes.get(name))
-        ]
-        skipped = self.advance(math.inf, may_skip=bool(counters))
+        integers = {name: value for name, value in variables.items() if type(value) in (int, Integer)}
+        changes = {name: integers[name] - old for name, old in self.integers.items() if name in integers}
+        sizes = [leading(view.size) for view in variables.values() if type(view) is TracedArray]
+        numbers = [leading(value) for value in variables.values() if type(value) in (int, float, Integer)]
+        self.idle_passes = self.idle_passes + 1 if (sizes, numbers) == (self.sizes, self.numbers) else 0
+
+        steps = {name: (leading(self.changes.get(name, 0)), leading(now)) for name, now in changes.items()}
+        counters = [name for name, (before, now) in steps.items() if before == now != 0]
+        # A variable that doubles, or a view that shrinks, cannot be moved on and may be what ends the loop.
+        steady = sizes == self.sizes and all(
+            before == now or before * now <= 0 for before, now in steps.values()
+        )
+        skipped = self.advance(math.inf, may_skip=steady and bool(counters))
         if self.rolled and not self.copy:
             for name in counters:
-                moved = values[name] + skipped * changes[name]
-                variables[name] = values[name] = moved + unknown(self.tracer, 0)
-        self.values, self.changes = values, changes
+                integers[name] += skipped * changes[name] + unknown(self.tracer, 0)
+                variables[name] = integers[name]
+        self.integers, self.changes, self.sizes, self.numbers = integers, changes, sizes, numbers
         self.tracer.guarded = False  # the loop's own condition guards nothing
 
 
@@ -72,7 +80,8 @@ class Shortener(LoopGuard):
 
     def _goes_nowhere(self, loop: WhileLoop) -> bool:
         """A loop that has skipped passes was nearing some bound."""
-        return loop.run == loop.done > self.max_iterations and self.tracer.steps > _ENDLESS_STEPS
+        outruns = loop.run == loop.done > self.max_iterations and self.tracer.steps > _ENDLESS_STEPS
+        return outruns or loop.idle_passes > _MOST_IDLE_PASSES
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> "TraceFunction | None":
         heads = self.while_heads.get(id(frame.f_code))
@@ -93,7 +102,7 @@ class Shortener(LoopGuard):
                 running[-1].go_round(frame)
                 if self._goes_nowhere(running[-1]):
                     site = Site(frame.f_code.co_filename, min(last_line, frame.f_lineno))
-                    raise endless(self.tracer, running[-1].run, site)
+                    raise endless(self.tracer, max(running[-1].run, self.max_iterations), site)
             for extent in [extent for extent in extents if offset in extent][len(running) :]:
                 running.append(WhileLoop(self.tracer, extent))
                 running[-1].advance(math.inf)

@@ -3,8 +3,9 @@
 import operator
 import random
 import sys
+from bisect import bisect_right
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from gemmviz.checker.launch import Launch
@@ -14,7 +15,7 @@ from gemmviz.checker.profiling.operations import Operation
 from gemmviz.checker.profiling.path import Access, Address, Calls, Path
 from gemmviz.checker.report import Site, Stop
 
-MOST_STEPS = 600_000  # of one path: loop passes and accesses
+MOST_STEPS = 200_000  # of one path: loop passes and accesses
 _LOADS_IN_FLIGHT = 32  # that a thread has registers for
 
 
@@ -31,6 +32,7 @@ class Tracer(Machine):
         super().__init__(launch.grid, launch.block, launch.sizes, launch.shared_bytes)
         self.lanes = Lanes(threads)
         self.kernel_code = launch.function.__code__
+        self.instruction_at: list[int] = []  # for each offset, which may lie in an instruction's cache
         self.random = random.Random(0)
         self.suspect: int | None = None  # a thread that was about to fault when it left the leader
         self.start_path(shorten=True)
@@ -40,6 +42,7 @@ class Tracer(Machine):
         self.current = self.path.passes[0]
         self.position: object = ()
         self.steps = self.phase = self.warp_phase = self.window = self.loops_rolled = self.products = 0
+        self.modulus = 0  # of a new remainder since the last branch
         self.clamps = False  # an index has gone through min or max
         self.computed: set[object] = set()
         self.in_registers: dict[int, dict[tuple[int, int], object]] = {}  # by buffer, then by address
@@ -47,6 +50,11 @@ class Tracer(Machine):
         self.guarded = False  # a branch was taken since the last access
         self.loads_in_flight = 0
         self.loads_are_guarded = self.loads_are_staged = False
+
+    def register(self, code: CodeType) -> None:
+        super().register(code)
+        starts, new = self.instruction_starts, range(len(self.instruction_at), len(self.sites))
+        self.instruction_at += [starts[bisect_right(starts, offset) - 1] for offset in new]
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -67,25 +75,27 @@ class Tracer(Machine):
         frame: Any = sys._getframe(2)
         while (first := self.first_site.get(id(frame.f_code))) is None:
             frame = frame.f_back
-        return int(first + frame.f_lasti)
+        return self.instruction_at[first + frame.f_lasti]
 
     def calls(self) -> Calls:
         calls = []
         frame: FrameType | None = sys._getframe(2)
         while frame:
             if (first := self.first_site.get(id(frame.f_code))) is not None:
-                calls.append(first + frame.f_lasti)
+                calls.append(self.instruction_at[first + frame.f_lasti])
             frame = None if frame.f_code is self.kernel_code else frame.f_back
         return tuple(calls)
 
     def count(self, operation: Operation, times: int = 1) -> None:
         self.current.operations[self.site_number(), operation] += times
 
-    def count_once(self, operation: Operation, expression: object) -> None:
+    def count_once(self, operation: Operation, expression: object) -> bool:
         """An expression that was seen before is still in a register, or was moved out of the loop."""
-        if (operation, expression) not in self.computed:
-            self.computed.add((operation, expression))
-            self.count(operation)
+        if (operation, expression) in self.computed:
+            return False
+        self.computed.add((operation, expression))
+        self.count(operation)
+        return True
 
     def branch(self, test: Callable[[Any, int], Any], vector: Vector | None, offset: Any) -> bool:
         outcome = self.lanes.branch(test, vector, offset)
@@ -94,7 +104,9 @@ class Tracer(Machine):
         if test(0, 0) == outcome:  # it takes one more to pass zero
             least += 1
         self.margins.append(Margin(self.site_number(), abs(self.lanes.leading(vector, offset)), least))
-        self.guarded = True
+        if self.modulus and test in (operator.eq, operator.ne):
+            self.current.period = max(self.current.period, self.modulus)
+        self.guarded, self.modulus = True, 0
         return outcome
 
     def fix(self, spread: Spread) -> Any:
