@@ -190,6 +190,11 @@ def teaching() -> list[Case]:
     return [planned for planned in full() if planned.config.family.teaching]
 
 
+def cublas() -> list[Case]:
+    """The full study's rows of cuBLAS, whose time and power take many runs to learn."""
+    return [planned for planned in full() if planned.config.family.is_library]
+
+
 def counters() -> list[Case]:
     """Rows of the full study, to be counted: the experiments, and every config on a few shapes."""
     study = full()
@@ -232,6 +237,7 @@ PRESETS: dict[str, Callable[[], list[Case]]] = {
     "full": full,
     "repeat": repeat,
     "teaching": teaching,
+    "cublas": cublas,
     "counters": counters,
     "unused": lambda: list(experiments.more_unused()),
     "students": lambda: list(experiments.students_kernels()),
