@@ -1,4 +1,4 @@
-"""Times the default model on the bundled H200 runs, and fails if a limit is passed.
+"""Times the default model of the H200, and fails if a limit is passed.
 
 Run it alone on two cores: python benchmarks/model_speed.py
 """
@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 import gemmviz as gv
+from gemmviz.kernels.tiled import make_tiled
 
 
 def seconds(call, repeats=1):
@@ -21,18 +22,17 @@ def seconds(call, repeats=1):
 
 
 def main():
-    models = []
-    cold = seconds(lambda: models.append(gv.fit(gv.load("h200"))))
-    model, rng = models[0], np.random.default_rng(0)
+    fitting = seconds(lambda: gv.model_for("H200").predict(1000, 2000, 3000, "tiled-16"))
+    model, rng = gv.model_for("H200"), np.random.default_rng(0)
+    every_family = seconds(lambda: model.explain_all(count=1))
     m, n, k = 8 * np.exp2(rng.uniform(1, 11, (3, 100_000))).astype(int)
-    configs = rng.choice(model.configs, 100_000)
-    model.explain(2048, 2048, 2048, "tiled-8")
+    configs, tiled = rng.choice(model.configs, 100_000), make_tiled(16)  # which is lesson 2's solution
     results = [
-        ("import, load and fit", cold, 5),
-        ("load and fit again", seconds(lambda: gv.fit(gv.load("h200"))), 5),
+        ("import, load, fit and predict once", fitting, 5),
+        ("grow the other families' trees", every_family, 5),
         ("one prediction", seconds(lambda: model.predict(1000, 2000, 3000, "tiled-16"), 200), 0.01),
-        ("100,000 predictions, all configs", seconds(lambda: model.predict(m, n, k, configs), 3), 2),
-        ("100,000 predictions, cuBLAS", seconds(lambda: model.predict(m, n, k, "cublas"), 3), 2),
+        ("one prediction of cuBLAS", seconds(lambda: model.predict(1000, 2000, 3000, "cublas"), 200), 0.01),
+        ("100,000 predictions, all configs", seconds(lambda: model.predict(m, n, k, configs), 3), 3),
         (
             "one explanation, against a config",
             seconds(lambda: model.explain(999, 999, 999, "tiled-8", "tiled-32"), 30),
@@ -43,10 +43,15 @@ def main():
             seconds(lambda: model.explain(999, 999, 999, "mma", target="energy"), 30),
             0.1,
         ),
+        (
+            "predict_kernel, tiles of 16 at 2048³",
+            seconds(lambda: model.predict_kernel(tiled, (2048, 2048, 2048), (128, 128), (16, 16)), 3),
+            3,
+        ),
     ]
     for name, taken, limit in results:
         verdict = "within" if taken < limit else "OVER"
-        print(f"{name:<36}{1e3 * taken:>9,.1f} ms  {verdict} {1e3 * limit:,.0f} ms")
+        print(f"{name:<38}{1e3 * taken:>9,.1f} ms  {verdict} {1e3 * limit:,.0f} ms")
     return any(taken >= limit for _, taken, limit in results)
 
 

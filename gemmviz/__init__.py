@@ -15,6 +15,7 @@ _HOMES = {
     "fit": "models",
     "gemm": "gpu.gemm",
     "load": "datasets.storage",
+    "model_for": "models",
     "occupancy": "analysis.occupancy",
     "read": "datasets.readers",
     "save": "datasets.storage",

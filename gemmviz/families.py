@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from gemmviz import main_loops
 from gemmviz.dtypes import item_bytes, on_tensor_cores
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 FP32_ROW_PAD = 4  # floats added to each shared row of the register and pipelined rungs
 WGMMA_STAGING_BYTES = 4096  # each computing warp passes C through two 16×64 boxes of halves
 STATIC_SHARED_LIMIT = 48 * 1024
+GROUP_ROWS = 8  # of tiles, which the fast rungs number down before they move across
 
 Parameters = Mapping[str, int]  # fields of a Config
 Rules = Mapping[str, bool]  # each rule in words, and whether it holds
@@ -53,6 +55,8 @@ class Family:
     # Of "a", "b" and "c": the matrices whose rows must start on multiples of 16 bytes,
     must_align: Callable[[Config], str] = lambda c: ""
     fast_if_aligned: str = ""  # and those that let a faster form run if they do
+    # From whether it uses tensor cores, and its stages. The teaching rungs are counted from their addresses.
+    main_loop: Callable[[bool, float], main_loops.MainLoop] = main_loops.of_cutlass
     copies_unaligned_singly: bool = False  # its slower form waits for each element in turn
     x_down_rows: bool = False  # threadIdx.x runs down a column of C, so that its accesses are not coalesced
     loader_warps: int = 0  # beside those that compute
@@ -184,6 +188,7 @@ _RECORDS = (
         rules=_thread_tile_rules,
         shared_bytes=lambda c: _tiles_bytes(c, FP32_ROW_PAD),
         fast_if_aligned="abc",
+        main_loop=lambda tensor, stages: main_loops.REGISTER,
     ),
     Family(
         "pipelined",
@@ -197,6 +202,7 @@ _RECORDS = (
         shared_bytes=lambda c: _tiles_bytes(c, FP32_ROW_PAD),
         oldest=lambda c: (8, 0),
         fast_if_aligned="abc",
+        main_loop=lambda tensor, stages: main_loops.PIPELINED,
     ),
     Family(
         "mma",
@@ -208,6 +214,7 @@ _RECORDS = (
         rules=_mma_rules,
         oldest=lambda c: (7, 5),
         fast_if_aligned="ab",
+        main_loop=lambda tensor, stages: main_loops.MMA,
         copies_unaligned_singly=True,
     ),
     Family(
@@ -223,6 +230,7 @@ _RECORDS = (
         hopper_only=True,
         must_align=lambda c: "ab",
         fast_if_aligned="c",
+        main_loop=lambda tensor, stages: main_loops.WGMMA,
         loader_warps=1,
         warps_together=4,
         starts_early=True,

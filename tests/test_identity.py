@@ -45,11 +45,15 @@ def test_resuming_measures_each_twin_once(tmp_path):
 
 
 @pytest.mark.parametrize("change", TWINS)
-def test_twins_change_no_fit_and_are_measured_apart(plain, change):
+def test_twins_are_predicted_and_measured_apart(plain, change):
     runs = xr.concat([plain, plain], "run")  # enough for a model
     alone, mixed = gv.fit(runs), gv.fit(with_twins(runs, change))
-    assert mixed.predict(700, 800, 900).time == alone.predict(700, 800, 900).time
     time = plain.time.values[plain.m == 1024].item()
+    assert mixed.predict(1024, 1024, 1024, **change).time > 2 * mixed.predict(1024, 1024, 1024).time
+    assert (
+        alone.predict(1024, 1024, 1024, **change).outside
+        and not mixed.predict(1024, 1024, 1024, **change).outside
+    )
     assert mixed.measured(1024, 1024, 1024).time == time
     assert mixed.measured(1024, 1024, 1024, **change).time == 3 * time
     assert np.isnan(alone.measured(1024, 1024, 1024, **change).time)

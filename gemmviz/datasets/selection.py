@@ -1,7 +1,12 @@
 """Which runs can stand side by side in one fit or one picture, and their energy."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+
+_POWER_FLAGS = ("shared-gpu", "over-limit", "sensors-disagree", "whole-board")
+_LATE_METHODS = ("after-exit", "whole-process")
+_NEAR_IDLE = 1.5  # times the least reading
 
 
 def well_measured(runs: xr.Dataset) -> np.ndarray:
@@ -21,3 +26,15 @@ def energy_of(runs: xr.Dataset) -> np.ndarray:
     """Near the power limit the clock drops, so a launch takes longer in the power window than when timed."""
     window_time = runs.power_time.values
     return runs.power.values * np.where(window_time > 0, window_time, runs.time.values)
+
+
+def power_read_late(runs: xr.Dataset) -> np.ndarray:
+    """Whether each run's power was read after its kernel had ended, or over mostly idle time."""
+    return np.isin(runs.power_method.values, _LATE_METHODS) & (runs.power.values > 0)
+
+
+def doubtful_power(runs: xr.Dataset) -> np.ndarray:
+    """Whether each run's power is flagged, or was read so late that it is the idle board's."""
+    power, late = runs.power.values, power_read_late(runs)
+    flagged = pd.Series(runs["flags"].values).str.contains("|".join(_POWER_FLAGS)).to_numpy(bool)
+    return flagged | (late & (power < _NEAR_IDLE * power[late].min(initial=np.inf)))

@@ -4,9 +4,8 @@ from typing import Any
 
 from numba import cuda, int32, uint32
 
+from gemmviz.families import GROUP_ROWS
 from gemmviz.kernels.compiler import inlined
-
-GROUP_ROWS = 8
 
 
 @inlined

@@ -14,7 +14,7 @@ from gemmviz.analysis.counts import parse_counts
 from gemmviz.configs import own_config, parse_config
 from gemmviz.datasets.schema import CONFIG_PARAMETERS, config_fields
 from gemmviz.devices import MAX_REGISTERS_PER_THREAD, REGISTERS_PER_SM, WARP_SIZE, Device
-from gemmviz.dtypes import DEFAULT_DTYPE, parse_dtype
+from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES, parse_dtype
 from gemmviz.families import KERNEL_DTYPES, has_trait
 from gemmviz.models.cases import Columns, look_up, take, with_storage, with_trait
 from gemmviz.problem import Problem, parse_cache, parse_layout
@@ -33,7 +33,7 @@ class Entry:
     kernel: str
     parameters: tuple[float, ...]  # the schema's CONFIG_PARAMETERS
     dtypes: tuple[str, ...]  # as measured, the usual one first
-    layout: str  # the usual one
+    layouts: dict[str, str]  # the usual one of each dtype, where that is not nn
 
 
 class Catalogue:
@@ -44,13 +44,20 @@ class Catalogue:
         for name, rows in (
             pd.Series(measured["config"]).groupby(measured["config"], sort=False).indices.items()
         ):
-            dtypes, layouts = Counter(measured["dtype"][rows]), Counter(measured["layout"][rows])
+            dtypes, layouts = (
+                Counter(measured["dtype"][rows]),
+                Counter(zip(measured["dtype"][rows], measured["layout"][rows], strict=True)),
+            )
             self.entries[str(name)] = Entry(
                 name=str(name),
                 kernel=measured["kernel"][rows[0]],
                 parameters=tuple(parameters[rows[0]]),
                 dtypes=tuple(sorted(dtypes, key=lambda dtype: (dtype != DEFAULT_DTYPE, -dtypes[dtype]))),
-                layout="nn" if "nn" in layouts else layouts.most_common(1)[0][0] or "nn",
+                layouts={
+                    dtype: layout
+                    for (dtype, layout), _ in layouts.most_common()[::-1]
+                    if layout and (dtype, "nn") not in layouts
+                },
             )
         self._dtypes = set(measured["dtype"])
 
@@ -80,7 +87,7 @@ class Catalogue:
             return self.entries[parsed.name]
         fields = config_fields(parsed)
         parameters = tuple(float(fields.get(name, math.nan)) for name in CONFIG_PARAMETERS)
-        return Entry(parsed.name, parsed.kernel, parameters, (parsed.usual_dtype,), "nn")
+        return Entry(parsed.name, parsed.kernel, parameters, (parsed.usual_dtype,), {})
 
     def _listing(self) -> str:
         names = list(self.entries)
@@ -138,8 +145,12 @@ class Catalogue:
         cases["config"] = np.array([entry.name for entry in entries], object)[index]
         cases["kernel"] = np.array([entry.kernel for entry in entries], object)[index]
         cases |= _parameters(entries, index)
-        cases["dtype"] = _filled(cases["dtype"], self.dtype, [entry.dtypes[0] for entry in entries], index)
-        cases["layout"] = _filled(cases["layout"], parse_layout, [entry.layout for entry in entries], index)
+        cases["dtype"] = _filled(
+            cases["dtype"], self.dtype, np.array([entry.dtypes[0] for entry in entries], object)[index]
+        )
+        dtype_index, dtypes = pd.factorize(cases["dtype"])
+        usual = np.array([[entry.layouts.get(dtype, "nn") for dtype in dtypes] for entry in entries], object)
+        cases["layout"] = _filled(cases["layout"], parse_layout, usual[index, dtype_index])
         cases["cache"] = look_up(cases["cache"], parse_cache, object)
         cases["sm_partition"] = np.zeros(len(index))
         cases["inputs"] = np.full(len(index), "random", object)
@@ -186,6 +197,7 @@ class Catalogue:
         """For each case, why its config cannot run it on this GPU, or ""."""
         aligned = [cases[f"{matrix}_alignment"] >= 16 for matrix in "abc"]
         kind = pd.factorize(cases["config"])[0] * 64 + pd.factorize(cases["dtype"])[0]
+        kind = 2 * (4 * kind + 2 * cases["a_transposed"] + cases["b_transposed"]) + (cases["batch"] > 1)
         _, firsts, kinds = np.unique(
             4 * kind + 2 * (aligned[0] & aligned[1]) + aligned[2], return_index=True, return_inverse=True
         )
@@ -196,10 +208,14 @@ class Catalogue:
         config, dtypes = own_config(name), self.entry(name).dtypes
         if dtype not in dtypes and (config is None or config.dtype):
             return f"{name} computes in {dtypes[0]}, not {dtype}: choose a {dtype} config."
-        if config is None or config.dtype != dtype or self.device is None:
+        # Other tools' runs of a library can have types and layouts that ours refuses.
+        as_ours = config and (
+            config.dtype == dtype or (dtype in DTYPES and self.entry(name).layouts.get(dtype) == "nt")
+        )
+        if config is None or not as_ours or self.device is None:
             return ""
-        m, n, k = (int(cases[size][row]) for size in "mnk")
-        return config.refusal(Problem(m, n, k, dtype, cases["layout"][row]), self.device) or ""
+        m, n, k, batch = (int(cases[size][row]) for size in ("m", "n", "k", "batch"))
+        return config.refusal(Problem(m, n, k, dtype, cases["layout"][row], batch=batch), self.device) or ""
 
 
 def _parameters(entries: list[Entry], index: np.ndarray) -> Columns:
@@ -239,9 +255,7 @@ def _scalars(name: str, given: ArrayLike) -> np.ndarray:
     return values.astype(float)
 
 
-def _filled(
-    given: np.ndarray, parse: Callable[[object], str], usual: list[str], index: np.ndarray
-) -> np.ndarray:
+def _filled(given: np.ndarray, parse: Callable[[object], str], usual: np.ndarray) -> np.ndarray:
     """The parsed values, with each config's usual one where none is given."""
     parsed = look_up(given, lambda value: "" if pd.isna(value) else parse(value), object)
-    return np.where(parsed == "", np.array(usual, object)[index], parsed)
+    return np.where(parsed == "", usual, parsed)

@@ -10,7 +10,17 @@ from tqdm import tqdm
 
 from gemmviz.families import FAMILIES, has_trait
 from gemmviz.models import paper
-from gemmviz.models.cases import Columns, cases_of, families, shape_groups, take, usable
+from gemmviz.models.cases import (
+    COUNTS,
+    Columns,
+    cases_of,
+    families,
+    shape_codes,
+    shape_groups,
+    take,
+    usable,
+    with_trusted_power,
+)
 from gemmviz.models.estimator import LEAST_RUNS
 from gemmviz.models.model import KINDS, fit
 
@@ -23,7 +33,8 @@ SPLITS = {
 FOLDS = 5
 SEED = 0
 LEAST_CHOICES = 5  # configs that a problem needs for a recommendation to be scored on it
-_PROBLEM = ["m", "n", "k", "dtype", "layout", "reads_c"]
+_PROBLEM = ["m", "n", "k", "dtype", "layout", "reads_c", "batch", "cache", "sm_partition"]
+_TARGETS = ("time", "sustained_time", "power", "energy", *COUNTS)
 
 
 class SplitError(ValueError):
@@ -78,17 +89,22 @@ def held_out(
     `folds` is how many of the five to test: one is quicker, and tests a fifth of the runs.
     """
     runs = usable(runs)
-    cases, tables = cases_of(runs), []
-    columns = cases | {"family": families(cases), "experiment": runs.experiment.values}
-    shown = [*_PROBLEM, "family", "kernel", "config", "experiment", "time", "power", "energy"]
+    cases, tables = with_trusted_power(cases_of(runs)), []
+    columns = cases | {
+        "family": families(cases),
+        "experiment": runs.experiment.values,
+        "reserved": is_reserved(cases),
+    }
+    shown = [*_PROBLEM, "family", "kernel", "config", "experiment", "reserved", *_TARGETS]
     for test in unseen_rows(cases, split, seed)[:folds]:
         model = fit(runs.drop_isel(run=test), kind)
         found = model._predictions(model._catalogue.as_queried(take(cases, test)))
         table = {name: columns[name][test] for name in shown}
-        table |= {f"predicted_{name}": found[name] for name in ("time", "power", "energy")}
+        table |= {f"predicted_{name}": found[name] for name in _TARGETS}
         table |= {
-            name: found[name] for name in ("time_low", "time_high", "power_low", "power_high", "outside")
+            name + end: found[name + end] for name in ("time", "power", "energy") for end in ("_low", "_high")
         }
+        table["outside"] = found["outside"]
         tables.append(pd.DataFrame(table, index=test))
     return pd.concat(tables).sort_index()
 
@@ -183,3 +199,8 @@ def _text(table: pd.DataFrame) -> str:
     return table.to_string(
         na_rep="-", formatters={name: f"{{:,.{count}f}}".format for name, count in places.items()}
     )
+
+
+def is_reserved(cases: Columns) -> np.ndarray:
+    """Two fifths of the shapes, the same in any dataset, on which the model's form was not developed."""
+    return (shape_codes(cases) * 2654435761 % 2**32 >> 16) % 5 >= 3

@@ -8,18 +8,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gemmviz.devices import WARP_SIZE, Device
+from gemmviz.devices import Device
+from gemmviz.models import wording
 from gemmviz.models.cases import Columns, take
-from gemmviz.models.costs import shared_cycles
-from gemmviz.models.estimator import GROUPS, Estimator
-from gemmviz.models.launch import launch_of, with_starting_figures
+from gemmviz.models.estimator import GROUPS, UNATTRIBUTED, Estimator
+from gemmviz.models.launch import is_hidden
+from gemmviz.models.wording import TARGETS
 
 if TYPE_CHECKING:
     import shap
 
-TARGETS = {"time": "s", "power": "W", "energy": "J"}
 BACKGROUND = 24
-_PREFIXES = ((1e-6, "n", 1e9), (1e-3, "µ", 1e6), (1, "m", 1e3), (np.inf, "", 1))
+PLAYERS = (*GROUPS, UNATTRIBUTED)
+# The groups that can be told of a kernel which is hidden: against another such, and against a known one.
+_KNOWN_OF_BOTH = ("problem size", "tiles and waves", "global memory", "instructions")
+_KNOWN_OF_ONE = ("problem size", "tiles and waves")
 
 
 def check_target(target: str, has_power: bool) -> None:
@@ -43,42 +46,61 @@ def background(estimator: Estimator, cases: Columns) -> Columns:
 def shapley_values(
     estimator: Estimator, own: Columns, others: Columns, target: str
 ) -> tuple[np.ndarray, float]:
-    """The groups' values for one case's inputs against the mean over the others', and that mean."""
+    """The PLAYERS' values for one case's inputs against the mean over the others', and that mean."""
     import shap
 
     count = len(next(iter(others.values())))
-    player = {name: GROUPS.index(group) for group, names in estimator.groups.items() for name in names}
+    player = {name: PLAYERS.index(group) for group, names in estimator.groups.items() for name in names}
     both = {name: np.concatenate([others[name], own[name]]) for name in own}
-    differs = np.zeros((1, len(GROUPS)))
+    differs = np.zeros((1, len(PLAYERS)))
     for name in own:
-        differs[0, player[name]] += (others[name] != own[name]).any()
+        differs[0, player[name]] += not np.allclose(others[name], own[name], rtol=1e-12, atol=0)
 
     def worth(present: np.ndarray) -> np.ndarray:
-        rows = np.where(present.T[:, :, None] > 0, count, np.arange(count)).reshape(len(GROUPS), -1)
+        rows = np.where(present.T[:, :, None] > 0, count, np.arange(count)).reshape(len(PLAYERS), -1)
         logs = estimator.logs({name: both[name][rows[player[name]]] for name in both}, target != "time")
-        return (
-            (logs["time"] + logs["power"] if target == "energy" else logs[target]).reshape(-1, count).mean(1)
-        )
+        found = logs["sustained_time"] + logs["power"] if target == "energy" else logs[target]
+        return np.asarray(found.reshape(-1, count).mean(1))
 
     # A group that is the same on both sides is left out by the explainer, and so gets exactly 0.
     explainer = shap.KernelExplainer(worth, np.zeros_like(differs))
-    values = explainer.shap_values(differs[0], nsamples=2 ** len(GROUPS), l1_reg=False, silent=True)
+    values = explainer.shap_values(differs[0], nsamples=2 ** len(PLAYERS), l1_reg=False, silent=True)
     return values, float(explainer.expected_value)
+
+
+def _attributed(
+    values: np.ndarray, estimator: Estimator, case: Columns, others: Columns
+) -> tuple[np.ndarray, float | None]:
+    """The six groups' values, and what is left over where a kernel is hidden.
+
+    Between known kernels, what no count accounts for is shared out in proportion to the values.
+    """
+    groups, rest = values[:-1], values[-1]
+    sides = [case, others] if len(others["m"]) == 1 else [case]
+    hidden = [UNATTRIBUTED in estimator.groups and bool(is_hidden(side)[0]) for side in sides]
+    if not any(hidden) and (groups.any() or not rest):
+        return groups + rest * np.abs(groups) / (np.abs(groups).sum() or 1), None
+    known = _KNOWN_OF_BOTH if all(hidden) and is_hidden(others).all() else _KNOWN_OF_ONE
+    kept = groups * np.isin(GROUPS, known)
+    return kept, float(values.sum() - kept.sum())
 
 
 def explain_cases(
     estimator: Estimator, device: Device | None, cases: Columns, others: Columns, target: str
 ) -> "shap.Explanation":
+    """What is unattributed in a case goes to its base value, so that all cases have the same six columns."""
     import shap
 
-    own, rest = estimator.inputs(cases), estimator.inputs(others)
-    found = [shapley_values(estimator, take(own, [row]), rest, target) for row in range(len(cases["m"]))]
-    numbers, texts = _describe(cases, device)
+    own, rest, values, bases = estimator.inputs(cases), estimator.inputs(others), [], []
+    for row in range(len(cases["m"])):
+        found, base = shapley_values(estimator, take(own, [row]), rest, target)
+        groups, left = _attributed(found, estimator, take(cases, [row]), others)
+        values.append(groups)
+        bases.append(base + (left or 0))
     return shap.Explanation(
-        values=np.array([values for values, _ in found]),
-        base_values=np.array([base for _, base in found]),
-        data=numbers,
-        display_data=texts,
+        values=np.array(values),
+        base_values=np.array(bases),
+        data=wording.group_numbers(wording.figures(cases, estimator.estimate(cases), device)),
         feature_names=list(GROUPS),
         instance_names=list(cases["config"]),
     )
@@ -87,84 +109,32 @@ def explain_cases(
 def explain_case(
     estimator: Estimator,
     device: Device | None,
-    gpu: str,
     case: Columns,
     others: Columns,
+    names: tuple[str, str],
     target: str,
     measured: tuple[float, float] | None,
 ) -> "shap.Explanation":
+    """`names` are what the sentence calls the two sides."""
     import shap
 
-    values, base = shapley_values(estimator, estimator.inputs(case), estimator.inputs(others), target)
-    numbers, texts = _describe(case, device)
-    found = shap.Explanation(values, base, numbers[0], texts[0], feature_names=list(GROUPS))
-    rival = others["config"][0] if len(others["m"]) == 1 else "the average run"
-    found.measured = measured
-    found.sentence = _sentence(f"On {gpu}, {case['config'][0]}", rival, target, values, base, measured)
-    return found
-
-
-def _sentence(
-    subject: str,
-    rival: str,
-    target: str,
-    values: np.ndarray,
-    base: float,
-    measured: tuple[float, float] | None,
-) -> str:
-    verb = {"time": "take", "power": "draw", "energy": "use"}[target]
-    change, unit = values.sum(), TARGETS[target]
-    text = f"{subject} is predicted to {verb} {_amount(np.exp(base + change), unit)}, "
-    text += f"{_compared(change)} {rival} ({_amount(np.exp(base), unit)})"
-    along, against = np.argsort(values * np.sign(change))[[-1, 0]]
-    if abs(change) >= 0.005:
-        text += f", mostly because of {GROUPS[along]} (×{_factor(values[along])})"
-        if values[against] * np.sign(change) < -0.2 * abs(values[along]):
-            text += f" and despite {GROUPS[against]} (×{_factor(values[against])})"
-    if measured:
-        text += f". Measured: {_amount(measured[0], unit)} against {_amount(measured[1], unit)}"
-    return text + "."
-
-
-def _compared(change: float) -> str:
-    if abs(change) < 0.005:
-        return "the same as"
-    if abs(change) < np.log(2):
-        return f"{abs(np.expm1(change)):.0%} {'more' if change > 0 else 'less'} than"
-    return f"{_factor(change)} times as much as" if change > 0 else f"a factor of {_factor(-change)} below"
-
-
-def _factor(log: float) -> str:
-    return np.format_float_positional(np.exp(log), precision=3, fractional=False, trim="-")
-
-
-def _amount(value: float, unit: str) -> str:
-    prefix, scale = next((prefix, scale) for below, prefix, scale in _PREFIXES if value < below)
-    return f"{_factor(np.log(value * scale))} {prefix}{unit}"
-
-
-def _describe(cases: Columns, device: Device | None) -> tuple[np.ndarray, np.ndarray]:
-    """For each case and group, one number that stands for the group, and that number in words."""
-    c, gpu = launch_of(cases, device), with_starting_figures(device)
-    flops, tiled = 2 * c["m"] * c["n"] * c["k"], ~c["library"]
-    block_flops = 2 * c["tile_m"] * c["tile_n"] * c["tile_k"] * c["steps"]
-    placed = tiled & (device is not None) & (cases["registers"] > 0) & (cases["shared_bytes"] >= 0)
-    tile_m, tile_n = (np.where(c["stages"] > 0, c[side], 1) for side in ("tile_m", "tile_n"))
-    full = 100 * c["resident_blocks"] * c["warps"] * WARP_SIZE / gpu.architecture.threads_per_sm
-    described = (
-        (flops / 1e9, True, "{} GFLOP"),
-        (c["blocks"] / (gpu.sms * c["resident_blocks"]), placed, "{} waves"),
-        (full, placed, "{}% of the warps"),
-        (128 * sum(shared_cycles(c)) / block_flops, tiled, "{} bytes a FLOP"),
-        ((1 / tile_m + 1 / tile_n) * c["item"] / 2, tiled, "{} bytes a FLOP"),
-        (c["tile_m"] * c["tile_n"] / np.maximum(cases["threads"], 1), tiled, "{} of C a thread"),
-    )
-    numbers = np.column_stack([np.where(known, values, np.nan) for values, known, _ in described])
-    texts = [
-        [
-            "not known" if np.isnan(value) else words.format(_factor(np.log(value)) if value else 0)
-            for value, (_, _, words) in zip(row, described, strict=True)
-        ]
-        for row in numbers
+    inputs = [estimator.inputs(case), estimator.inputs(others)]
+    players, base = shapley_values(estimator, inputs[0], inputs[1], target)
+    values, left = _attributed(players, estimator, case, others)
+    sides = [
+        wording.figures(side, estimator.estimate(side), device)
+        for side in (case, others)
+        if len(side["m"]) == 1
     ]
-    return numbers, np.array(texts, object)
+    numbers, labels = (
+        wording.group_numbers(sides[0])[0],
+        wording.group_labels(sides, inputs[: len(sides)], values),
+    )
+    if left is not None:
+        values, numbers, labels = np.append(values, left), np.append(numbers, np.nan), [*labels, "not known"]
+    groups = list(PLAYERS[: len(values)])
+    found = shap.Explanation(values, base, numbers, np.array(labels, object), feature_names=groups)
+    found.measured, found.correction, found.versus = measured, float(players[-1]), names[1]
+    by_group = dict(zip(groups, values, strict=True)), dict(zip(groups, labels, strict=True))
+    found.sentence = wording.sentence(*names, target, base, *by_group, found.correction, measured)
+    return found

@@ -19,23 +19,23 @@ def covering(errors: np.ndarray) -> float:
     return float(np.sort(np.abs(errors))[rank - 1] if rank <= len(errors) else 2 * np.abs(errors).max())
 
 
+def covering_shapes(errors: np.ndarray, shapes: np.ndarray) -> float:
+    """The runs of a much measured shape vouch for each other, so there only a few of them count."""
+    shuffled = pd.Series(errors).sample(frac=1, random_state=0)
+    few = shuffled.groupby(shapes[shuffled.index]).head(RUNS_A_SHAPE)
+    return covering(few.to_numpy() if len(few) >= ENOUGH else errors)
+
+
 class Margins:
-    """Half-widths in natural logs: by family, and wider where the model's own doubt is greater."""
+    """Half-widths in natural logs, by family."""
 
-    def __init__(
-        self, errors: np.ndarray, family: np.ndarray, shapes: np.ndarray, doubt: np.ndarray | float = 0.0
-    ) -> None:
-        self._usual_doubt = float(np.median(doubt)) + 1e-4
-        scores = errors / (doubt + self._usual_doubt)
-        self._pooled = covering(scores)
-        self._own = {}
-        for name, rows in pd.Series(scores).groupby(family):
-            # The runs of a much measured shape vouch for each other, so there only a few of them count.
-            shuffled = rows.sample(frac=1, random_state=0)
-            few = shuffled.groupby(shapes[shuffled.index]).head(RUNS_A_SHAPE)
-            if len(rows) >= ENOUGH:
-                self._own[name] = covering((few if len(few) >= ENOUGH else rows).to_numpy())
+    def __init__(self, errors: np.ndarray, family: np.ndarray, shapes: np.ndarray) -> None:
+        self._pooled, members = covering(errors), pd.Series(family).groupby(family).indices
+        self._own = {
+            name: covering_shapes(errors[rows], shapes[rows])
+            for name, rows in members.items()
+            if len(rows) >= ENOUGH
+        }
 
-    def __call__(self, family: np.ndarray, doubt: np.ndarray | float = 0.0) -> np.ndarray:
-        score = look_up(family, lambda name: self._own.get(name, self._pooled))
-        return np.maximum(score * (doubt + self._usual_doubt), LEAST_MARGIN)
+    def __call__(self, family: np.ndarray) -> np.ndarray:
+        return np.maximum(look_up(family, lambda name: self._own.get(name, self._pooled)), LEAST_MARGIN)

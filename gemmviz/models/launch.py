@@ -1,17 +1,14 @@
-"""How a case is laid out on the GPU: its blocks, their steps along k, and how many share an SM."""
+"""How a case is laid out on the GPU: its blocks, and their steps along k."""
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
-from gemmviz.analysis.occupancy import occupancy
 from gemmviz.configs import own_config
 from gemmviz.devices import WARP_SIZE, Device, fp32_peak
 from gemmviz.models.cases import Columns, look_up, with_trait
 from gemmviz.models.catalogue import narrow_form
-from gemmviz.models.library import likely_choice
 
 
 def with_starting_figures(device: Device | None) -> Device:
@@ -39,61 +36,53 @@ def peak_of(cases: Columns, gpu: Device) -> np.ndarray:
     return np.where(np.isnan(listed), np.where(cases["tensor"], gpu.fp16_flops, gpu.fp32_flops), listed)
 
 
-def launch_of(cases: Columns, device: Device | None) -> Columns:
-    """The cases with their launch geometry. What a row does not say is filled with the usual value."""
-    gpu = with_starting_figures(device)
-    m, n, k, item = cases["m"], cases["n"], cases["k"], cases["item"]
-    teaching = with_trait(cases, lambda family: family.teaching)
-    library = ~((cases["tile_m"] > 0) & (cases["tile_n"] > 0))
-    tensor = cases["tensor"]
-    rate = peak_of(cases, gpu) / (2 * gpu.sms * gpu.clock)
+def is_hidden(cases: Columns) -> np.ndarray:
+    """Whether nothing is known of each case's kernel, as with cuBLAS and most imported runs."""
+    return ~((cases["tile_m"] > 0) & (cases["tile_n"] > 0))
 
-    guess = likely_choice(m[library], n[library], k[library], rate[library], item[library], gpu.sms)
-    cases = cases | {name: cases.get(name, np.zeros(len(m))).copy() for name in guess}
-    for name, values in guess.items():
-        cases[name][library] = values
-    tile_m, tile_n, split = cases["tile_m"], cases["tile_n"], _given(cases["split_k"], 1)
-    tile_k = _given(cases["tile_k"], np.where(teaching, 1, np.where(tensor, 64, 8)))
-    threads = np.minimum(_given(cases["threads"], np.clip(tile_m * tile_n // 64, 128, 256)), 1024)
-    stages = _given(cases["stages"], np.where(teaching, 0, 2))
-    shared_bytes = _given(cases["shared_bytes"], stages * tile_k * (tile_m + tile_n) * item)
-    registers = _given(cases["registers"], np.where(teaching, 32, tile_m * tile_n // threads + 56))
-    resident = occupancy(gpu, np.ceil(threads), np.ceil(np.minimum(registers, 255)), np.ceil(shared_bytes))
 
+def on_gpu(cases: Columns, gpu: Device) -> Columns:
+    """The cases with their work, their bytes, and the part of the GPU that they run on."""
+    m, n, k, batch = cases["m"], cases["n"], cases["k"], cases["batch"]
+    operand_bytes, result_bytes = batch * (m + n) * k * cases["item"], batch * m * n * cases["result_item"]
+    return cases | {
+        "work": batch * m * n * k,  # multiply-adds
+        "operand_bytes": operand_bytes,
+        "result_bytes": result_bytes,
+        "footprint": operand_bytes + result_bytes,
+        "sms": _given(cases["sm_partition"], gpu.sms),
+        "rate": peak_of(cases, gpu) / (2 * gpu.sms * gpu.clock),  # multiply-adds of an SM in a cycle
+    }
+
+
+def with_tiles(cases: Columns) -> Columns:
+    """Cases of known tiles, with their grid. What a row does not say is filled with the usual value."""
+    m, n, k, tile_m, tile_n = (cases[name] for name in ("m", "n", "k", "tile_m", "tile_n"))
+    traced = "profile" in cases
+    teaching = with_trait(cases, lambda family: family.teaching) | traced
+    tile_k = _given(cases["tile_k"], np.where(teaching, 1, np.where(cases["tensor"], 64, 8)))
+    threads = np.ceil(np.minimum(_given(cases["threads"], np.clip(tile_m * tile_n // 64, 128, 256)), 1024))
+    stages, split = _given(cases["stages"], np.where(teaching, 0, 2)), _given(cases["split_k"], 1)
     pad, cluster = look_up(cases["config"], _pad_and_cluster).T
     down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / tile_n)
-    blocks = down * across * split
-    warps = np.ceil(threads / WARP_SIZE)
-    vector = library & (np.minimum(m, n) == 1)
+    registers = _given(cases["registers"], np.where(teaching, 32, tile_m * tile_n // threads + 56))
     return cases | {
         "teaching": teaching,
-        "library": library,
-        "rate": rate,  # multiply-adds that an SM can do in a cycle
         "tile_k": tile_k,
         "split_k": split,
         "stages": stages,
         "pad": pad,
         "cluster": cluster,
-        "warps": warps,
+        "threads": threads,
+        "warps": np.ceil(threads / WARP_SIZE),
+        "registers": np.minimum(registers, 255),
+        "shared_bytes": _given(cases["shared_bytes"], stages * tile_k * (tile_m + tile_n) * cases["item"]),
         "down": down,
         "across": across,
-        "blocks": blocks,
-        "steps": np.ceil(np.ceil(k / tile_k) / split),
-        # The kernel ends when the busiest SM does. Without the number of SMs, no staircase can be placed.
-        "sm_blocks": np.ceil(blocks / gpu.sms) if device else np.maximum(blocks / gpu.sms, 1),
-        "resident_blocks": np.maximum(resident.blocks_per_sm, 1),
-        "empty_blocks": np.where(
-            with_trait(cases, lambda family: family.uses_cutlass), down * _empty_columns(across), 0
-        ),
-        "footprint": (m * k + k * n + m * n) * item,
-        "narrow": narrow_form(cases, library & tensor & ~vector),
-        "vector": vector,
+        "blocks": cases["blocks"] if traced else cases["batch"] * down * across * split,
+        "steps": k / tile_k / split if traced else np.ceil(np.ceil(k / tile_k) / split),
+        "narrow": narrow_form(cases),
     }
-
-
-def _empty_columns(across: np.ndarray) -> np.ndarray:
-    """CUTLASS rounds its grid up to whole groups of columns. The extra blocks leave at once."""
-    return -across % np.select([across >= 6, across >= 3, across >= 2], [8, 4, 2], 1)
 
 
 def _given(values: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
@@ -103,23 +92,3 @@ def _given(values: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
 def _pad_and_cluster(name: str) -> tuple[int, int]:
     config = own_config(name)
     return (config.pad, config.cluster) if config else (0, 1)
-
-
-@lru_cache(maxsize=1024)
-def tiled_bank_cycles(tile: int, pad: int) -> tuple[float, float, float]:
-    """Shared-memory cycles of a block of the tiled kernel, counted from each warp's addresses.
-
-    They are for all of a step's loads, for storing a tile by rows, and for storing one by columns.
-    """
-    y, x = np.divmod(np.arange(tile * tile), tile)
-    width = tile + pad
-    vector = math.gcd(width, 4)  # the compiler loads this many floats of a row of A at once
-
-    def cycles(words: np.ndarray, length: int = 1) -> float:
-        warps = np.split(words, range(WARP_SIZE, len(words), WARP_SIZE))
-        return sum(
-            int(np.bincount((np.unique(w)[:, None] + np.arange(length)).ravel() % 32).max()) for w in warps
-        )
-
-    a_loads = math.ceil(tile / vector) * cycles(y * width, vector) * (2 if vector == 4 else 1)
-    return a_loads + tile * cycles(x), cycles(y * width + x), cycles(x * width + y)

@@ -1,8 +1,9 @@
 """A fitted model of one GPU."""
 
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,28 +11,43 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from gemmviz.analysis.occupancy import occupancy
 from gemmviz.datasets.schema import device_of
+from gemmviz.datasets.selection import power_read_late
 from gemmviz.devices import Device
-from gemmviz.families import has_trait
-from gemmviz.models import explanation, recommendation
-from gemmviz.models.cases import PROBLEM_COLUMNS, Columns, cases_of, distinct, identity, take, timed, usable
+from gemmviz.models import answers, explanation, recommendation
+from gemmviz.models.cases import (
+    MEASURED,
+    QUERY_COLUMNS,
+    Columns,
+    cases_of,
+    distinct,
+    identity,
+    take,
+    usable,
+    with_trusted_power,
+)
 from gemmviz.models.catalogue import Catalogue
 from gemmviz.models.estimator import LEAST_RUNS, Estimator
+from gemmviz.models.launch import with_starting_figures
 from gemmviz.models.paper import Forest, Linear
 from gemmviz.models.physics import Physics
-from gemmviz.models.reach import Reach
+from gemmviz.models.queries import Query, aligned, names_of, query_of, rival_query
+from gemmviz.models.reach import NEW_STATE_MARGIN, Reach
+from gemmviz.models.traced import costly_lines, lines_in_words, traced_case
 from gemmviz.models.trees import in_threads
+from gemmviz.shapes import parse_size
 
 if TYPE_CHECKING:
     import shap
+
+    from gemmviz.checker.launch import Sides
 
 KINDS: dict[str, Callable[[Columns, Device | None, float], Estimator]] = {
     "physics": Physics,
     "forest": Forest,
     "linear": Linear,
 }
-UNITS = {"time": "s", "power": "W", "energy": "J", "tflops": "TFLOP/s"}
+AVERAGE = "the average run"
 _AT_ONCE = 8192  # cases, so that the working arrays stay in the cache and memory stays small
 
 
@@ -39,26 +55,30 @@ def fit(runs: xr.Dataset, kind: str = "physics") -> "Model":
     """Fits a model to one GPU's runs. `kind` is "physics", or the paper's "forest" or "linear"."""
     if kind not in KINDS:
         raise ValueError(f"Unknown kind {kind!r}: use one of {', '.join(KINDS)}.")
-    count = usable(runs).sizes["run"]
-    if count < LEAST_RUNS:
+    good = usable(runs)
+    if good.sizes["run"] < LEAST_RUNS:
         raise ValueError(
-            f"Too little data: a model needs at least {LEAST_RUNS} timed runs that are ok, unbatched, on "
-            f"random inputs, with a warm cache and on all SMs, and {count} of these {runs.time.size} are. "
-            "Measure or import more."
+            f"Too little data: a model needs at least {LEAST_RUNS} timed runs that are ok and on random "
+            f"inputs, and {good.sizes['run']} of these {runs.time.size} are. Measure or import more."
+        )
+    if late := power_read_late(good).sum():
+        warnings.warn(
+            f"The power of {late:,} runs was not read under their kernel's load, so much of it is idle "
+            "power. The readings nearest idle are left out; predicted power and energy may still be too low.",
+            stacklevel=2,
         )
     with threadpool_limits(1, "blas"):  # on matrices this small, its threads only get in each other's way
-        return Model(runs, kind)
+        return Model(good, kind)
 
 
 class Model:
-    """Made by `fit`. Every answer is predicted, for the GPU that `gpu` names, in SI units.
+    """Made by `fit` or `model_for`. Every answer is predicted, for the GPU that `gpu` names, in SI units.
 
     In every method, `config` can be left out if the runs hold only one, and `dtype` and `layout` default to
     the config's own: nn, unless the runs hold it only in other layouts.
     """
 
     def __init__(self, runs: xr.Dataset, kind: str) -> None:
-        self._given, runs = runs, usable(runs)
         self.runs, self.kind, self.gpu = runs, kind, str(runs.gpu.values[0])
         try:
             self.device: Device | None = device_of(runs)
@@ -68,9 +88,8 @@ class Model:
             self.device = None
         self._cases = cases_of(runs)
         self._catalogue = Catalogue(self._cases, self.device)
-        self._estimator = KINDS[kind](
-            self._cases, self.device, float(pd.Series(runs.idle_power.values).median())
-        )
+        idle_power = float(pd.Series(runs.idle_power.values).median())
+        self._estimator = KINDS[kind](with_trusted_power(self._cases), self.device, idle_power)
         self._reach = Reach(self._cases)
         self.configs = tuple(self._catalogue.entries)
         self.has_power = self._estimator.has_power
@@ -90,10 +109,13 @@ class Model:
         layout: object = None,
         alpha: ArrayLike = 1.0,
         beta: ArrayLike = 0.0,
+        batch: ArrayLike = 1,
+        cache: object = "warm",
     ) -> xr.Dataset:
-        """Time, power, energy and TFLOP/s with 90% intervals. All arguments broadcast."""
-        cases, shape = self._possible(m, n, k, config, dtype, layout, alpha, beta)
-        return self._dataset(cases, self._predictions(cases), shape, "predicted")
+        """Time, power, energy and TFLOP/s with 90% intervals, and the counts. All arguments broadcast."""
+        query, grid = aligned(query_of(m, n, k, config, dtype, layout, alpha, beta, batch, cache))
+        cases, shape = self._possible(query)
+        return self._labelled(answers.dataset(cases, self._predictions(cases), shape, grid), "predicted")
 
     def measured(
         self,
@@ -108,9 +130,10 @@ class Model:
         batch: ArrayLike = 1,
         cache: object = "warm",
     ) -> xr.Dataset:
-        """The median time, power and energy of the runs of exactly these cases; NaN where there is none."""
-        cases, shape = self._timed_catalogue.cases(m, n, k, config, dtype, layout, alpha, beta, batch, cache)
-        return self._dataset(cases, self._measurements(cases), shape, "measured")
+        """The medians of the runs of exactly these cases, with their counters; NaN where there is none."""
+        query, grid = aligned(query_of(m, n, k, config, dtype, layout, alpha, beta, batch, cache))
+        cases, shape = self._catalogue.cases(*query.values())
+        return self._labelled(answers.dataset(cases, self._measurements(cases), shape, grid), "measured")
 
     def recommend(
         self,
@@ -124,6 +147,8 @@ class Model:
         beta: ArrayLike = 0.0,
         power_cap: float | None = None,
         families: str | Iterable[str] | None = None,
+        batch: ArrayLike = 1,
+        cache: object = "warm",
     ) -> xr.Dataset:
         """The measured configs, ranked by predicted "time", "energy" or "energy-delay", best first.
 
@@ -132,11 +157,9 @@ class Model:
         configs' `total_time` and `total_energy`.
         """
         recommendation.check_goal(objective, power_cap, self.has_power)
-        problem = (m, n, k, dtype, layout, alpha, beta)
+        problem = (m, n, k, dtype, layout, alpha, beta, batch, cache)
         cases, shape = recommendation.candidates(self._catalogue, problem, families)
-        table = {name: cases[name] for name in (*PROBLEM_COLUMNS, "config", "kernel")} | self._predictions(
-            cases
-        )
+        table = {name: cases[name] for name in (*QUERY_COLUMNS, "kernel")} | self._predictions(cases)
         ranking = recommendation.ranked(table, self._catalogue.refusals(cases), shape, objective, power_cap)
         return self._labelled(ranking, "predicted").assign_attrs(objective=objective)
 
@@ -152,64 +175,136 @@ class Model:
         layout: object = None,
         alpha: float = 1.0,
         beta: float = 0.0,
+        batch: int = 1,
+        cache: str = "warm",
     ) -> "shap.Explanation":
-        """Why `config` differs from `versus`, or from the runs' average: SHAP values in natural logs.
+        """Why a case differs from `versus`, or from the runs' average: SHAP values in natural logs.
 
-        The base value plus the values is the log of the prediction. `.sentence` says it in words, and
-        `.measured` holds the two configs' measured `target`, or None if the runs lack either.
+        `versus` is a config, or a dict of the arguments that differ. The base value plus the values is the
+        log of the prediction. `.sentence` says it in words, `.correction` is the trees' part of it, and
+        `.measured` holds the two cases' measured `target`, or None if the runs lack either.
         """
         explanation.check_target(target, self.has_power)
-        case, shape = self._possible(m, n, k, config, dtype, layout, alpha, beta)
-        other, pair = self._background, None
-        if versus is not None:
-            takes_any_dtype = has_trait(str(versus), lambda family: not family.dtypes)
-            rival_dtype = case["dtype"][0] if dtype is not None or takes_any_dtype else None
-            other, other_shape = self._possible(m, n, k, versus, rival_dtype, layout, alpha, beta)
-            shape += other_shape
-        if np.prod(shape) != 1:
-            raise ValueError("explain takes one shape and one config: call it once for each.")
-        if versus is not None:
-            values = [float(self._measurements(side)[target][0]) for side in (case, other)]
-            pair = None if np.isnan(values).any() else (values[0], values[1])
-        return explanation.explain_case(self._estimator, self.device, self.gpu, case, other, target, pair)
+        query = query_of(m, n, k, config, dtype, layout, alpha, beta, batch, cache)
+        return self._explained(self._one(query), query, versus, target)
 
     def explain_all(self, target: str = "time", count: int = 200) -> "shap.Explanation":
         """A sample of the runs, each against the runs' average: the model's view of what matters."""
         explanation.check_target(target, self.has_power)
-        rows = np.random.default_rng(0).permutation(self.runs.sizes["run"])[:count]
+        rows = np.random.default_rng(0).permutation(self.runs.sizes["run"])[: parse_size("count", count)]
         sample = take(self._cases, rows)
         return explanation.explain_cases(self._estimator, self.device, sample, self._background, target)
+
+    def predict_kernel(
+        self,
+        kernel: Callable[..., object],
+        shape: Sequence[int],
+        grid: "Sides",
+        block: "Sides",
+        *,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        layout: str = "nn",
+        shared_bytes: int | None = None,
+        cache: str = "warm",
+    ) -> xr.Dataset:
+        """As `predict`, for a `@cuda.jit` kernel that `gemmviz.check` takes. Needs no GPU.
+
+        A few warps of the launch are traced on the CPU. The attribute `costliest` names its costliest line.
+        """
+        case, lines = self._traced(kernel, shape, grid, block, alpha, beta, layout, shared_bytes, cache)
+        found = self._labelled(answers.dataset(case, self._predictions(case), ()), "predicted")
+        return found.assign_attrs(costliest=lines_in_words(lines))
+
+    def explain_kernel(
+        self,
+        kernel: Callable[..., object],
+        shape: Sequence[int],
+        grid: "Sides",
+        block: "Sides",
+        versus: object = None,
+        target: str = "time",
+        *,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        layout: str = "nn",
+        shared_bytes: int | None = None,
+        cache: str = "warm",
+    ) -> "shap.Explanation":
+        """As `explain`, for a kernel of your own. `.lines` is a table of the lines that cost most."""
+        explanation.check_target(target, self.has_power)
+        case, lines = self._traced(kernel, shape, grid, block, alpha, beta, layout, shared_bytes, cache)
+        query = query_of(
+            *(case[name][0] for name in "mnk"), None, None, layout, alpha, case["beta"][0], 1, cache
+        )
+        found = self._explained(case, query, versus, target)
+        found.lines, found.sentence = lines, f"{found.sentence} {lines_in_words(lines)}"
+        return found
+
+    def _traced(
+        self,
+        kernel: Callable[..., object],
+        shape: Sequence[int],
+        grid: "Sides",
+        block: "Sides",
+        alpha: float,
+        beta: float,
+        layout: str,
+        shared_bytes: int | None,
+        cache: str,
+    ) -> tuple[Columns, pd.DataFrame]:
+        from gemmviz.checker.profiling import trace_launch  # it loads Numba
+
+        if self.kind != "physics" or self.device is None:
+            raise ValueError(
+                "Only the physics model of a known GPU predicts a kernel: use gemmviz.model_for('H200')."
+            )
+        trace = trace_launch(
+            kernel, shape, grid, block, alpha=alpha, beta=beta, layout=layout, shared_bytes=shared_bytes
+        )
+        return traced_case(trace, self._catalogue, self.device, cache), costly_lines(
+            trace, with_starting_figures(self.device)
+        )
+
+    def _explained(self, case: Columns, query: Query, versus: object, target: str) -> "shap.Explanation":
+        subject, other, rival, pair = case["config"][0], None, AVERAGE, None
+        if versus is not None:
+            other = self._one(rival_query(query, case, versus))
+            subject, rival = names_of(case, other)
+            values = [float(self._measurements(side)[target][0]) for side in (case, other)]
+            pair = None if np.isnan(values).any() or "profile" in case else (values[0], values[1])
+        names = f"On {self.gpu} with a {case['cache'][0]} cache, {subject}", rival
+        return explanation.explain_case(
+            self._estimator, self.device, case, other or self._background, names, target, pair
+        )
 
     @cached_property
     def _background(self) -> Columns:
         return explanation.background(self._estimator, self._cases)
 
     @cached_property
-    def _timed(self) -> Columns:
-        """This GPU's runs, with the batches and cold caches that the fit leaves out."""
-        runs = timed(self._given)
-        return cases_of(runs.isel(run=runs.gpu.values == self.gpu))
-
-    @cached_property
-    def _timed_catalogue(self) -> Catalogue:
-        all_fitted = len(self._timed["m"]) == len(self._cases["m"])
-        return self._catalogue if all_fitted else Catalogue(self._timed, self.device)
-
-    @cached_property
     def _medians(self) -> dict[tuple[object, ...], np.ndarray]:
-        cases = distinct(self._timed)
-        values = np.column_stack([cases[name] for name in ("time", "power", "energy")])
+        cases = distinct(self._cases)
+        values = np.column_stack([cases[name] for name in MEASURED])
         return dict(zip(zip(*identity(cases), strict=True), values, strict=True))
 
     def _measurements(self, cases: Columns) -> Columns:
-        found = [self._medians.get(key, [np.nan] * 3) for key in zip(*identity(cases), strict=True)]
-        return dict(zip(("time", "power", "energy"), np.array(found).T, strict=True))
+        found = [
+            self._medians.get(key, [np.nan] * len(MEASURED)) for key in zip(*identity(cases), strict=True)
+        ]
+        return dict(zip(MEASURED, np.array(found).T, strict=True))
 
-    def _possible(self, *query: Any) -> tuple[Columns, tuple[int, ...]]:
-        cases, shape = self._catalogue.cases(*query)
+    def _possible(self, query: Query) -> tuple[Columns, tuple[int, ...]]:
+        cases, shape = self._catalogue.cases(*query.values())
         if refusal := next(filter(None, self._catalogue.refusals(cases)), None):
             raise ValueError(refusal)
         return cases, shape
+
+    def _one(self, query: Query) -> Columns:
+        case, shape = self._possible(query)
+        if np.prod(shape) != 1:
+            raise ValueError("explain takes one shape and one config: call it once for each.")
+        return case
 
     def _predictions(self, cases: Columns) -> Columns:
         order = np.argsort(pd.factorize(cases["config"], sort=True)[0])  # alike cases visit the same trees
@@ -218,47 +313,13 @@ class Model:
         back = np.argsort(order)
         found = {name: np.concatenate([part[name] for part in parts])[back] for name in parts[0]}
         outside, distance = self._reach(cases)
-        unknown = np.full(len(outside), np.nan)
-        time, time_margin = found["time"], np.hypot(found["time_margin"], distance)
-        power, power_margin = found.get("power", unknown), found.get("power_margin", unknown)
-        logs = {
-            "time": (time, time_margin),
-            "power": (power, power_margin),
-            "energy": (time + power, np.hypot(time_margin, power_margin)),
-            "tflops": (np.log(2e-12 * cases["m"] * cases["n"] * cases["k"]) - time, time_margin),
-        }
-        table = {
-            name + suffix: np.exp(middle + side * margin)
-            for name, (middle, margin) in logs.items()
-            for suffix, side in (("", 0), ("_low", -1), ("_high", 1))
-        }
-        table["power_high"] = np.minimum(table["power_high"], found.get("power_ceiling", np.inf))
-        table |= {"bound": found["bound"], "outside": outside}
-        table |= {name: cases[name] for name in ("registers", "registers_estimated", "shared_bytes")}
-        launch = np.array([cases[name] for name in ("threads", "registers", "shared_bytes")])
-        known = (launch[0] > 0) & (launch >= 0).all(0)
-        table["blocks_per_sm"], table["occupancy"] = unknown.copy(), unknown.copy()
-        if self.device and known.any():
-            resident = occupancy(self.device, *np.ceil(launch[:, known]))
-            table["blocks_per_sm"][known], table["occupancy"][known] = (
-                resident.blocks_per_sm,
-                resident.fraction,
-            )
-        return table
+        if "profile" in cases:  # no run is of this kernel, and its margin says so already
+            distance = NEW_STATE_MARGIN * cases["cold"]
+        return (
+            answers.predictions(cases, found, distance)
+            | {"outside": outside}
+            | answers.resources(cases, self.device)
+        )
 
-    def _dataset(self, cases: Columns, table: Columns, shape: tuple[int, ...], source: str) -> xr.Dataset:
-        dims = ["case"] if len(shape) == 1 else [f"case_{axis}" for axis in range(len(shape))]
-        query = {name: cases[name] for name in (*PROBLEM_COLUMNS, "config", "cache")}
-        query |= {size: cases[size].astype(np.int64) for size in ("m", "n", "k", "batch")}
-        variables = {
-            name: xr.Variable(dims, values.reshape(shape), fastpath=True)
-            for name, values in (query | table).items()
-        }
-        return self._labelled(xr.Dataset(variables).set_coords(list(query)), source)
-
-    def _labelled(self, dataset: xr.Dataset, source: str) -> xr.Dataset:
-        for name, variable in dataset.variables.items():
-            if unit := UNITS.get(str(name).removeprefix("total_").partition("_")[0]):
-                variable.attrs["units"] = unit
-        dataset.attrs |= {"gpu": self.gpu, "kind": self.kind, "source": source}
-        return dataset
+    def _labelled(self, answer: xr.Dataset, source: str) -> xr.Dataset:
+        return answers.labelled(answer, gpu=self.gpu, kind=self.kind, source=source)

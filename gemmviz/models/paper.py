@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 from gemmviz.devices import Device
-from gemmviz.models.cases import Columns, cases_of, families, shape_groups, usable
+from gemmviz.models.cases import Columns, cases_of, families, plain_runs, shape_groups
 from gemmviz.models.estimator import LEAST_RUNS, Groups
 from gemmviz.models.intervals import Margins
 from gemmviz.models.launch import peak_of
@@ -25,7 +25,7 @@ CLIPPED = (1, 99)  # percentiles
 
 def features(cases: Columns) -> Columns:
     m, n, k = cases["m"], cases["n"], cases["k"]
-    flops, size = 2 * m * n * k, (m * k + k * n + m * n) * cases["item"]
+    flops, size = cases["batch"] * [2 * m * n * k, (m * k + k * n + m * n) * cases["item"]]
     tiles = {name: np.nan_to_num(cases[name]) for name in ("tile_m", "tile_n", "tile_k")}
     return {"m": m, "n": n, "k": k, **tiles, "intensity": flops / size, "bytes": size, "flops": flops}
 
@@ -89,15 +89,23 @@ class Linear:
             np.column_stack([inputs[name] for name in self._names]) - self._scaler.mean_
         ) / self._scaler.scale_
         # A straight line can pass below zero, where the least measured value stands in.
-        return {
+        found = {
             target: np.log(np.maximum(self._answer(self._fitted[target], x), self._least[target]))
             for target in _targets(power)
         }
+        found["time"] += self._beyond(inputs)
+        return found | ({"sustained_time": found["time"]} if power else {})
+
+    def _beyond(self, inputs: Columns) -> np.ndarray | float:
+        return 0.0
 
     def estimate(self, cases: Columns) -> Columns:
         inputs, family = features(cases), families(cases)
-        margins = {f"{target}_margin": margin(family) for target, margin in self._margins.items()}
-        return self.logs(inputs, self.has_power) | margins | {"bound": self._bound(inputs, cases)}
+        found = self.logs(inputs, self.has_power)
+        if self.has_power:
+            margin = self._margins["power"](family)
+            found |= {"power_low": found["power"] - margin, "power_high": found["power"] + margin}
+        return found | {"time_margin": self._margins["time"](family), "bound": self._bound(inputs, cases)}
 
     def _bound(self, inputs: Columns, cases: Columns) -> np.ndarray:
         """By the roofline, as in the paper."""
@@ -119,10 +127,9 @@ class Forest(Linear):
         trees, unit = fitted
         return answers(trees, x).mean(0) * unit
 
-    def logs(self, inputs: Columns, power: bool) -> Columns:
+    def _beyond(self, inputs: Columns) -> np.ndarray | float:
         """Past its largest problem a forest gives one time for all, so there the time follows the work."""
-        found = super().logs(inputs, power)
-        return found | {"time": found["time"] + np.log(np.maximum(inputs["flops"] / self._most_flops, 1))}
+        return np.log(np.maximum(inputs["flops"] / self._most_flops, 1))
 
 
 def paper_recipe(runs: xr.Dataset) -> pd.DataFrame:
@@ -131,7 +138,7 @@ def paper_recipe(runs: xr.Dataset) -> pd.DataFrame:
     The order matters: all rows are clipped, then those without power are dropped, then a random fifth is set
     aside, and then each target gets a forest.
     """
-    runs = usable(runs)
+    runs = plain_runs(runs)
     cases = cases_of(runs)
     if "asked_block_m" in runs:  # the authors' forest saw their block flags, which the profiler ignored
         cases |= {f"tile_{side}": runs[f"asked_block_{side}"].values for side in "mnk"}

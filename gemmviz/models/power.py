@@ -1,52 +1,126 @@
-"""The analytic power of a launch: idle power, plus the energy of what it does over the time that it takes."""
+"""Power: the board's own, plus an energy for each count. Past the limit the clock drops, and time grows."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from gemmviz.devices import Device
+from gemmviz.models.busy import Busy
 from gemmviz.models.cases import Columns
-from gemmviz.models.coefficients import Terms
+from gemmviz.models.coefficients import prior
+from gemmviz.models.estimator import UNATTRIBUTED
+from gemmviz.models.factors import GLOBAL, INSTRUCTIONS, SHARED, WAVES, of
+from gemmviz.models.load import Array
 
-_CAP_SHARPNESS = 24
-
-
-def power_terms(time_terms: Terms, launch: Columns, gpu: Device, idle: float, limit: float) -> Terms:
-    """Joules for each multiply-add. A fully busy resource starts with a round share of the board's watts."""
-    c, span = launch, limit - idle
-    work = c["m"] * c["n"] * c["k"]
-    overhang = c["blocks"] * c["tile_m"] * c["tile_n"] * c["steps"] * c["tile_k"] / work
-    of_an_sm = span * overhang / gpu.sms
-    compute, shared, loads, memory = (time_terms[name] for name in ("compute", "shared", "loads", "memory"))
-    return {
-        "awake": {"idle": idle, "clocks": 0.08 * span},
-        "active": {"active SMs": 0.08 * span},
-        "arithmetic_energy": {
-            # Zeros past the edge of a matrix switch few bits, so useful work is priced apart.
-            "useful": 0.5 * span / (c["rate"] * gpu.sms * gpu.clock),
-            "issued": 0.2 * of_an_sm * compute["multiply-adds"],
-            "steps": 0.2 * of_an_sm * (compute["steps"] + compute["indexing"]),
-            "blocks": 0.2 * of_an_sm * compute["blocks"],
-        },
-        "shared_energy": {
-            "loads": 0.25 * of_an_sm * shared["shared loads"],
-            "stores": 0.25 * of_an_sm * shared["stores"],
-            "conflicts": 0.1 * of_an_sm * shared["conflicts"],
-        },
-        "global_energy": {
-            "segments": 0.1 * of_an_sm * (loads["segments"] + loads["global wavefronts"]),
-            "direct": 0.3 * of_an_sm * loads["direct"],
-            "strided": 0.1 * of_an_sm * loads["clashing"],
-            "results": 0.2 * of_an_sm * loads["results"],
-            "L2": 0.3 * span * memory["L2"],
-            "operands": 0.4 * span * memory["operands"],
-            "results in memory": 0.4 * span * memory["results"],
-            "rereads": 0.4 * span * memory["rereads"],
-            "partial sums": 0.4 * span * time_terms["serial"]["partial sums"],
-        },
-    }
+CLOCK_EXPONENT = 2.0  # power follows about this power of the clock, since the voltage falls with it
+OVERSHOOT = 1.02  # a board holds its limit only roughly
+_THROTTLED = 1.02  # the least sustained time over burst time that is not noise
+_SHARPNESS = 40
 
 
-def log_power(x: Columns, limit: float) -> np.ndarray:
-    energy = x["work"] * (x["arithmetic_energy"] + x["shared_energy"] + x["global_energy"])
-    running = np.maximum(1 - x["launch"] / x["seconds"], 0.1)
-    wanted = np.log(x["awake"] + x["active"] * x["busy_sms"] * running + energy / x["seconds"])
-    return -np.logaddexp(-_CAP_SHARPNESS * wanted, -_CAP_SHARPNESS * np.log(limit)) / _CAP_SHARPNESS
+@dataclass(frozen=True)
+class Board:
+    """Watts."""
+
+    idle: float
+    limit: float
+    held: float  # what it draws while the limit holds its clock down
+
+    def drawn(self, demand: Array) -> Array:
+        """From the log of the power that a launch would draw at the full clock, to the log of its power."""
+        capped = -np.logaddexp(-_SHARPNESS * demand, -_SHARPNESS * np.log(self.held)) / _SHARPNESS
+        return np.maximum(capped, np.log(self.idle))
+
+    def stretch(self, demand: Array) -> Array:
+        """The log of the sustained time over the time of a burst."""
+        return np.maximum(demand - self.drawn(demand), 0) / CLOCK_EXPONENT
+
+
+def stretch_of(runs: Columns) -> Array:
+    stretch = runs["sustained_time"] / runs["time"]
+    return np.where(stretch > _THROTTLED, stretch, 1)
+
+
+def demand_of(runs: Columns) -> Array:
+    return runs["power"] * stretch_of(runs) ** CLOCK_EXPONENT
+
+
+def board_of(runs: Columns, rated_limit: float, idle: float) -> Board:
+    watts = runs["power"]
+    limit = max(rated_limit if rated_limit > 0 else 1.25 * watts.max(), np.quantile(watts, 0.99))
+    throttled = watts[(stretch_of(runs) > 1) & (watts > 0.9 * limit)]
+    return Board(
+        idle=min(idle, watts.min()) if idle > 0 else 0.7 * watts.min(),
+        limit=limit,
+        held=float(np.median(throttled)) if len(throttled) else limit,
+    )
+
+
+@dataclass(frozen=True)
+class PowerCoefficients:
+    """Shares of the watts between idle and the limit. For a unit, that is when it is fully busy."""
+
+    clocks: Array = prior(0.05, 0.7, 0.5, 0.1)
+    active_sms: Array = prior(0.08, 0.5, 0.5, 0.1)
+    useful_arithmetic: Array = prior(0.6, 0.5, 0.6, 0.1)  # zeros past an edge switch few bits
+    arithmetic: Array = prior(0.15, 0.5, 0.6, 0.1)
+    issue: Array = prior(0.2, 0.5, 0.4, 0.1)
+    shared: Array = prior(0.2, 0.5, 0.4, 0.1)
+    global_: Array = prior(0.2, 0.5, 0.4, 0.1)
+    l2: Array = prior(0.6, 0.5, 0.4, 0.1)
+    dram: Array = prior(0.5, 0.5, 0.4, 0.1)
+    unseen: Array = prior(0.1, 0.7, 0.5, 0.5)  # of a hidden kernel's SMs, beyond what the roofs call for
+
+
+@dataclass(frozen=True)
+class Energies:
+    awake: Array = of(INSTRUCTIONS)  # watts
+    active: Array = of(INSTRUCTIONS)
+    busy_sms: Array = of(WAVES)  # their share
+    overhang: Array = of(WAVES)  # multiply-adds that are done for each useful one
+    # Joules for each multiply-add that is useful,
+    useful_energy: Array = of(INSTRUCTIONS)
+    memory_energy: Array = of(GLOBAL)
+    # and for each that is done.
+    instruction_energy: Array = of(INSTRUCTIONS)
+    shared_energy: Array = of(SHARED)
+    global_energy: Array = of(GLOBAL)
+    power_correction: Array = of(UNATTRIBUTED)  # the trees', in logs
+
+    def log_demand(self, work: Array, launch: Array, seconds: Array) -> Array:
+        on_sms = self.overhang * (self.instruction_energy + self.shared_energy + self.global_energy)
+        joules, running = (
+            work * (self.useful_energy + self.memory_energy + on_sms),
+            np.maximum(1 - launch / seconds, 0.1),
+        )
+        return (
+            np.log(self.awake + self.active * self.busy_sms * running + joules / seconds)
+            + self.power_correction
+        )
+
+
+def energies(
+    busy: Busy,
+    cases: Columns,
+    overhang: Array,
+    busy_sms: Array,
+    unseen: Array,
+    sm_share: Array,
+    board: Board,
+    c: PowerCoefficients,
+) -> Energies:
+    """A unit's energy is its count times the joules of each, which is its busy time times its watts."""
+    span, work = board.limit - board.idle, cases["work"]
+    done = span * sm_share / (work * overhang)
+    issue, shared, global_ = np.nan_to_num([busy.issue, busy.shared, busy.global_])
+    return Energies(
+        awake=board.idle + span * c.clocks,
+        active=span * (c.active_sms + unseen * c.unseen),
+        busy_sms=busy_sms,
+        overhang=overhang,
+        useful_energy=done * c.useful_arithmetic * busy.arithmetic,
+        memory_energy=span / work * (c.l2 * busy.l2 + c.dram * busy.dram),
+        instruction_energy=done * (c.arithmetic * busy.arithmetic + c.issue * issue),
+        shared_energy=done * c.shared * shared,
+        global_energy=done * c.global_ * global_,
+        power_correction=np.zeros(len(work)),
+    )

@@ -8,10 +8,11 @@ from gemmviz.models.catalogue import code_of
 
 # What each doubling past the data adds to the time's margin: always, and with only one shape to go by.
 MARGIN_A_DOUBLING = (0.02, 0.2)
+NEW_STATE_MARGIN = 0.15  # for a cold cache or a batch, in a family that has no such run
 
 
 class Reach:
-    """The sizes and layouts at which each family was measured, and the configs that were."""
+    """The sizes, layouts and cache states at which each family was measured, and the configs that were."""
 
     def __init__(self, cases: Columns) -> None:
         sizes = pd.DataFrame(_log_sizes(cases)).groupby(families(cases))
@@ -20,6 +21,7 @@ class Reach:
         )
         self._growth = MARGIN_A_DOUBLING[0] + MARGIN_A_DOUBLING[1] / np.sqrt(shape_groups(cases).max() + 1)
         self._layouts = set(zip(families(cases), _layouts(cases), strict=True))
+        self._states = set(zip(families(cases), _states(cases), strict=True))
         self._codes = set(map(code_of, set(cases["config"])))
 
     def __call__(self, cases: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -34,12 +36,20 @@ class Reach:
         seen = layout_seen[index, _layouts(cases)] & look_up(
             cases["config"], lambda name: code_of(name) in self._codes, bool
         )
-        return ~seen | (doublings > 1e-9), self._growth * doublings
+        state_seen = np.array([[(name, state) in self._states for state in range(4)] for name in names])
+        new_state = ~state_seen[index, _states(cases)]
+        return ~seen | new_state | (doublings > 1e-9), np.hypot(
+            self._growth * doublings, NEW_STATE_MARGIN * new_state
+        )
 
 
 def _log_sizes(cases: Columns) -> np.ndarray:
     m, n, k = (np.log2(cases[size]) for size in "mnk")
-    return np.column_stack([m, n, k, m + n + k])
+    return np.column_stack([m, n, k, m + n + k + np.log2(cases["batch"])])
+
+
+def _states(cases: Columns) -> np.ndarray:
+    return 2 * cases["cold"] + (cases["batch"] > 1)
 
 
 def _layouts(cases: Columns) -> np.ndarray:

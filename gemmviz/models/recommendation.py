@@ -1,5 +1,6 @@
 """Ranks configs for a shape, or for each of a list of shapes."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -32,7 +33,7 @@ def candidates(
     catalogue: Catalogue, problem: tuple[Any, ...], families: str | Iterable[str] | None
 ) -> tuple[Columns, tuple[int, ...]]:
     """Every measured config of the families on every shape. Configs run along the last axis."""
-    m, n, k, dtype, layout, alpha, beta = problem
+    m, n, k, dtype, *others = problem
     if any(np.ndim(value) > 1 for value in problem):
         raise ValueError("recommend takes one shape or flat lists of sizes: flatten the arrays.")
     measured = sorted({entry.kernel for entry in catalogue.entries.values()})
@@ -64,11 +65,10 @@ def candidates(
         raise ValueError(
             f"The runs hold no {' or '.join(dtypes)} config of {', '.join(asked)}: choose another dtype."
         )
-    m, n, k, dtype, layout, alpha, beta = (
-        np.asarray(value)[:, None] if np.ndim(value) else value
-        for value in (m, n, k, dtype, layout, alpha, beta)
+    m, n, k, *others = (
+        np.asarray(value)[:, None] if np.ndim(value) else value for value in (m, n, k, dtype, *others)
     )
-    return catalogue.cases(m, n, k, [entry.name for entry in entries], dtype, layout, alpha, beta)
+    return catalogue.cases(m, n, k, [entry.name for entry in entries], *others)
 
 
 def ranked(
@@ -108,13 +108,23 @@ def ranked(
         {
             name: (
                 "shape",
-                table[name][:, 0].astype(np.int64 if name in ("m", "n", "k") else table[name].dtype),
+                table[name][:, 0].astype(np.int64 if name in ("m", "n", "k", "batch") else table[name].dtype),
             )
             for name in PROBLEM_COLUMNS
         },
     )
     # Imported configs can each have their own layout.
     ranking.coords["layout"] = (("shape", "rank"), np.take_along_axis(table["layout"], order, 1))
+    if power_cap is not None:
+        best = np.where(possible, score, np.inf).min(1)
+        loss = (np.take_along_axis(score, order, 1)[:, 0] / best).max()
+        ranking.attrs["note"] = (
+            f"power_cap leaves out the configs that draw over {power_cap:g} W, which makes the best "
+            f"{objective} {loss:.3g} times as large. A real cap would leave out none: it would slow the "
+            "clock instead."
+        )
+        if loss > 1:
+            warnings.warn(ranking.attrs["note"], stacklevel=3)
     if len(shape) == 1:
         return ranking.isel(shape=0)
     return ranking.assign({f"total_{name}": ranking[name].values[:, 0].sum() for name in ("time", "energy")})

@@ -1,90 +1,167 @@
-"""The analytic time of a launch.
+"""The third step of the model: the time of a launch whose kernel is known. docs/model.md states it."""
 
-An SM runs its blocks in waves. A wave takes as long as the slowest of: one warp's own chain of waits and
-instructions, and the work that all resident warps give to the arithmetic units, to shared memory and to the
-load path. The whole GPU meanwhile draws on L2 and device memory. "Slowest" is a smooth maximum, since the
-resources overlap only in part.
-"""
+from dataclasses import dataclass
 
 import numpy as np
 
-from gemmviz.devices import Device
-from gemmviz.models.cases import Columns
-
-BOUNDS = np.array(["compute", "shared memory", "memory", "launch"], object)
-SCHEDULERS = 4
+from gemmviz.models.busy import SCHEDULERS, smooth_maximum
+from gemmviz.models.coefficients import prior
+from gemmviz.models.load import Array, Load
 
 
-def geometry(c: Columns, gpu: Device) -> Columns:
-    work = c["m"] * c["n"] * c["k"]
-    block_work = c["tile_m"] * c["tile_n"] * c["steps"] * c["tile_k"]
-    rounds, launched = c["blocks"] / gpu.sms, (c["blocks"] + c["empty_blocks"]) / gpu.sms
-    return {
-        "work": work,
-        "one_pipe": c["teaching"],  # plain global loads take turns with shared ones in the L1's data pipe
-        "busiest_share": c["sm_blocks"] * block_work / work,  # 1/SMs, but for overhang and a last wave
-        "overhang": c["down"] * c["tile_m"] * c["across"] * c["tile_n"] / (c["m"] * c["n"]),
-        "sm_warps": c["sm_blocks"] * c["warps"],
-        "resident_warps": c["resident_blocks"] * c["warps"],
-        "busy_sms": np.minimum(rounds, 1),
-        "last_round": rounds - np.ceil(rounds) + 1,
-        "displaced": np.ceil(launched) - np.ceil(rounds),
-    }
+@dataclass(frozen=True)
+class TimeCoefficients:
+    """Each has a starting value, and then how far it may stray for a GPU, a family and a config."""
+
+    # A unit's time over its rated time. These barely move, so that the counts decide an explanation.
+    issue: Array = prior(1.1, 0.1, 0.1, 0.05)
+    arithmetic: Array = prior(1.1, 0.1, 0.1, 0.05)
+    wavefront: Array = prior(1.04, 0.05, 0.05, 0.03)
+    l2: Array = prior(1.4, 0.3, 0.3)
+    dram: Array = prior(1.1, 0.05, 0.05)
+    code: Array = prior(1.0, 0.02, 0.02, 0.05)  # all of the SM's work
+
+    # Cycles of an SM.
+    tag_lookup: Array = prior(0.35, 0.3, 1.0, 0.12)  # for a 128-byte line
+    l2_port: Array = prior(1.2, 0.3, 0.3, 0.12)  # for 128 bytes between the L2 and one SM
+    split_line: Array = prior(0.5, 0.5, 1.5, 0.2)  # more, if they start inside a sector
+    transposed_line: Array = prior(1.0, 0.5, 1.5, 0.5)
+    dependent_issue: Array = prior(1.0, 0.5, 0.5, 0.12)  # between a warp's instructions
+    shared_latency: Array = prior(1.0, 0.5, 0.7, 0.12)  # left unhidden, for each of a warp's wavefronts
+    barrier: Array = prior(2, 0.5, 1.0, 0.12)  # for each warp that meets there
+    line_latency: Array = prior(20, 0.7, 0.7, 0.12)  # for each line that a warp's own loads wait for
+    l1_latency: Array = prior(200, 0.5, 0.5, 0.2)
+    l2_latency: Array = prior(300, 0.3, 0.7, 0.12)
+    dram_latency: Array = prior(350, 0.3, 0.7, 0.12)  # beyond the L2's
+    first_read_latency: Array = prior(300, 0.5, 0.7, 0.12)
+    block_start: Array = prior(300, 0.5, 0.7, 0.2)
+    result_line: Array = prior(2.5, 0.5, 0.7, 0.2)  # to write 128 bytes of C
+    unstaged_result_line: Array = prior(8.0, 0.5, 1.0, 0.2)
+    dispatch: Array = prior(1.0, 0.5)  # of the whole GPU, for each block
+
+    # Shares.
+    serial: Array = prior(
+        1.0, 0.2, 1.0, 0.2
+    )  # scales the part of a block's work that its own waits cannot overlap
+    uneven_schedulers: Array = prior(0.7, 0.5, 0.7, 0.12)
+    empty_blocks: Array = prior(1.0, 0.5, 1.0, 0.2)
+    drift: Array = prior(0.3, 0.7, 1.0, 0.2)
+    drain: Array = prior(0.2, 0.7, 1.0, 0.2)
+    overlapped_ends: Array = prior(0.1, 0.7, 1.0, 0.2)
+    unhidden_memory: Array = prior(0.06, 0.7, 1.0, 0.2)
+    unhidden_writes: Array = prior(1.0, 0.7, 1.0, 0.2)
+    split_writes: Array = prior(0.5, 0.7, 1.0, 0.2)
+
+    # Less one, the exponents of the smooth maxima.
+    unit_overlap: Array = prior(6.0, 0.1, 0.1, 0.03)
+    latency_overlap: Array = prior(2.0, 0.5, 0.5, 0.12)
+    memory_overlap: Array = prior(4.0, 0.5, 0.5)
+
+    # Seconds. A graph launches in microseconds, and a framework in tens of them.
+    launch: Array = prior(1.3e-6, 2.5, 0.5, 0.12)
+    second_launch: Array = prior(1.5e-6, 0.7, 0.5, 0.12)
 
 
-def waves_of(x: Columns) -> tuple[np.ndarray, np.ndarray]:
-    """The busiest SM's full waves, and the warps of its last one."""
-    full = np.ceil(x["sm_warps"] / x["resident_warps"]) - 1
-    return full, np.clip(x["sm_warps"] - full * x["resident_warps"], 1, x["resident_warps"])
+@dataclass(frozen=True)
+class Block:
+    """A block's seconds, with the coefficients applied."""
+
+    compute: Array
+    shared: Array
+    global_: Array
+    loads: Array  # tag lookups, and the SM's port to the L2
+    waits: Array  # for global memory
+    chain: Array  # a warp's own instructions, one after another
+    serial: Array
+    ends: Array
 
 
-def _smooth_maximum(parts: list[np.ndarray], sharpness: np.ndarray) -> np.ndarray:
-    largest = np.maximum.reduce(parts)
-    return largest * sum((part / largest) ** sharpness for part in parts) ** (1 / sharpness)
+def block_of(x: Load, c: TimeCoefficients) -> Block:
+    return Block(
+        compute=c.code * np.maximum(c.issue * x.issue, c.arithmetic * x.arithmetic),
+        shared=c.code * c.wavefront * x.shared,
+        global_=c.code * c.wavefront * x.global_,
+        loads=c.code * (c.tag_lookup * x.lines + c.l2_port * x.l2_lines + c.split_line * x.split_lines),
+        waits=c.line_latency * x.own_lines
+        + c.l1_latency * x.l1_trips
+        + c.l2_latency * x.l2_trips
+        + c.dram_latency * x.dram_trips
+        + c.first_read_latency * x.first_trips,
+        chain=c.code
+        * (
+            c.dependent_issue * x.own_issue
+            + c.shared_latency * x.own_shared
+            + c.transposed_line * x.transposed_lines
+            + c.barrier * x.barriers
+        ),
+        serial=np.minimum(c.serial * x.serial, 1),
+        ends=c.block_start * x.start
+        + c.result_line * x.result_lines
+        + c.unstaged_result_line * x.unstaged_lines,
+    )
 
 
-def _sm_time(x: Columns) -> np.ndarray:
-    """The busiest SM's waves, for each multiply-add of one warp."""
+def waves_of(x: Load) -> tuple[Array, Array]:
+    """The busiest SM's full waves, and the blocks of its last one."""
+    full = np.ceil(x.sm_blocks / x.resident) - 1
+    return full, np.clip(x.sm_blocks - full * x.resident, 1, x.resident)
+
+
+def queue_time(service: Array, own: Array, waits: Array, chain: Array, sharpness: Array) -> Array:
+    """Blocks that take turns at an SM. While one waits, the `service` of all but its `own` can go on."""
+    return own + smooth_maximum([waits + np.maximum(chain - own, 0), service - own], sharpness)
+
+
+def sm_time(x: Load, b: Block, c: TimeCoefficients) -> Array:
     full, last = waves_of(x)
-    own, resident = (x["chain"] + x["shared_wait"] + x["wait"]) * x["delay"], x["resident_warps"]
+    others = smooth_maximum([b.shared + b.global_, b.loads], 1 + c.unit_overlap)
 
-    def wave(warps: np.ndarray, unfair: np.ndarray | int = 0) -> np.ndarray:
+    def wave(blocks: Array) -> Array:
         # An SM's four schedulers each keep their own warps, so five warps take nearly as long as eight.
-        issuing = warps + unfair + x["uneven"] * (-warps % SCHEDULERS) * (warps > SCHEDULERS)
-        busy = [
-            issuing * x["pace"] * x["compute"],
-            (warps + unfair) * (x["pace"] * x["shared"] + x["one_pipe"] * x["loads"]),
-            (warps + unfair) * ~x["one_pipe"] * x["loads"],
-        ]
-        loop = _smooth_maximum([own + x["contention"] * sum(busy), *busy], 1 + x["overlap"])
-        return x["loop"] * loop + x["ends"] * (1 + x["jostling"] * np.maximum(warps / x["warps"] - 1, 0))
+        warps = blocks * x.warps
+        uneven = 1 + c.uneven_schedulers * (warps > SCHEDULERS) * (
+            np.ceil(warps / SCHEDULERS) * SCHEDULERS / warps - 1
+        )
+        service = smooth_maximum([b.compute * uneven, others], 1 + c.unit_overlap)
+        loop = queue_time(blocks * service, b.serial * service, b.waits, b.chain, 1 + c.latency_overlap)
+        return loop + b.ends * (1 + c.overlapped_ends * (blocks - 1))
 
     # Empty blocks take their turn when a first wave is dealt out, so some SMs get more than their share.
-    unfair = x["warps"] * x["displacing"] * np.sqrt(x["displaced"]) / (1 + 9 * np.minimum(full, 1))
-    whole, tail = wave(resident), wave(last, np.minimum(unfair, resident - last))
+    unfair = c.empty_blocks * np.sqrt(x.displaced) / (1 + 9 * np.minimum(full, 1))
+    whole, tail, alone = (
+        wave(x.resident),
+        wave(np.minimum(last + unfair, x.resident)),
+        wave(np.ones_like(last)),
+    )
     # Blocks drift out of step, so a last wave partly fills gaps, and the very last blocks finish alone.
-    drift, alone = (full > 0) * x["drift"] / (1 + x["drift"]), wave(np.minimum(x["warps"], last))
-    draining = x["drain"] * alone * np.maximum(1 - alone / np.where(full > 0, whole, tail), 0)
-    return full * whole + (1 - drift) * tail + drift * whole * last / resident + draining
+    drift = (full > 0) * c.drift / (1 + c.drift)
+    draining = c.drain * alone * np.maximum(1 - alone / np.where(full > 0, whole, tail), 0)
+    return full * whole + (1 - drift) * tail + drift * whole * last / x.resident + draining
 
 
-def log_time(x: Columns) -> np.ndarray:
-    on_sm = x["busiest_share"] / x["sm_warps"] * _sm_time(x) + x["even"] * x["pace"]
-    running = x["work"] * (_smooth_maximum([on_sm, x["memory"]], 1 + x["memory_overlap"]) + x["serial"])
-    # A long kernel reaches the power limit, and its clock drops.
-    return np.log(x["launch"] + running * (1 + x["slowdown"] * running / (running + x["onset"])))
+def steady_time(x: Load, b: Block, c: TimeCoefficients, blocks: Array) -> Array:
+    """If each SM ran this many blocks, always in full waves, and none had a start or an end."""
+    service = smooth_maximum([b.compute, b.shared + b.global_, b.loads], 1 + c.unit_overlap)
+    wave = queue_time(x.resident * service, b.serial * service, b.waits, b.chain, 1 + c.latency_overlap)
+    return smooth_maximum([wave * blocks / x.resident, c.l2 * x.l2, c.dram * x.dram], 1 + c.memory_overlap)
 
 
-def bound(x: Columns) -> np.ndarray:
-    """The resource that is busy longest. Waiting for loads is memory, and a block's start is launch."""
-    sm_work = x["work"] * x["busiest_share"]
-    wave_work = (waves_of(x)[0] + 1) * sm_work / x["sm_warps"]
-    busy = [
-        np.maximum(sm_work * x["compute"], wave_work * x["chain"]) + x["work"] * x["even"],
-        np.maximum(sm_work * x["shared"], wave_work * x["shared_wait"]),
-        np.maximum.reduce(
-            [sm_work * x["loads"], wave_work * x["wait"], x["work"] * (x["memory"] + x["serial"])]
-        ),
-        x["launch"] + wave_work * x["ends"] / (waves_of(x)[0] + 1),
-    ]
-    return BOUNDS[np.argmax(busy, axis=0)]
+def launch_time(x: Load, c: TimeCoefficients) -> Array:
+    return c.launch + c.second_launch * x.split
+
+
+def unhidden_time(x: Load, c: TimeCoefficients) -> Array:
+    return (
+        c.unhidden_memory * (x.dram + x.memory)
+        + c.unhidden_writes * x.writes
+        + c.split_writes * x.split_writes
+    )
+
+
+def running_time(x: Load, c: TimeCoefficients) -> Array:
+    units = [sm_time(x, block_of(x, c), c), c.l2 * x.l2, c.dram * x.dram, c.dispatch * x.dispatches]
+    return smooth_maximum(units, 1 + c.memory_overlap) + unhidden_time(x, c)
+
+
+def log_time(x: Load, c: TimeCoefficients) -> Array:
+    return np.log(launch_time(x, c) + running_time(x, c))

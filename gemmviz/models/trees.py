@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from typing import TypeVar
 
 import joblib
@@ -11,6 +12,7 @@ import sklearn
 from sklearn.tree import BaseDecisionTree, ExtraTreeRegressor
 
 from gemmviz.models.estimator import LEAST_RUNS
+from gemmviz.models.intervals import ENOUGH, LEAST_MARGIN, covering, covering_shapes
 
 Result = TypeVar("Result")
 
@@ -18,7 +20,9 @@ TREES = 48
 RUNS_PER_LEAF_SAMPLE = (
     3000  # min_samples_leaf grows by one for each this many runs, which keeps the fit quick
 )
+FEATURES_A_SPLIT = 0.35  # their share
 FOLDS = 6  # each tree leaves out one of this many parts of the shapes
+_GROWING = Lock()
 
 
 def answers(trees: list[BaseDecisionTree], features: np.ndarray) -> np.ndarray:
@@ -36,31 +40,36 @@ def in_threads(work: Callable[[np.ndarray], Result], items: list[np.ndarray]) ->
 
 
 class Correction:
-    """A forest for each family that has enough runs."""
+    """A forest for each family that has enough runs. It is grown when that family is first asked about."""
 
     def __init__(
         self, features: np.ndarray, residual: np.ndarray, family: np.ndarray, shapes: np.ndarray
     ) -> None:
-        self.unseen_residual, self.unseen_doubt = residual.copy(), np.zeros(len(residual))
-        members = {name: rows for name, rows in _members(family).items() if len(rows) >= LEAST_RUNS}
-        names = sorted(members, key=lambda name: -len(members[name]))
-        grown = in_threads(
-            lambda rows: _Forest(features[rows], residual[rows], shapes[rows]),
-            [members[name] for name in names],
-        )
-        self._forests = dict(zip(names, grown, strict=True))
-        for name, forest in self._forests.items():
-            self.unseen_residual[members[name]] -= forest.unseen_guess
-            self.unseen_doubt[members[name]] = forest.unseen_doubt
+        self._runs, self._pooled_margin = (features, residual, shapes), max(covering(residual), LEAST_MARGIN)
+        self._members = {name: rows for name, rows in _members(family).items() if len(rows) >= LEAST_RUNS}
+        self._forests: dict[str, _Forest] = {}
 
     def __call__(self, features: np.ndarray, family: np.ndarray) -> np.ndarray:
-        """The correction, and how much the trees disagree on it."""
-        found = np.zeros((2, len(features)))
-        for name, rows in _members(family).items():
+        """The correction, and the half-width of its interval."""
+        asked, found = _members(family), np.zeros((2, len(features)))
+        self._grow(asked.keys() & self._members.keys())
+        found[1] = self._pooled_margin
+        for name, rows in asked.items():
             if forest := self._forests.get(name):
                 each = answers(forest.trees, features[rows])
-                found[:, rows] = forest.trust * _middle(each), each.std(0)
+                found[0, rows] = forest.trust * _middle(each)
+                if len(self._members[name]) >= ENOUGH or len(self._members) == 1:
+                    found[1, rows] = forest.margin(each.std(0))
         return found
+
+    def _grow(self, families: set[str]) -> None:
+        with _GROWING:
+            names = sorted(
+                families - self._forests.keys(), key=lambda name: (-len(self._members[name]), name)
+            )
+            members = [self._members[name] for name in names]
+            grown = in_threads(lambda rows: _Forest(*(values[rows] for values in self._runs)), members)
+            self._forests |= dict(zip(names, grown, strict=True))
 
 
 class _Forest:
@@ -77,13 +86,23 @@ class _Forest:
         with sklearn.config_context(skip_parameter_validation=True):
             for deal, part in np.ndindex(len(dealt), FOLDS):
                 unseen = dealt[deal] == part
-                tree = ExtraTreeRegressor(min_samples_leaf=leaf, max_features=0.35, random_state=state)
+                tree = ExtraTreeRegressor(
+                    min_samples_leaf=leaf, max_features=FEATURES_A_SPLIT, random_state=state
+                )
                 self.trees.append(tree.fit(features[~unseen], target[~unseen], check_input=False))
                 blind[deal, unseen] = answers([tree], features[unseen])[0]
         guess = _middle(blind)
         # The trees count only as far as they helped on shapes that they had not seen.
         self.trust = float(np.clip(guess @ target / (guess @ guess + 1e-12) * 1.3, 0, 1))
-        self.unseen_guess, self.unseen_doubt = self.trust * guess, blind.std(0, ddof=1)
+        unseen_doubt = blind.std(0, ddof=1)
+        self._usual_doubt = float(np.median(unseen_doubt)) + 1e-4
+        self._score = covering_shapes(
+            (residual - self.trust * guess) / (unseen_doubt + self._usual_doubt), shapes
+        )
+
+    def margin(self, doubt: np.ndarray) -> np.ndarray:
+        """It is wider where the trees disagree more."""
+        return np.maximum(self._score * (doubt + self._usual_doubt), LEAST_MARGIN)
 
 
 def _members(family: np.ndarray) -> dict[str, np.ndarray]:

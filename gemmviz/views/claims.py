@@ -3,7 +3,7 @@
 import pandas as pd
 import xarray as xr
 
-from gemmviz.models.cases import PROBLEM_COLUMNS, cases_of, distinct, usable
+from gemmviz.models.cases import PROBLEM_COLUMNS, cases_of, distinct, plain_runs
 from gemmviz.models.evaluation import scores
 from gemmviz.models.paper import paper_recipe
 
@@ -13,7 +13,7 @@ BASELINES = (1, 4, 8, 16, 32)  # tiles that the best one is compared with
 
 def tile_study(runs: xr.Dataset) -> pd.DataFrame:
     """The plain tiled kernel on square nn products, at the sizes that were measured with many tiles."""
-    rows = pd.DataFrame(distinct(cases_of(usable(runs))))
+    rows = pd.DataFrame(distinct(cases_of(plain_runs(runs))))
     square = (rows.m == rows.n) & (rows.m == rows.k) & rows.layout.isin(["nn", ""]) & ~rows.reads_c
     rows = rows[square & rows.config.str.fullmatch(r"tiled-\d+")]
     if rows.empty:
@@ -71,7 +71,7 @@ def model_claims(runs: xr.Dataset, held_out: dict[str, pd.DataFrame]) -> pd.Data
 
 def repeats(runs: xr.Dataset) -> str:
     """How many of the runs are different operations."""
-    rows = pd.DataFrame(cases_of(usable(runs)))
+    rows = pd.DataFrame(cases_of(plain_runs(runs)))
     operations, shapes = (len(rows.drop_duplicates(by)) for by in ([*PROBLEM_COLUMNS, "config"], list("mnk")))
     return (
         f"The {len(rows):,} runs hold {operations:,} different operations, "

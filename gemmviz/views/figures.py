@@ -16,7 +16,7 @@ from gemmviz.analysis.occupancy import occupancy
 from gemmviz.datasets.schema import device_of
 from gemmviz.devices import find_device
 from gemmviz.models import Model
-from gemmviz.models.cases import cases_of, families, usable
+from gemmviz.models.cases import cases_of, families, plain_runs
 from gemmviz.models.paper import features
 from gemmviz.views.claims import tile_study
 
@@ -112,7 +112,7 @@ def tile_occupancy(runs: xr.Dataset, other_gpu: str = "RTX 4070") -> Figure:
 
 
 def _table(runs: xr.Dataset) -> pd.DataFrame:
-    cases = cases_of(usable(runs))
+    cases = cases_of(plain_runs(runs))
     table = pd.DataFrame(features(cases) | {name: cases[name] for name in ("time", "power", "energy")})
     return table.assign(tflops=table.flops / table.time / 1e12, family=families(cases), dtype=cases["dtype"])
 

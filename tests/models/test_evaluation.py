@@ -40,7 +40,18 @@ def test_the_loss_of_a_recommendation_worked_out_on_paper():
             "time": [1.0, 1.1, 2, 2, 2, 3.0, 2.0, 4, 4, 4],
             "predicted_time": [1.0, 1.1, 2, 2, 2, 1.9, 2.0, 4, 4, 4],
         }
-    ).assign(n=1, k=1, dtype="", layout="", reads_c=False, kernel="tiled", experiment="")
+    ).assign(
+        n=1,
+        k=1,
+        dtype="",
+        layout="",
+        reads_c=False,
+        kernel="tiled",
+        experiment="",
+        batch=1,
+        cache="warm",
+        sm_partition=0,
+    )
     losses = recommendation_losses(table.assign(energy=np.nan, predicted_energy=np.nan))
     assert losses.to_dict("index") == {
         "Numba, time": {"problems": 2, "recommended": pytest.approx(25), "one config": pytest.approx(5)}

@@ -47,7 +47,9 @@ def test_values_equal_shapleys_definition_in_any_column_order():
             mixed[group] = own[group]
             expected[group] += (Tangled().logs(mixed, False)["time"].mean() - before) / 720
     for columns in (own, dict(reversed(own.items()))):
-        assert shapley_values(Tangled(), columns, others, "time")[0] == pytest.approx(list(expected.values()))
+        assert shapley_values(Tangled(), columns, others, "time")[0][:6] == pytest.approx(
+            list(expected.values())
+        )
 
 
 def test_the_order_of_a_datasets_variables_changes_nothing():

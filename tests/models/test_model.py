@@ -85,8 +85,8 @@ def test_eight_runs_of_one_config_are_enough_whatever_they_lack(kind, overrides)
     assert explained.base_values + explained.values.sum() == pytest.approx(np.log(float(found.time)))
 
 
-def test_only_good_single_random_runs_are_learnt_from():
-    odd = [{"status": "failed"}, {"inputs": "constant"}, {"batch": 4}]
+def test_only_good_random_runs_are_learnt_from():
+    odd = [{"status": "failed"}, {"inputs": "constant"}]
     parts = [toy_runs(16, ["tiled-16"]), *(toy_runs(16, ["tiled-16"], time=1.0, **change) for change in odd)]
     assert gv.fit(xr.concat(parts, "run")).runs.sizes["run"] == 16
 

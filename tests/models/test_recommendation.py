@@ -19,7 +19,8 @@ def test_each_objective_finds_the_known_best(model):
 
 
 def test_a_cap_families_and_dtype_narrow_the_choice(model):
-    assert list(model.recommend(*SHAPE, power_cap=450).config.values) == [GREENEST, "tiled-32"]
+    with pytest.warns(UserWarning, match="A real cap would .* slow the clock"):
+        assert list(model.recommend(*SHAPE, power_cap=450).config.values) == [GREENEST, "tiled-32"]
     assert set(model.recommend(*SHAPE, families="numba").kernel.values) == {"tiled", "register"}
     assert list(model.recommend(*SHAPE, families=["tiled"]).config.values) == [
         "tiled-32",

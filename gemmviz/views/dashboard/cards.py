@@ -10,7 +10,7 @@ from markupsafe import Markup
 from gemmviz.configs import own_config
 from gemmviz.dtypes import DTYPES
 from gemmviz.models import Model
-from gemmviz.models.explanation import TARGETS
+from gemmviz.models.wording import TARGETS
 from gemmviz.problem import Problem
 from gemmviz.views.case import Case, sizes_of
 from gemmviz.views.dashboard.sources import Source

@@ -7,7 +7,7 @@ from gemmviz.configs import own_config
 from gemmviz.dtypes import DEFAULT_DTYPE
 from gemmviz.families import FAMILIES, has_trait
 from gemmviz.models import KINDS
-from gemmviz.models.explanation import TARGETS
+from gemmviz.models.wording import TARGETS
 from gemmviz.problem import LAYOUTS
 from gemmviz.views.case import Case, sizes_of
 from gemmviz.views.dashboard.cards import ALONG, SIZES, UNUSED_STEP

@@ -9,7 +9,7 @@ from ipywidgets import Dropdown
 from markupsafe import Markup
 
 from gemmviz.models import Model, fit
-from gemmviz.models.explanation import TARGETS
+from gemmviz.models.wording import TARGETS
 from gemmviz.views.case import Case
 from gemmviz.views.drawing.markup import (
     INK,

@@ -1,0 +1,62 @@
+"""The second step of the model: how long each unit is busy, which is its count over the GPU's rate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmviz.analysis.profile import KernelProfile
+from gemmviz.devices import Device
+from gemmviz.models.cases import BUSY, Columns, with_trait
+
+SCHEDULERS = 4  # of an SM, each of which issues an instruction a cycle
+L2_BYTES_PER_SM_CYCLE = 58  # the whole L2's rate, over the GPU's SMs and clock
+# The cycles of an SM for a warp's float64 instruction, half of which are conversions.
+_FLOAT64_CYCLES = {"7.0": 1.5, "8.0": 1.5, "9.0": 1.25, "10.0": 1.25}
+_SLOW_FLOAT64_CYCLES = 16
+_MMA_SYNC_SHARE = 0.73  # of Hopper's rated peak, which only wgmma reaches; from the tensor cores' counter
+
+
+@dataclass(frozen=True)
+class Busy:
+    """Seconds of a launch, as if its work were spread evenly over the SMs. NaN where it is not known."""
+
+    issue: np.ndarray
+    arithmetic: np.ndarray  # the FP32 or float64 units, or the tensor cores
+    shared: np.ndarray  # these two take turns in the L1's data pipe
+    global_: np.ndarray
+    l2: np.ndarray
+    dram: np.ndarray
+
+    def shares(self, seconds: np.ndarray, tensor: np.ndarray, rates_known: bool) -> Columns:
+        """Of a launch's time, by the names in BUSY."""
+        on_tensor_cores = self.arithmetic * tensor
+        l2 = np.where(np.isnan(self.issue), np.nan, self.l2)  # a hidden kernel's is only a guess
+        times = np.array([self.issue, self.shared, self.global_, l2, self.dram, on_tensor_cores])
+        return dict(zip(BUSY, np.minimum(times / seconds, 1) * (1 if rates_known else np.nan), strict=True))
+
+
+def busy_times(profile: KernelProfile, dram_bytes: np.ndarray, c: Columns, gpu: Device) -> Busy:
+    cycle = 1 / (c["sms"] * gpu.clock)
+    float64 = profile.float64_instructions * _FLOAT64_CYCLES.get(gpu.capability, _SLOW_FLOAT64_CYCLES)
+    older_instruction = c["tensor"] & (gpu.cc == (9, 0)) & ~with_trait(c, lambda family: family.uses_tma)
+    rate = c["rate"] * np.where(older_instruction, _MMA_SYNC_SHARE, 1)
+    return Busy(
+        issue=profile.instructions / SCHEDULERS * cycle,
+        arithmetic=np.maximum(profile.multiply_adds / rate, float64) * cycle,
+        shared=profile.shared_wavefronts * cycle,
+        global_=profile.global_wavefronts * cycle,
+        l2=(profile.l2_read_bytes + profile.l2_write_bytes) / l2_bandwidth(gpu),
+        dram=dram_bytes / gpu.bandwidth,
+    )
+
+
+def l2_bandwidth(gpu: Device) -> float:
+    return L2_BYTES_PER_SM_CYCLE * gpu.sms * gpu.clock
+
+
+def smooth_maximum(parts: list[np.ndarray], sharpness: np.ndarray | float) -> np.ndarray:
+    """The p-norm: the sum at a sharpness of 1, and the largest part as it grows."""
+    largest = np.maximum.reduce(parts)
+    # With exp and log, which NumPy vectorises, this takes a third of the time that powers do.
+    total = sum(np.exp(np.maximum(sharpness * np.log(part / largest + 1e-30), -60)) for part in parts)
+    return largest * np.exp(np.log(total) / sharpness)

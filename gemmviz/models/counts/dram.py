@@ -1,0 +1,62 @@
+"""What the L2 fails to keep, and so comes from DRAM."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmviz.devices import Device
+from gemmviz.families import GROUP_ROWS
+from gemmviz.models.cases import Columns, with_trait
+
+# The L2 has two halves, and what SMs of both read is held in each. So it keeps less than its size.
+USABLE_L2 = 0.55
+USABLE_L2_FOR_SHARED_DATA = 0.46
+SHARPNESS = 16
+
+
+@dataclass(frozen=True)
+class Misses:
+    dram_bytes: np.ndarray
+    first_reads: np.ndarray  # the share of a block's steps that wait for the first read of some data
+    rereads: np.ndarray  # and for data that the L2 has lost since its last use
+
+
+def lost(size: np.ndarray, gpu: Device, usable: float | None = None) -> np.ndarray:
+    """The share of data that is gone when it is next used, if `size` bytes pass through the L2 meanwhile."""
+    return 1 / (1 + ((usable or USABLE_L2) * gpu.l2_bytes / size) ** SHARPNESS)
+
+
+def first_misses(c: Columns, gpu: Device) -> np.ndarray:
+    """The share of the matrices that a launch does not find in the L2 as it starts."""
+    return np.where(c["cold"], 1, lost(c["footprint"], gpu))
+
+
+def misses(c: Columns, resident_blocks: np.ndarray, gpu: Device) -> Misses:
+    """A wave of blocks covers a patch of C. Patches go along a band of rows, so each band reads all of B."""
+    turned = with_trait(c, lambda family: family.x_down_rows)
+    m, n, tile_m, tile_n, down, across = (
+        np.where(turned, c[other], c[own])
+        for own, other in (
+            ("m", "n"),
+            ("n", "m"),
+            ("tile_m", "tile_n"),
+            ("tile_n", "tile_m"),
+            ("down", "across"),
+            ("across", "down"),
+        )
+    )
+    wave = np.maximum(np.minimum(c["sms"] * resident_blocks, c["blocks"]), 1)
+    patch_down = np.minimum(down, np.maximum(wave / across, np.where(c["teaching"], 1, GROUP_ROWS)))
+    patch_across = np.clip(wave / patch_down, 1, across)
+    rows, line = patch_down * tile_m, c["k"] / c["split_k"] * c["item"]
+    a_lost = lost((rows + patch_across * tile_n) * line, gpu)
+    b_lost = lost((rows + n) * line + rows * n * c["result_item"], gpu, USABLE_L2_FOR_SHARED_DATA)
+    partial_sums = (c["split_k"] > 1) * c["split_k"] * c["batch"] * m * n * 4
+    a_new, b_new = patch_across / across, patch_down / down
+    first = first_misses(c | {"footprint": c["footprint"] + partial_sums}, gpu)
+    again = ((1 / a_new - 1) * a_lost * m + (1 / b_new - 1) * b_lost * n) * c["batch"] * c["k"] * c["item"]
+    return Misses(
+        dram_bytes=first * (c["footprint"] + c["reads_c"] * c["result_bytes"] + 2 * partial_sums) + again,
+        first_reads=first * np.maximum(a_new, b_new),
+        rereads=np.maximum((1 - a_new) * a_lost, (1 - b_new) * b_lost),
+    )

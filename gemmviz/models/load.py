@@ -1,0 +1,139 @@
+"""A launch's counts as the formula for time reads them: for a block, for a warp, and for the whole GPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmviz.analysis.occupancy import occupancy
+from gemmviz.analysis.profile import KernelProfile
+from gemmviz.analysis.wavefronts import LINE_BYTES
+from gemmviz.devices import SECTOR_BYTES, WARP_SIZE, Device
+from gemmviz.models.busy import SCHEDULERS, Busy, busy_times, l2_bandwidth
+from gemmviz.models.cases import Columns, with_trait
+from gemmviz.models.counts.dram import Misses, misses
+
+Array = np.ndarray
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a launch asks of the GPU. Times are seconds, at rated speeds and a cycle for each count."""
+
+    # Of one block on its SM.
+    issue: Array
+    arithmetic: Array
+    shared: Array
+    global_: Array
+    lines: Array
+    l2_lines: Array
+    split_lines: Array  # of operands whose rows start inside a sector
+    transposed_lines: Array  # of operands that the copy transposes, weighed by the rows that each fills
+    result_lines: Array
+    unstaged_lines: Array
+    start: Array  # a cycle, or none for a block that stays and takes tile after tile
+    serial: Array  # the share of this that cannot overlap the block's own waits
+    # Of one warp, in sequence.
+    own_issue: Array
+    own_shared: Array
+    own_lines: Array  # that its loads fetch from the L2
+    barriers: Array  # times the warps that meet there
+    l1_trips: Array
+    l2_trips: Array
+    dram_trips: Array
+    first_trips: Array
+    # Of the whole GPU.
+    l2: Array
+    dram: Array
+    memory: Array  # the matrices' bytes, once through DRAM
+    writes: Array
+    split_writes: Array  # those in rows that start inside a sector
+    dispatches: Array
+    # Counts.
+    warps: Array  # of a block
+    sm_blocks: Array  # of the busiest SM
+    resident: Array  # blocks that an SM holds at once
+    displaced: Array  # blocks that the busiest SM gets beyond its share, as empty ones take turns
+    split: Array
+
+
+def load_of(
+    profile: KernelProfile, c: Columns, gpu: Device, placed: bool, full: bool = False
+) -> tuple[Load, Busy, Misses]:
+    """`placed` is false if the number of SMs is a guess, so that no staircase of waves can be placed.
+
+    `full` gives the launch as it would be if neither registers nor shared memory limited its occupancy.
+    """
+    held = occupancy(gpu, profile.threads, np.ceil(profile.registers), np.ceil(profile.shared_bytes))
+    most_resident = np.maximum(np.minimum(held.limits["warps"], held.limits["blocks"]), 1)
+    resident = most_resident if full else np.maximum(held.blocks_per_sm, 1)
+    missed = misses(c, resident, gpu)
+    busy, cycle = busy_times(profile, missed.dram_bytes, c, gpu), np.full(len(resident), 1 / gpu.clock)
+    warps, rounds = np.ceil(profile.threads / WARP_SIZE), profile.blocks / c["sms"]
+    sm_blocks = np.ceil(rounds) if placed else np.maximum(rounds, 1)
+    # The busiest SM has a whole tile, and then average ones, of which those on an edge have less to do.
+    whole = (
+        np.minimum(c["m"], profile.tile_m)
+        * np.minimum(c["n"], profile.tile_n)
+        * c["down"]
+        * c["across"]
+        / (c["m"] * c["n"])
+    )
+    fullest = np.maximum(whole - 1, 0) / sm_blocks + 1
+    of_work = np.where(profile.barriers > 0, 1, fullest) / rounds
+    of_block = fullest * cycle / profile.blocks
+    tile_lines = (
+        np.minimum(profile.l2_write_bytes * of_block, 8 * profile.tile_m * profile.tile_n * cycle)
+        / LINE_BYTES
+    )
+    empty = with_trait(c, lambda family: family.uses_cutlass) * c["down"] * _empty_columns(c["across"])
+    a_lines, b_lines = (
+        c["batch"] * c["k"] * c["item"] * c[side] * c[readers] / LINE_BYTES * of_block
+        for side, readers in (("m", "across"), ("n", "down"))
+    )
+    transposing = (c["stages"] > 1) * ~c["tensor"] * c["tile_k"] / 8
+    # DRAM sends 64 bytes at a time, so a shorter step along k often finds its data already fetched.
+    new_data = np.where(c["teaching"], np.minimum(c["tile_k"] * c["item"] / 64, 1) ** 1.5, 1)
+    l2_trips = profile.l2_round_trips * cycle
+    trips = l2_trips + profile.l1_round_trips * cycle
+    load = Load(
+        issue=busy.issue * of_work,
+        arithmetic=busy.arithmetic * of_work,
+        shared=busy.shared * of_work,
+        global_=busy.global_ * of_work,
+        lines=profile.global_lines * of_block,
+        l2_lines=(profile.l2_read_bytes + profile.l2_write_bytes) / LINE_BYTES * of_block,
+        split_lines=a_lines * (c["a_alignment"] < SECTOR_BYTES) + b_lines * (c["b_alignment"] < SECTOR_BYTES),
+        transposed_lines=(a_lines * ~c["a_transposed"] + b_lines * c["b_transposed"]) * transposing,
+        result_lines=tile_lines,
+        unstaged_lines=tile_lines * (1.0 * (c["narrow"] & (c["c_alignment"] < 16)) + c["reads_c"]),
+        start=cycle * ~with_trait(c, lambda family: family.uses_tma),
+        serial=np.where(profile.barriers == 0, 1 / warps, np.where(c["stages"] > 1, 0.3, 1)),
+        own_issue=np.maximum(
+            busy.issue * SCHEDULERS / warps, busy.arithmetic * SCHEDULERS / np.maximum(warps, SCHEDULERS) / 2
+        )
+        * of_work,
+        own_shared=busy.shared * of_work / warps,
+        own_lines=profile.l2_read_bytes / LINE_BYTES * of_block / warps * c["teaching"],
+        barriers=profile.barriers * warps * cycle,
+        l1_trips=profile.l1_round_trips * cycle,
+        l2_trips=l2_trips,
+        dram_trips=trips * missed.rereads,
+        first_trips=trips * missed.first_reads * (1 - missed.rereads) * new_data,
+        l2=busy.l2,
+        dram=busy.dram,
+        memory=c["operand_bytes"] / gpu.bandwidth,
+        writes=profile.l2_write_bytes / l2_bandwidth(gpu),
+        split_writes=profile.l2_write_bytes / l2_bandwidth(gpu) * (c["c_alignment"] < SECTOR_BYTES),
+        dispatches=profile.blocks * cycle,
+        warps=warps,
+        sm_blocks=sm_blocks,
+        resident=resident,
+        displaced=np.ceil((profile.blocks + empty) / c["sms"]) - np.ceil(rounds),
+        split=1.0 * (c["split_k"] > 1),
+    )
+    return load, busy, missed
+
+
+def _empty_columns(across: Array) -> Array:
+    """CUTLASS rounds its grid up to whole groups of columns. The extra blocks leave at once."""
+    return -across % np.select([across >= 6, across >= 3, across >= 2], [8, 4, 2], 1)

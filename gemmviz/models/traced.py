@@ -1,0 +1,81 @@
+"""A user's own kernel as a case, from a trace of its launch."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from gemmviz.devices import Device
+from gemmviz.families import OWN
+from gemmviz.models.busy import SCHEDULERS, l2_bandwidth
+from gemmviz.models.cases import Columns
+from gemmviz.models.catalogue import Catalogue
+
+if TYPE_CHECKING:
+    from gemmviz.checker.profiling import LaunchTrace
+
+COSTLY_LINES = 5
+_GEOMETRY = ("blocks", "threads", "registers", "shared_bytes", "tile_m", "tile_n")
+
+
+def traced_case(trace: "LaunchTrace", catalogue: Catalogue, device: Device, cache: object) -> Columns:
+    problem, profile = trace.problem, trace.profile
+    query = (
+        problem.m,
+        problem.n,
+        problem.k,
+        "tiled-1",
+        problem.dtype,
+        problem.layout,
+        problem.alpha,
+        problem.beta,
+    )
+    case, shape = catalogue.cases(*query, cache=cache)
+    if shape:
+        raise ValueError("A kernel is predicted for one cache state: call once for each.")
+    if profile.shared_bytes[0] > (most := device.architecture.shared_per_block):
+        raise ValueError(
+            f"{trace.name} needs {profile.shared_bytes[0]:,.0f} bytes of shared memory a block, and "
+            f"{device.name} allows {most:,}: use smaller tiles."
+        )
+    split = np.maximum(
+        np.round(
+            profile.blocks / (np.ceil(problem.m / profile.tile_m) * np.ceil(problem.n / profile.tile_n))
+        ),
+        1,
+    )
+    steps = np.maximum(
+        np.where(profile.l2_round_trips > 0, profile.l2_round_trips, profile.l1_round_trips), 1
+    )
+    return case | {
+        **{name: getattr(profile, name) for name in _GEOMETRY},
+        "profile": np.array([profile], object),
+        "kernel": np.array([OWN.name], object),
+        "config": np.array([trace.name], object),
+        "tile_k": problem.k / split / steps,
+        "split_k": split,
+        "stages": 1.0 * (profile.barriers > 0),
+        "spill_bytes": np.zeros(1),
+        "registers_estimated": np.ones(1, bool),
+    }
+
+
+def costly_lines(trace: "LaunchTrace", gpu: Device) -> pd.DataFrame:
+    """The lines that keep a unit busy longest, with that unit and its seconds."""
+    lines, cycle = trace.lines, 1 / (gpu.sms * gpu.clock)
+    busy = pd.DataFrame(
+        {
+            "instructions": lines.instructions / SCHEDULERS * cycle,
+            "shared memory": lines.shared_wavefronts * cycle,
+            "global memory": np.maximum(lines.global_wavefronts * cycle, lines.l2_bytes / l2_bandwidth(gpu)),
+        }
+    )
+    ranked = lines.assign(cause=busy.idxmax(axis=1), busy_time=busy.max(axis=1)).nlargest(
+        COSTLY_LINES, "busy_time"
+    )
+    return ranked.reset_index(drop=True)
+
+
+def lines_in_words(lines: pd.DataFrame) -> str:
+    first = lines.iloc[0]
+    return f"Line {first.line} costs most, in {first.cause}: {first.source.strip()}"

@@ -1,0 +1,149 @@
+"""An explanation in words: a label for each group, and one sentence."""
+
+import numpy as np
+
+from gemmviz.devices import Device
+from gemmviz.models.answers import resources
+from gemmviz.models.cases import Columns
+from gemmviz.models.estimator import GROUPS, UNATTRIBUTED
+
+TARGETS = {"time": "s", "power": "W", "energy": "J"}
+_PREFIXES = ((1e-6, "n", 1e9), (1e-3, "µ", 1e6), (1, "m", 1e3), (np.inf, "", 1))
+_MULTIPLES = ((1e3, "", 1), (1e6, "k", 1e-3), (1e9, "M", 1e-6), (1e12, "G", 1e-9), (np.inf, "T", 1e-12))
+# What can stand for global memory: its count, that count's name, and its busy time's.
+_GLOBAL = (
+    ("global_wavefronts", "wavefronts", "global_"),
+    ("l2_bytes", "bytes through the L2", "l2"),
+    ("dram_bytes", "bytes from DRAM", "dram"),
+)
+
+
+def figures(cases: Columns, found: Columns, device: Device | None) -> Columns:
+    """What the labels are made from. `found` is the estimate for the cases."""
+    unknown = np.full(len(cases["m"]), np.nan)
+    counts = (
+        "waves",
+        "blocks",
+        "round_trips",
+        "instructions",
+        "shared_wavefronts",
+        *(count for count, _, _ in _GLOBAL),
+    )
+    return {name: found.get(name, unknown) for name in counts} | {
+        "flops": 2 * cases["batch"] * cases["m"] * cases["n"] * cases["k"],
+        "occupancy": 100 * resources(cases, device)["occupancy"],
+        "alignment": np.minimum(np.minimum.reduce([cases[f"{matrix}_alignment"] for matrix in "abc"]), 128),
+        "dtype": cases["dtype"],
+        "cache": cases["cache"],
+    }
+
+
+def group_numbers(f: Columns) -> np.ndarray:
+    """For each case and group, a number that stands for it. Counts are for each 1,000 multiply-adds."""
+    counts = [
+        2e3 * f[name] / f["flops"] for name in ("shared_wavefronts", "global_wavefronts", "instructions")
+    ]
+    return np.column_stack([f["flops"] / 1e9, f["waves"], f["occupancy"], *counts])
+
+
+def group_labels(sides: list[Columns], inputs: list[Columns], values: np.ndarray) -> list[str]:
+    """Each group's figure for one case, or for two: the explained one, and then its rival."""
+
+    def label(name: str, unit: str) -> str:
+        numbers = [side[name][0] for side in sides]
+        numbers = numbers[:1] if numbers[0] == numbers[-1] else numbers
+        if any(isinstance(number, float) and np.isnan(number) for number in numbers):
+            return "not known"
+        return f"{' vs '.join(n if isinstance(n, str) else _count(n) for n in numbers)} {unit}".replace(
+            " %", "%"
+        )
+
+    hidden = [bool(np.isnan(side["instructions"][0])) for side in sides]
+    if any(hidden) and not all(hidden):
+        return [label("flops", "FLOP"), label("waves", "likely waves"), *["not known"] * 4]
+    if all(hidden):
+        differing = sides[0]["alignment"][0] != sides[-1]["alignment"][0]
+        memory = label("alignment", "byte row alignment") if differing else label("cache", "cache")
+    else:
+        memory = label(*_global_count(sides, inputs, values[GROUPS.index("global memory")]))
+    return [
+        label("flops", "FLOP"),
+        label("waves", "likely waves") if all(hidden) else label("blocks", "blocks"),
+        label("occupancy", "% of the warps"),
+        label("shared_wavefronts", "wavefronts"),
+        memory,
+        label("dtype", "arithmetic") if all(hidden) else label("instructions", "instructions"),
+    ]
+
+
+def _global_count(sides: list[Columns], inputs: list[Columns], value: float) -> tuple[str, str]:
+    """Of the counts that moved the way the group's value did, the one whose time changed most."""
+
+    def change(choice: tuple[str, str, str]) -> tuple[bool, float]:
+        seconds = [side[choice[2]][0] for side in inputs]
+        if len(sides) == 1:
+            return True, seconds[0]
+        own, rival = (side[choice[0]][0] / side["flops"][0] for side in sides)
+        return (own - rival) * value > 0, abs(seconds[0] - seconds[1])
+
+    best = max(_GLOBAL, key=change)
+    return best[:2] if change(best)[0] or abs(value) < 0.005 else ("round_trips", "waits a warp")
+
+
+def sentence(
+    subject: str,
+    rival: str,
+    target: str,
+    base: float,
+    values: dict[str, float],
+    labels: dict[str, str],
+    correction: float,
+    measured: tuple[float, float] | None,
+) -> str:
+    """`correction` is the part of the values' sum that no count accounts for."""
+    verb = {"time": "take", "power": "draw", "energy": "use"}[target]
+    change, unit = sum(values.values()), TARGETS[target]
+    text = f"{subject} is predicted to {verb} {_amount(np.exp(base + change), unit)}, "
+    text += f"{_compared(change)} {rival} ({_amount(np.exp(base), unit)})"
+
+    def cause(group: str) -> str:
+        figure = "" if labels[group] == "not known" else f": {labels[group]}"
+        return f"{group} (×{_factor(values[group])}{figure})"
+
+    ranked = sorted(values, key=lambda group: values[group] * np.sign(change))
+    along, against = ranked[-1], ranked[0]
+    if abs(change) >= 0.005 and (along == UNATTRIBUTED or correction / change > 0.5):
+        text += ", mostly for reasons that are not known"
+    elif abs(change) >= 0.005:
+        text += f", mostly because of {cause(along)}"
+        if against != UNATTRIBUTED and values[against] * np.sign(change) < -0.2 * abs(values[along]):
+            text += f" and despite {cause(against)}"
+    if measured:
+        text += f". Measured: {_amount(measured[0], unit)} against {_amount(measured[1], unit)}"
+    return text + "."
+
+
+def _compared(change: float) -> str:
+    if abs(change) < 0.005:
+        return "the same as"
+    if abs(change) < np.log(2):
+        return f"{abs(np.expm1(change)):.0%} {'more' if change > 0 else 'less'} than"
+    return f"{_factor(change)} times as much as" if change > 0 else f"a factor of {_factor(-change)} below"
+
+
+def _digits(value: float) -> str:
+    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+
+
+def _factor(log: float) -> str:
+    return _digits(np.exp(log))
+
+
+def _count(value: float) -> str:
+    multiple, scale = next((multiple, scale) for below, multiple, scale in _MULTIPLES if value < below)
+    return f"{_digits(round(value * scale, 3))}{multiple}"
+
+
+def _amount(value: float, unit: str) -> str:
+    prefix, scale = next((prefix, scale) for below, prefix, scale in _PREFIXES if value < below)
+    return f"{_digits(value * scale)} {prefix}{unit}"
