@@ -6,7 +6,7 @@ from checker.correct_kernels import T, at, up
 from numba import cuda, float32
 
 HARD = {}
-K = 704  # for the kernels that take it as a constant
+K = 192  # for the kernels that take it as a constant
 
 
 def launched(grid=lambda m, n, k: (up(n, T), up(m, T)), block=(T, T)):

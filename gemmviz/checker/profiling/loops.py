@@ -11,7 +11,7 @@ from gemmviz.checker.profiling.operations import Operation
 from gemmviz.checker.profiling.path import Pass
 from gemmviz.checker.profiling.tracer import Margin, Tracer
 
-UNROLL = 4  # passes of a small loop that the compiler makes into one
+_UNROLL = 4  # passes of a small loop that the compiler makes into one
 _SMALL_BODY, _SMALL_BODY_STEPS = 16, 100  # in products, and in steps
 _LARGE_BODY = 32  # products, with which a loop stays a loop even if its bounds are constant
 _MOST_UNROLLED = 64  # passes of a loop with constant bounds
@@ -88,7 +88,7 @@ class Loop:
     def _choose_unroll(self) -> int:
         used = Progress.of(self.tracer).since(self.at_passes[0])
         simple = not (used.barriers or used.warp_barriers or used.loops)
-        return UNROLL if simple and used.products < _SMALL_BODY and used.steps < _SMALL_BODY_STEPS else 1
+        return _UNROLL if simple and used.products < _SMALL_BODY and used.steps < _SMALL_BODY_STEPS else 1
 
     def _begin_compiled_pass(self, follows_skip: bool) -> None:
         tracer, before = self.tracer, self.traced[-1] if self.traced else self.outer
@@ -111,10 +111,8 @@ class Loop:
         period = min(self.traced[1].period, _MOST_UNROLLED) or 1
         cycle = period // math.gcd(period, self.unroll)  # compiled passes that repeat together
         if math.isinf(remaining):
-            alike = _passes_alike(earlier, latest)
-            cycles = (
-                0 if math.isinf(alike) or cycle > 1 else int(alike) - 1
-            )  # its condition is tested already
+            alike = _passes_alike(earlier, latest) - 1  # a while loop has tested its condition already
+            cycles = 0 if math.isinf(alike) or cycle > 1 else int(alike)
         else:
             cycles = int(remaining - 1) // (self.unroll * cycle) if len(self.traced) > cycle else 0
             if cycle == 1 and len(self.traced) < _MOST_TRACED:
@@ -148,7 +146,7 @@ class Steps:
         return max(int(fixed(self.length)), 0)
 
     def __iter__(self) -> Iterator[Any]:
-        tracer, length = self.tracer, self.__len__()
+        tracer, length = self.tracer, self.__len__()  # len() refuses a vast one
         loop = Loop(tracer, rolled=type(self.length) is Integer)
         if loop.rolled:
             tracer.count(Operation.LOOP_START)
@@ -157,7 +155,7 @@ class Steps:
             while loop.done < length:
                 loop.advance(length - loop.done)
                 if loop.rolled and not loop.copy:
-                    first = unknown(tracer, loop.done - 1, math.gcd(loop.done - 1, loop.unroll or UNROLL))
+                    first = unknown(tracer, loop.done - 1, math.gcd(loop.done - 1, loop.unroll or _UNROLL))
                 yield self.item(first + loop.copy if loop.rolled else loop.done - 1)
             if length > _ENDLESS_PASSES:
                 raise endless(tracer, length, tracer.here())

@@ -27,14 +27,14 @@ class Operation(IntEnum):
 
 # `python benchmarks/trace_counts.py` fits these to the counters.
 FITTED_INSTRUCTIONS = {
-    Operation.THREAD_START: 21.45,
-    Operation.GLOBAL_ADDRESS: 0.87,
-    Operation.SHARED_ADDRESS: 3.21,
+    Operation.THREAD_START: 20.44,
+    Operation.GLOBAL_ADDRESS: 0.86,
+    Operation.SHARED_ADDRESS: 3.01,
     Operation.GUARDED_ACCESS: 5.79,
     Operation.IRREGULAR_ACCESS: 3.12,
     Operation.COMPARISON: 3.69,
-    Operation.LOOP_START: 4.44,
-    Operation.UNEVEN_LOOP_START: 30.2,
+    Operation.LOOP_START: 10.18,
+    Operation.UNEVEN_LOOP_START: 24.9,
 }
 _SET_INSTRUCTIONS = {
     Operation.DIVISION: 20.0,  # there is no such instruction: it refines a float's reciprocal

@@ -119,12 +119,8 @@ def _lines(explored: Exploration, operations: pd.DataFrame, costs: pd.DataFrame)
     moved = costs.set_index("site").assign(l2_bytes=lambda rows: rows.l2_read_bytes + rows.l2_write_bytes)
     rows = pd.concat([issued, moved])[["instructions", "shared_wavefronts", "global_wavefronts", "l2_bytes"]]
     places = [explored.tracer.sites[site] for site in rows.index]
-    rows = rows.astype(float).assign(
-        line=[place.line for place in places], file=[place.file for place in places]
-    )
+    rows["line"], rows["file"] = [place.line for place in places], [place.file for place in places]
     lines = rows.groupby(["line", "file"], as_index=False).sum()
-    lines.insert(
-        1, "source", [linecache.getline(*place).strip() for place in zip(lines.file, lines.line, strict=True)]
-    )
-    lines = lines.drop(columns="file")
+    sources = map(linecache.getline, lines.pop("file"), lines.line)
+    lines.insert(1, "source", [source.strip() for source in sources])
     return lines[lines.iloc[:, 2:].any(axis=1)].reset_index(drop=True)
