@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pkgutil import iter_modules
@@ -24,7 +25,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
-        return arguments.run(arguments) or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"gemmviz: {message}", file=sys.stderr)
+            return arguments.run(arguments) or 0
     except (ValueError, OSError) as error:
         print(f"gemmviz: {error}", file=sys.stderr)
         return 1

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from gemmviz.cli import Commands
+from gemmviz.problem import CACHES
 from gemmviz.shapes import parse_shapes, parse_typed_size
 
 if TYPE_CHECKING:
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
     from gemmviz.models import Model
 
 _KINDS = ("physics", "forest", "linear")
+_DATA = "a bundled name, or a file from gemmviz sweep or gemmviz import"
 _SIZES = ("m", "n", "k")
 _ESTIMATES = [f"{name}{end}" for name in ("time", "power", "energy") for end in ("", "_low", "_high")]
+_STATE = ("batch", "cache")  # these come last, so that the earlier columns keep their places
 _ANSWERS = [*_ESTIMATES, "tflops", "bound", "occupancy", "registers_estimated", "outside"]
 
 
@@ -44,7 +47,7 @@ def add_commands(commands: Commands) -> None:
     recommend.set_defaults(run=_recommend)
 
     evaluate = commands.add_parser("evaluate", help="print the models' errors on runs that they never saw")
-    _add_data(evaluate)
+    evaluate.add_argument("data", nargs="?", default="h200", help=f"{_DATA} (default: h200)")
     add = evaluate.add_argument
     add("--kind", action="append", choices=_KINDS, help="may be repeated (default: all)")
     splits = ("shapes", "random", "largest", "configs")
@@ -52,13 +55,8 @@ def add_commands(commands: Commands) -> None:
     evaluate.set_defaults(run=_evaluate)
 
 
-def _add_data(parser: ArgumentParser) -> None:
-    about = "a bundled name, or a file from gemmviz sweep or gemmviz import (default: h200)"
-    parser.add_argument("data", nargs="?", default="h200", help=about)
-
-
 def _add_query(parser: ArgumentParser) -> None:
-    _add_data(parser)
+    parser.add_argument("data", nargs="?", help=f"{_DATA} (default: all studies of the H200)")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--shapes", metavar="MxNxK,...", help="one size stands for a cube")
     about = "a table with columns m, n and k; one named like an option below overrides it"
@@ -66,10 +64,12 @@ def _add_query(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", metavar="FILE", help="the CSV to write (default: print it)")
     add("--kind", default="physics", choices=_KINDS, help="default: physics")
-    add("--dtype", help="float32 or float16 (default: the config's own)")
+    add("--dtype", help="such as float16 (default: the config's own)")
     add("--layout", help="nn, nt, tn or tt (default: nn)")
     add("--alpha", type=float, default=1.0, help="default: 1")
     add("--beta", type=float, default=0.0, help="default: 0")
+    add("--batch", type=int, default=1, help="products in one launch (default: 1)")
+    add("--cache", default="warm", choices=CACHES, help="cold: the operands come from DRAM (default: warm)")
 
 
 def _query(arguments: Namespace, options: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, list[str]]]:
@@ -88,15 +88,17 @@ def _query(arguments: Namespace, options: tuple[str, ...]) -> tuple[dict[str, An
             raise ValueError(f"{arguments.input} needs a header with m, n and k, and a row for each shape.")
         given = {str(name): list(column) for name, column in table.items()}
         places = [f"{arguments.input}, line {line}" for line in table.index]
-    query = {}
-    for name in (*_SIZES, *options):
-        cells = zip(given.pop(name, [""] * len(places)), places, strict=True)
+    query, blank = {}, [""] * len(places)
+    states_cache = {cell.strip().lower() for cell in given.get("cache", blank)} <= {"", *CACHES}
+    for name in (*_SIZES, *options, *_STATE):
+        column = given.pop(name, blank) if name != "cache" or states_cache else blank
+        cells = zip(column, places, strict=True)
         query[name] = [_value(name, cell.strip(), vars(arguments).get(name), place) for cell, place in cells]
     return query, given
 
 
 def _value(name: str, text: str, default: object, place: str) -> object:
-    if name in _SIZES:
+    if name in _SIZES or (name == "batch" and text):
         return parse_typed_size(f"{place}: {name}", text)
     if not text or name not in ("alpha", "beta"):
         return text or default
@@ -110,26 +112,29 @@ def _model(arguments: Namespace) -> Model:
     from pathlib import Path
 
     from gemmviz.datasets.storage import load
-    from gemmviz.models import fit
+    from gemmviz.models import fit, model_for
 
     inputs = [Path(name).resolve() for name in (arguments.data, arguments.input) if name]
     if arguments.output and Path(arguments.output).resolve() in inputs:
         raise ValueError(f"{arguments.output} is an input, and would be lost: name another --output.")
-    return fit(load(arguments.data), arguments.kind)
+    if arguments.data is None and arguments.kind == "physics":
+        return model_for("H200")
+    return fit(load(arguments.data or "h200"), arguments.kind)
 
 
 def _write(table: pd.DataFrame, model: Model, arguments: Namespace) -> None:
     from gemmviz.datasets.export import write_csv
 
-    for name in (*_ESTIMATES, "tflops"):
+    for name in (*_ESTIMATES, "tflops", "sustained_time"):
         table[name] = table[name].map("{:.5g}".format).astype(float)
-    write_csv(table.assign(gpu=model.gpu, source=f"predicted ({model.kind})"), arguments.output)
+    last = {name: table.pop(name) for name in (*_STATE, "sustained_time")}
+    write_csv(table.assign(gpu=model.gpu, source=f"predicted ({model.kind})", **last), arguments.output)
 
 
 def _predict(arguments: Namespace) -> None:
     query, others = _query(arguments, ("config", "dtype", "layout", "alpha", "beta"))
     model = _model(arguments)
-    table = model.predict(**query).to_dataframe()[[*query, *_ANSWERS]]
+    table = model.predict(**query).to_dataframe()[[*query, *_ANSWERS, "sustained_time"]]
     _write(_beside(table, others, table.index), model, arguments)
 
 
@@ -146,7 +151,7 @@ def _recommend(arguments: Namespace) -> None:
     )
     table = ranking.isel(rank=slice(arguments.top)).to_dataframe(["shape", "rank"]).reset_index()
     table = table[table.config != ""].assign(rank=table["rank"] + 1)
-    shown = table[[*query, "rank", "config", *_ANSWERS, "pareto"]]
+    shown = table[[*query, "rank", "config", *_ANSWERS, "pareto", "sustained_time"]]
     _write(_beside(shown, others, table["shape"]), model, arguments)
     energy = f" and {float(ranking.total_energy):.4g} J" if model.has_power else ""
     total = f"{float(ranking.total_time):.4g} s{energy}"

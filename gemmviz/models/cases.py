@@ -30,9 +30,14 @@ def take(columns: Columns, rows: np.ndarray | list[int]) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 
+def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's number, and the different keys. A single prediction would spend a third of its time here."""
+    return (np.zeros(1, int), keys) if len(keys) == 1 else pd.factorize(keys, use_na_sentinel=False)
+
+
 def look_up(keys: np.ndarray, value_of: Callable[..., object], dtype: DTypeLike = float) -> np.ndarray:
     """`value_of` each key, asked only once for each different one."""
-    codes, different = pd.factorize(keys, use_na_sentinel=False)
+    codes, different = factorize(keys)
     return np.array([value_of(key) for key in different], dtype)[codes]
 
 
@@ -142,7 +147,7 @@ def shape_groups(cases: Columns) -> np.ndarray:
 
 def families(cases: Columns) -> np.ndarray:
     """Such as "cublas float16": the kernels that share coefficients."""
-    kernel_codes, kernels = pd.factorize(cases["kernel"])
-    dtype_codes, dtypes = pd.factorize(cases["dtype"])
+    kernel_codes, kernels = factorize(cases["kernel"])
+    dtype_codes, dtypes = factorize(cases["dtype"])
     names = np.array([[f"{kernel} {dtype}" for dtype in dtypes] for kernel in kernels], object)
     return names[kernel_codes, dtype_codes]

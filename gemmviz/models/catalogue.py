@@ -16,7 +16,7 @@ from gemmviz.datasets.schema import CONFIG_PARAMETERS, config_fields
 from gemmviz.devices import MAX_REGISTERS_PER_THREAD, REGISTERS_PER_SM, WARP_SIZE, Device
 from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES, parse_dtype
 from gemmviz.families import KERNEL_DTYPES, has_trait
-from gemmviz.models.cases import Columns, look_up, take, with_storage, with_trait
+from gemmviz.models.cases import Columns, factorize, look_up, take, with_storage, with_trait
 from gemmviz.problem import Problem, parse_cache, parse_layout
 
 _USUAL_SPARE_REGISTERS = 56  # beside those that hold a thread's part of C
@@ -140,7 +140,7 @@ class Catalogue:
             raise ValueError("The query is empty: give at least one size and config.")
         cases = {name: np.broadcast_to(values, shape).ravel() for name, values in given.items()}
 
-        index, names = pd.factorize(cases["config"], use_na_sentinel=False)
+        index, names = factorize(cases["config"])
         entries = [self.entry(None if pd.isna(name) else name) for name in names]
         cases["config"] = np.array([entry.name for entry in entries], object)[index]
         cases["kernel"] = np.array([entry.kernel for entry in entries], object)[index]
@@ -148,7 +148,7 @@ class Catalogue:
         cases["dtype"] = _filled(
             cases["dtype"], self.dtype, np.array([entry.dtypes[0] for entry in entries], object)[index]
         )
-        dtype_index, dtypes = pd.factorize(cases["dtype"])
+        dtype_index, dtypes = factorize(cases["dtype"])
         usual = np.array([[entry.layouts.get(dtype, "nn") for dtype in dtypes] for entry in entries], object)
         cases["layout"] = _filled(cases["layout"], parse_layout, usual[index, dtype_index])
         cases["cache"] = look_up(cases["cache"], parse_cache, object)
@@ -159,14 +159,14 @@ class Catalogue:
 
     def as_queried(self, runs: Columns) -> Columns:
         """Other runs as a query would describe them: without what only building their kernels reveals."""
-        index, names = pd.factorize(runs["config"])
+        index, names = factorize(runs["config"])
         theirs = Catalogue(runs, self.device).entries
         entries = [self.entry(name) if own_config(name) else theirs[name] for name in names]
         return runs | _parameters(entries, index) | self._registers(runs, entries, index)
 
     def _registers(self, cases: Columns, entries: list[Entry], index: np.ndarray) -> Columns:
         """Those of the same compiled kernel in the runs, and otherwise an estimate."""
-        rows, keys = pd.factorize(index * 8 + _forms(cases))
+        rows, keys = factorize(index * 8 + _forms(cases))
         table = np.array([self._resources(entries[key // 8], key % 8) for key in keys], float)[rows]
         return {"registers": table[:, 0], "spill_bytes": table[:, 1], "registers_estimated": table[:, 2] > 0}
 
@@ -196,7 +196,7 @@ class Catalogue:
     def refusals(self, cases: Columns) -> np.ndarray:
         """For each case, why its config cannot run it on this GPU, or ""."""
         aligned = [cases[f"{matrix}_alignment"] >= 16 for matrix in "abc"]
-        kind = pd.factorize(cases["config"])[0] * 64 + pd.factorize(cases["dtype"])[0]
+        kind = factorize(cases["config"])[0] * 64 + factorize(cases["dtype"])[0]
         kind = 2 * (4 * kind + 2 * cases["a_transposed"] + cases["b_transposed"]) + (cases["batch"] > 1)
         _, firsts, kinds = np.unique(
             4 * kind + 2 * (aligned[0] & aligned[1]) + aligned[2], return_index=True, return_inverse=True

@@ -13,6 +13,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from gemmviz.models.cases import factorize
+
 Table = TypeVar("Table")  # a dataclass whose fields are all made by `prior`
 
 MOST_CONFIGS = 256  # with coefficients of their own; a tuner's thousands share their family's
@@ -123,7 +125,7 @@ class _Family:
 
     def __init__(self, rows: np.ndarray, config: np.ndarray, spread: np.ndarray) -> None:
         commonest = pd.Series(config).value_counts().index[:MOST_CONFIGS]
-        leaf, self.configs = pd.factorize(np.where(pd.Series(config).isin(commonest), config, ""))
+        leaf, self.configs = factorize(np.where(pd.Series(config).isin(commonest), config, ""))
         order = np.argsort(leaf, kind="stable")
         self.rows, self.leaf, self._spread = rows[order], leaf[order], spread
         self._spans = [
@@ -164,6 +166,6 @@ class _Family:
 
 def _pairs(family: np.ndarray, config: np.ndarray) -> tuple[list[tuple[str, str]], np.ndarray]:
     """The different (family, config) pairs, and which one each case has."""
-    (family_codes, families), (config_codes, configs) = pd.factorize(family), pd.factorize(config)
-    index, keys = pd.factorize(family_codes * len(configs) + config_codes)
+    (family_codes, families), (config_codes, configs) = factorize(family), factorize(config)
+    index, keys = factorize(family_codes * len(configs) + config_codes)
     return [(families[key // len(configs)], configs[key % len(configs)]) for key in keys], index

@@ -17,12 +17,11 @@ from gemmviz.models.cases import (
     families,
     shape_codes,
     shape_groups,
-    take,
     usable,
     with_trusted_power,
 )
 from gemmviz.models.estimator import LEAST_RUNS
-from gemmviz.models.model import KINDS, fit
+from gemmviz.models.model import KINDS, Model, fit
 
 SPLITS = {
     "shapes": "Whole shapes held out (five folds)",
@@ -89,24 +88,24 @@ def held_out(
     `folds` is how many of the five to test: one is quicker, and tests a fifth of the runs.
     """
     runs = usable(runs)
-    cases, tables = with_trusted_power(cases_of(runs)), []
-    columns = cases | {
-        "family": families(cases),
-        "experiment": runs.experiment.values,
-        "reserved": is_reserved(cases),
+    tests = unseen_rows(cases_of(runs), split, seed)[:folds]
+    return pd.concat(
+        [compared(fit(runs.drop_isel(run=test), kind), runs, test) for test in tests]
+    ).sort_index()
+
+
+def compared(model: Model, runs: xr.Dataset, rows: np.ndarray) -> pd.DataFrame:
+    """These of the usable runs, beside what the model predicts for them."""
+    runs = runs.isel(run=rows)
+    cases = with_trusted_power(cases_of(runs))
+    found = model._predictions(model._catalogue.as_queried(cases))
+    table = {name: cases[name] for name in (*_PROBLEM, "kernel", "config", *_TARGETS)}
+    table |= {"family": families(cases), "experiment": runs.experiment.values, "reserved": is_reserved(cases)}
+    table |= {f"predicted_{name}": found[name] for name in _TARGETS}
+    table |= {
+        name + end: found[name + end] for name in ("time", "power", "energy") for end in ("_low", "_high")
     }
-    shown = [*_PROBLEM, "family", "kernel", "config", "experiment", "reserved", *_TARGETS]
-    for test in unseen_rows(cases, split, seed)[:folds]:
-        model = fit(runs.drop_isel(run=test), kind)
-        found = model._predictions(model._catalogue.as_queried(take(cases, test)))
-        table = {name: columns[name][test] for name in shown}
-        table |= {f"predicted_{name}": found[name] for name in _TARGETS}
-        table |= {
-            name + end: found[name + end] for name in ("time", "power", "energy") for end in ("_low", "_high")
-        }
-        table["outside"] = found["outside"]
-        tables.append(pd.DataFrame(table, index=test))
-    return pd.concat(tables).sort_index()
+    return pd.DataFrame(table | {"outside": found["outside"]}, index=rows)
 
 
 def scores(table: pd.DataFrame) -> pd.DataFrame:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import shap
 
 BACKGROUND = 24
+_DRAWN_FROM = 6000  # runs at most
 PLAYERS = (*GROUPS, UNATTRIBUTED)
 # The groups that can be told of a kernel which is hidden: against another such, and against a known one.
 _KNOWN_OF_BOTH = ("problem size", "tiles and waves", "global memory", "instructions")
@@ -34,10 +35,11 @@ def check_target(target: str, has_power: bool) -> None:
 
 def background(estimator: Estimator, cases: Columns) -> Columns:
     """A few runs that stand for all: one from each slice of the times, drawn so as to keep the averages."""
+    rng = np.random.default_rng(0)
+    cases = take(cases, rng.permutation(len(cases["m"]))[:_DRAWN_FROM])
     logs = estimator.logs(estimator.inputs(cases), estimator.has_power)
     values = np.array([logs[name] for name in ("time", "power") if name in logs])
     slices = np.array_split(np.argsort(values[0], kind="stable"), min(BACKGROUND, len(values[0])))
-    rng = np.random.default_rng(0)
     draws = np.column_stack([rng.choice(rows, 1000) for rows in slices])
     gaps = np.abs(values[:, draws].mean(2) - values.mean(1, keepdims=True)).sum(0)
     return take(cases, draws[np.argmin(gaps)])

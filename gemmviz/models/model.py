@@ -21,6 +21,7 @@ from gemmviz.models.cases import (
     Columns,
     cases_of,
     distinct,
+    factorize,
     identity,
     take,
     usable,
@@ -307,7 +308,7 @@ class Model:
         return case
 
     def _predictions(self, cases: Columns) -> Columns:
-        order = np.argsort(pd.factorize(cases["config"], sort=True)[0])  # alike cases visit the same trees
+        order = np.argsort(factorize(cases["config"])[0])  # alike cases visit the same trees
         batches = np.split(order, range(_AT_ONCE, len(order), _AT_ONCE))
         parts = in_threads(lambda rows: self._estimator.estimate(take(cases, rows)), batches)
         back = np.argsort(order)

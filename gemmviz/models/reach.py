@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gemmviz.models.cases import Columns, families, look_up, shape_groups
+from gemmviz.models.cases import Columns, factorize, families, look_up, shape_groups
 from gemmviz.models.catalogue import code_of
 
 # What each doubling past the data adds to the time's margin: always, and with only one shape to go by.
@@ -26,7 +26,7 @@ class Reach:
 
     def __call__(self, cases: Columns) -> tuple[np.ndarray, np.ndarray]:
         """Whether each case is outside, and the margin that its distance adds."""
-        index, names = pd.factorize(families(cases))
+        index, names = factorize(families(cases))
         sizes, nowhere = _log_sizes(cases), np.full(4, np.nan)
         low, high = (
             np.array([ends.get(name, nowhere) for name in names])[index] for ends in (self._low, self._high)

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import joblib
 import numpy as np
-import pandas as pd
 import sklearn
 from sklearn.tree import BaseDecisionTree, ExtraTreeRegressor
 
+from gemmviz.models.cases import factorize
 from gemmviz.models.estimator import LEAST_RUNS
 from gemmviz.models.intervals import ENOUGH, LEAST_MARGIN, covering, covering_shapes
 
@@ -106,7 +106,7 @@ class _Forest:
 
 
 def _members(family: np.ndarray) -> dict[str, np.ndarray]:
-    codes, names = pd.factorize(family)
+    codes, names = factorize(family)
     return {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
 
 

@@ -71,7 +71,9 @@ def _near_the_l2() -> Iterator[Shape]:
     random, count = Random(7), 0
     while count < 24:
         m, n, k = (64 * round(8 * 12 ** random.random()) - pick(random, (0, 0, 0, 20)) for _ in range(3))
-        near = any(np.abs(np.log2(np.divide((m, n, k), test))).max() < 0.5 for test in _MORE_SHAPES["unused-test"])
+        near = any(
+            np.abs(np.log2(np.divide((m, n, k), test))).max() < 0.5 for test in _MORE_SHAPES["unused-test"]
+        )
         if 22e6 < 4 * (m * k + k * n + m * n) < 90e6 and not near:
             count += 1
             yield m, n, k

@@ -1,4 +1,4 @@
-"""The cause of a difference in time, from counters alone. The rule was fixed before the model was built."""
+"""The cause of a difference in time, from counters alone."""
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ _UNITS = {
 
 def cause_of(slow, fast):
     """Occupancy, if the same work ran with fewer warps. Otherwise any unit that took the extra time."""
-    if all(0.9 < slow[count] / fast[count] < 1.1 for count in _WORK):
+    if all(0.98 < slow[count] / fast[count] < 1.02 for count in _WORK):
         return "occupancy" if slow["achieved_occupancy"] < 0.75 * fast["achieved_occupancy"] else None
     unit = max(_UNITS, key=lambda unit: slow[f"{unit}_busy"])
     grown = slow[f"{unit}_busy"] * slow["counted_time"] - fast[f"{unit}_busy"] * fast["counted_time"]

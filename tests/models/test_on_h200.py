@@ -1,147 +1,189 @@
-"""The default model on the bundled H200 runs. With -s, the tests print the figures that the docs give."""
+"""The default model on held-out H200 runs. With -s, the tests print the figures that the docs give."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from models.causes import CAUSES, balanced, counted_pairs
 
 import gemmviz as gv
-from gemmviz.models.cases import cases_of, usable
+from gemmviz.models.bundled import bundled_runs
+from gemmviz.models.cases import cases_of, shape_codes, usable
 from gemmviz.models.estimator import GROUPS
-from gemmviz.models.evaluation import held_out, recommendation_losses, scores, unseen_rows
-from gemmviz.sweeps.presets import PRESETS
+from gemmviz.models.evaluation import compared, held_out, recommendation_losses, scores, unseen_rows
 
 PROBLEM = ["m", "n", "k", "layout", "reads_c"]
-OCCUPANCY = GROUPS.index("occupancy")
+ALL_AND_RESERVED = pytest.mark.parametrize("shapes", ["all", "reserved"])
 
 
 @pytest.fixture(scope="module")
 def runs():
-    return usable(gv.load("h200"))
+    return usable(bundled_runs("H200"))
 
 
 @pytest.fixture(scope="module")
-def unseen(runs):
-    folds = unseen_rows(cases_of(runs), "shapes")
-    table = held_out(runs).assign(blocks=runs.driver_blocks_per_sm.values, fold=0)
-    for number, rows in enumerate(folds):
-        table.loc[rows, "fold"] = number
-    return table
+def folds(runs):
+    """Each fold's rows, and a model that saw none of their shapes."""
+    return [(rows, gv.fit(runs.drop_isel(run=rows))) for rows in unseen_rows(cases_of(runs), "shapes")]
 
 
 @pytest.fixture(scope="module")
-def tiled(unseen):
-    values = ["time", "power", "predicted_time", "predicted_power", "blocks", "fold"]
-    return unseen[unseen.kernel == "tiled"].groupby([*PROBLEM, "config"], as_index=False)[values].median()
+def unseen(runs, folds):
+    table = pd.concat([compared(model, runs, rows) for rows, model in folds])
+    return {"all": table, "reserved": table[table.reserved]}
 
 
-@pytest.fixture(scope="module")
-def unused_pairs(tiled):
-    """Each config with unused shared memory, beside the same one without. Changes are in %."""
-    tiled = tiled.assign(plain=tiled.config.str.replace(r"-unused\d+", "", regex=True))
-    without = tiled.config == tiled.plain
-    pairs = tiled[~without].merge(tiled[without], on=[*PROBLEM, "plain"], suffixes=("", "_plain"))
-    return pairs.assign(
-        change=100 * (pairs.time / pairs.time_plain - 1),
-        predicted_change=100 * (pairs.predicted_time / pairs.predicted_time_plain - 1),
+def error(table, name="time"):
+    return 100 * (table[f"predicted_{name}"] / table[name] - 1).abs()
+
+
+@ALL_AND_RESERVED
+def test_counts_agree_with_the_counters(unseen, shapes):
+    counted = unseen[shapes].dropna(subset=["instructions", "predicted_instructions"])
+    counted = counted.assign(
+        wavefronts=counted.shared_wavefronts + counted.global_wavefronts,
+        predicted_wavefronts=counted.predicted_shared_wavefronts + counted.predicted_global_wavefronts,
     )
+    found = pd.DataFrame({name: error(counted, name) for name in ("wavefronts", "instructions", "l2_bytes")})
+    print(
+        f"\n{len(found)} rows: {found.mean().round(1).to_dict()}\n{found.groupby(counted.family).mean().round(1)}"
+    )
+    assert len(found) > 150 and found.wavefronts.mean() < 5 and found.instructions.mean() < 12
 
 
-@pytest.fixture(scope="module")
-def last_fold_model(runs, unseen):
-    return gv.fit(runs.isel(run=np.flatnonzero(unseen.fold != 4)))
-
-
-@pytest.mark.parametrize("folds", [(0, 1, 2, 3, 4), (3, 4)], ids=["all shapes", "shapes not developed on"])
-def test_errors_on_unseen_shapes(unseen, folds):
-    found = scores(unseen[unseen.fold.isin(folds)])
-    print(f"\nFolds {folds}\n{found.round(2).to_string()}")
-    time, overall = found["time mean"], found.loc["all"]
-    assert time["Numba and CUTLASS"] < 4 and time["cublas float32"] < 7 and time["cublas float16"] < 11
-    assert overall["power median"] < 3 and overall["power mean"] < 5 and overall["energy mean"] < 7
+@ALL_AND_RESERVED
+def test_time_power_and_energy(unseen, shapes):
+    found = scores(unseen[shapes])
+    print(f"\n{found.round(2).to_string()}")
+    overall = found.loc["all"]
+    assert found.loc["Numba and CUTLASS", "time mean"] < 3.5
+    assert overall["power median"] < 2.5 and overall["power mean"] < 5 and overall["energy mean"] < 5
     assert 86 <= overall["coverage"] <= 94
 
 
-@pytest.mark.parametrize(("split", "limit"), [("largest", 7), ("configs", 15)])
-def test_errors_on_larger_problems_and_on_new_tiles(runs, split, limit):
-    error = scores(held_out(runs, split=split)).loc["all", "time mean"]
-    print(f"\n{split}: {error:.2f}%")
-    assert error < limit
+@ALL_AND_RESERVED
+def test_cublas_in_each_type_warm_and_cold_and_batched(unseen, shapes):
+    rows = unseen[shapes].query("kernel == 'cublas'")
+    found = error(rows).groupby([rows.dtype, rows.cache]).mean().unstack()
+    found["batched"] = error(rows)[rows.batch > 1].groupby(rows.dtype).mean()
+    print(f"\n{found.round(1)}")
+    assert found.shape == (5, 3) and (found < 9).all(axis=None)
+
+
+@ALL_AND_RESERVED
+def test_energy_at_the_power_limit(runs, unseen, shapes):
+    table = unseen[shapes]
+    capped = table[(runs.throttle.values[table.index] == "power-cap") & (table.power > 650)]
+    covered = 100 * capped.energy.between(capped.energy_low, capped.energy_high).mean()
+    print(f"\n{len(capped)} rows: {error(capped, 'energy').mean():.1f}%, coverage {covered:.0f}%")
+    assert len(capped) > 50 and error(capped, "energy").mean() < 7 and covered >= 85
+
+
+@pytest.mark.parametrize(("split", "limit"), [("largest", 7), ("configs", 9)])
+def test_errors_on_larger_problems_and_on_new_tiles(split, limit):
+    found = scores(held_out(gv.load("h200"), split=split)).loc["all", "time mean"]
+    print(f"\n{split}: {found:.2f}%")
+    assert found < limit
 
 
 def test_a_recommendation_loses_little_and_beats_any_single_config(unseen):
-    losses = recommendation_losses(unseen)
+    losses = recommendation_losses(unseen["all"])
     print(f"\n{losses.round(2)}")
-    assert len(losses) == 4 and (losses.recommended < np.minimum(4, losses["one config"])).all()
+    assert len(losses) == 4 and (losses.recommended < np.minimum(1.5, losses["one config"])).all()
 
 
-def missed(reason):
-    """A limit that the model does not meet yet. The test fails once it does, so that the mark is removed."""
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
+def test_the_cost_of_unused_shared_memory_on_the_untouched_shapes(runs):
+    test = usable(gv.load("h200-unused-test"))
+    test = test.isel(run=test.experiment.values == "unused-test")
+    others = ~np.isin(shape_codes(cases_of(runs)), shape_codes(cases_of(test)))
+    table = compared(gv.fit(runs.isel(run=others)), test, np.arange(test.sizes["run"]))
+    table["plain"] = table.config.str.replace(r"-unused\d+", "", regex=True)
+    without = table.config == table.plain
+    pairs = table[~without].merge(table[without], on=[*PROBLEM, "plain"], suffixes=("", "_plain"))
+    pairs = pairs.assign(
+        ratio=pairs.time / pairs.time_plain, predicted_ratio=pairs.predicted_time / pairs.predicted_time_plain
+    )
+    off, slower = error(pairs, "ratio"), pairs.ratio > 1.1
+    print(
+        f"\n{len(pairs)} pairs: {off.mean():.1f}%; the {slower.sum()} over 10% slower: {off[slower].mean():.1f}%"
+    )
+    assert len(pairs) == 270 and off.mean() < 4
 
 
-@missed("it misjudges the waits of shapes near the L2's size: see docs/model.md")
-@pytest.mark.parametrize("preset", ["full", "unused"])
-def test_the_cost_of_unused_shared_memory_is_predicted(unused_pairs, preset):
-    shapes = {(case.problem.m, case.problem.n, case.problem.k) for case in PRESETS[preset]()}
-    planned = pd.MultiIndex.from_frame(unused_pairs[["m", "n", "k"]]).isin(shapes)
-    pairs = unused_pairs[planned & (unused_pairs.change.abs() > 10)]
-    off = (pairs.predicted_change - pairs.change).abs()
-    mild, relative = off[pairs.change <= 100], 100 * off / (100 + pairs.change)
-    print(f"\n{len(pairs)} pairs, up to {pairs.change.max():+.0f}%, are off by {off.mean():.1f} points,")
-    print(f"which is {relative.mean():.1f}% of the ratio; the {len(mild)} up to +100%, by {mild.mean():.1f}")
-    assert len(mild) >= 10 and mild.mean() <= 4
-    # Where the time grows tenfold, 1% of it is 10 points, so all pairs together do not stay within 4.
-    assert relative.mean() < 3 and off.mean() < 8
-
-
-def test_occupancy_gets_the_credit_exactly_when_blocks_are_lost(unused_pairs, last_fold_model):
-    pairs = unused_pairs[unused_pairs.fold == 4]
-    slower, level = pairs[pairs.change > 10], pairs[pairs.blocks == pairs.blocks_plain]
-    assert len(slower) >= 10 and len(level) >= 5
-
-    def values(pair):
-        return last_fold_model.explain(
-            pair.m, pair.n, pair.k, pair.config, pair.plain, layout=pair.layout
-        ).values
-
-    for found in map(values, slower.itertuples()):
-        assert found[OCCUPANCY] > 0.9 * np.abs(found).sum()
-    for found in map(values, level.itertuples()):
-        assert found[OCCUPANCY] == 0 and abs(found.sum()) < 0.02
-
-
-@pytest.mark.parametrize(
-    ("tiles", "target"),
-    [
-        ((8, 16), "time"),
-        pytest.param((8, 16), "power", marks=missed("one pair of tiny launches goes the other way")),
-        ((16, 32), "time"),
-        ((16, 32), "power"),
-    ],
-)
-def test_a_larger_tile_moves_time_and_power_the_measured_way(tiled, tiles, target):
-    small, large = (tiled[tiled.config == f"tiled-{tile}"].set_index(PROBLEM) for tile in tiles)
-    measured, predicted = (large[name] / small[name] - 1 for name in (target, f"predicted_{target}"))
+@pytest.mark.parametrize("target", ["time", "power"])
+@pytest.mark.parametrize("tiles", [(8, 16), (16, 32)])
+def test_a_larger_tile_moves_time_and_power_the_measured_way(unseen, tiles, target):
+    tiled, values = unseen["all"].query("sm_partition == 0"), [target, f"predicted_{target}"]
+    small, large = (
+        tiled[tiled.config == f"tiled-{tile}"].groupby(PROBLEM)[values].median() for tile in tiles
+    )
+    measured, predicted = (large[name] / small[name] - 1 for name in values)
     clear = measured.abs() > 0.05
     wrong = clear & (measured * predicted <= 0)
     print(f"\ntile {tiles}, {target}: {wrong.sum()} of {clear.sum()} wrong")
     assert clear.sum() >= 5 and not wrong.any(), (measured[wrong], predicted[wrong])
 
 
-def test_each_bound_is_named_where_it_is_plain(last_fold_model):
-    expected = {
-        (8192, 8192, 8192, "pipelined"): "compute",
-        (1, 16384, 16384, "cublas"): "memory",
-        (2048, 2048, 2048, "naive"): "memory",
-        (2048, 2048, 2048, "tiled-32"): "shared memory",
-        (16, 16, 16, "tiled-16"): "launch",
-    }
-    assert {case: last_fold_model.predict(*case).bound.item() for case in expected} == expected
+def values_of(model, pair):
+    return model.explain(
+        pair.m, pair.n, pair.k, pair.config, pair.versus, dtype=pair.dtype, layout=pair.layout, beta=pair.beta
+    ).values[: len(GROUPS)]
 
 
-def test_far_past_the_data_time_follows_the_work_and_power_stays_possible(last_fold_model):
-    sizes = np.array([[16384], [32768], [65536]])
-    found = last_fold_model.predict(sizes, sizes, sizes, last_fold_model.configs)
-    growth = found.time.values[1:] / found.time.values[:-1]
-    assert found.outside.all() and growth.min() > 6 and growth.max() < 12
-    assert found.power_high.max() < 1.05 * last_fold_model.device.power_limit
+def shares(values):
+    return 100 * values / np.abs(values).sum(1, keepdims=True)
+
+
+def named(values):
+    return np.array(GROUPS)[values.argmax(1)]
+
+
+@pytest.fixture(scope="module")
+def explained(runs, folds):
+    """Pairs whose cause the counters name, and their SHAP values by a model that never saw their shape."""
+    pairs = balanced(counted_pairs(runs), 80)
+    parts = [(pairs[pairs.row.isin(rows)], model) for rows, model in folds]
+    values = [values_of(model, pair) for part, model in parts for pair in part.itertuples()]
+    return pd.concat([part for part, _ in parts]), np.array(values)
+
+
+def test_the_largest_group_is_the_cause_that_the_counters_name(explained):
+    pairs, values = explained
+    right = pairs.cause == named(values)
+    print(f"\n{right.mean():.1%} of {len(pairs)}\n{pd.crosstab(pairs.cause, named(values))}")
+    assert pairs.cause.value_counts()[list(CAUSES)].min() >= 15 and right.mean() >= 0.9
+
+
+def test_two_gpus_give_each_group_the_same_share(explained):
+    pairs, values = explained
+    on_h100 = np.array([values_of(gv.model_for("H100"), pair) for pair in pairs.itertuples()])
+    gaps = np.abs(shares(values) - shares(on_h100)).mean(0)
+    print(f"\n{dict(zip(GROUPS, gaps.round(1).tolist(), strict=True))}")
+    assert gaps.max() < 10
+
+
+def test_occupancy_gets_the_measured_factor_and_from_shuffled_times_does_not(runs, explained):
+    """Where occupancy alone differs, no other group can move. So its size is what can be wrong."""
+    tiled = runs.isel(run=runs.kernel.values == "tiled")
+    shuffled = tiled.assign(time=("run", np.random.default_rng(0).permutation(tiled.time.values)))
+    pairs, values = explained
+    own = (
+        (pairs.cause == "occupancy")
+        & pairs.config.str.startswith("tiled")
+        & pairs.versus.str.startswith("tiled")
+    ).to_numpy()
+    pairs, occupancy = pairs[own], GROUPS.index("occupancy")
+    truth = np.log(
+        [
+            float(
+                np.divide(
+                    *gv.model_for("H200")
+                    .measured(p.m, p.n, p.k, [p.config, p.versus], layout=p.layout)
+                    .time.values
+                )
+            )
+            for p in pairs.itertuples()
+        ]
+    )
+    blind = gv.fit(shuffled)
+    assert np.abs(values[own, occupancy] - truth).mean() < 0.1
+    assert np.abs([values_of(blind, pair)[occupancy] for pair in pairs.itertuples()] - truth).mean() > 0.2

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from gemmviz.analysis.profile import KernelProfile
 from gemmviz.analysis.wavefronts import LINE_BYTES
 from gemmviz.devices import WARP_SIZE
 from gemmviz.families import FAMILIES
 from gemmviz.main_loops import MainLoop, of_cutlass
-from gemmviz.models.cases import Columns, with_trait
+from gemmviz.models.cases import Columns, factorize, with_trait
 from gemmviz.models.counts.tiles import geometry, l2_reads, operand_tiles, result_tile
 
 MMA_MULTIPLY_ADDS = 16 * 8 * 16  # of one mma.sync
@@ -30,8 +29,8 @@ class Counted:
 
 def main_loops_of(c: Columns) -> tuple[list[MainLoop], np.ndarray]:
     """The different loops, and which one each case runs."""
-    kernel, kernels = pd.factorize(c["kernel"])
-    index, keys = pd.factorize((kernel * 2 + c["tensor"]) * 64 + np.minimum(c["stages"], 63).astype(int))
+    kernel, kernels = factorize(c["kernel"])
+    index, keys = factorize((kernel * 2 + c["tensor"]) * 64 + np.minimum(c["stages"], 63).astype(int))
     chooser = [FAMILIES[name].main_loop if name in FAMILIES else of_cutlass for name in kernels]
     return [chooser[key // 128](bool(key // 64 % 2), key % 64) for key in keys], index
 
