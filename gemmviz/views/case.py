@@ -2,6 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
+from gemmviz.problem import Problem
+
 
 class Case(TypedDict):
     """The arguments of `Model.predict` and `Model.explain`."""
@@ -14,7 +16,13 @@ class Case(TypedDict):
     layout: NotRequired[str]
     alpha: NotRequired[float]
     beta: NotRequired[float]
+    batch: NotRequired[int]
+    cache: NotRequired[str]
 
 
 def sizes_of(case: Case) -> dict[str, int]:
     return {"m": case["m"], "n": case["n"], "k": case["k"]}
+
+
+def problem_of(case: Case) -> Problem:
+    return Problem(case["m"], case["n"], case["k"], case["dtype"], case["layout"], batch=case["batch"])

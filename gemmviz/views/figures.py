@@ -176,7 +176,10 @@ def predicted_against_measured(
 def importance(model: Model, target: str = "time") -> Figure:
     """How far each group moves the prediction from the average run's, over a sample of the runs."""
     found = model.explain_all(target)
-    sizes = pd.Series(np.abs(found.values).mean(0), found.feature_names).sort_values(ascending=False)
+    # A library hides its kernel, and its zeros would pass for groups that do not matter.
+    unknown = np.isnan(found.data) & (found.values == 0)
+    sizes = pd.DataFrame(np.abs(found.values), columns=found.feature_names).mask(unknown).mean()
+    sizes = sizes.fillna(0).sort_values(ascending=False)
     figure, (axes,) = _panels(
         f"What moves the {model.kind} model's predicted {target} on the {model.gpu}", height=3.6
     )
@@ -199,7 +202,7 @@ def dependence(model: Model, target: str = "time") -> Figure:
     figure, panels = _panels(title, 2)
     labels = {
         "occupancy": "Resident warps (% of the most)",
-        "shared memory": "Shared-memory traffic (bytes a FLOP)",
+        "shared memory": "Shared wavefronts for each 1,000 multiply-adds",
     }
     for axes, (group, label) in zip(panels, labels.items(), strict=True):
         column = list(found.feature_names).index(group)
@@ -208,9 +211,9 @@ def dependence(model: Model, target: str = "time") -> Figure:
         if table.x.isna().all():
             axes.text(0.5, 0.5, f"These runs do not reveal {group}.", ha="center", transform=axes.transAxes)
         else:
-            _by_family(axes, table, "x", "y", legend=axes is panels[-1], size=30)
+            _by_family(axes, table.dropna(), "x", "y", legend=axes is panels[-1], size=30)
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set(xlabel=label, ylabel=f"Factor due to {group}")
-    panels[1].set_xscale("symlog", linthresh=0.01, linscale=0.3)
-    panels[1].set_xlim(left=-0.003)
+    panels[1].set_xscale("symlog", linthresh=0.1, linscale=0.3)
+    panels[1].set_xlim(-0.03, 1.5 * panels[1].get_xlim()[1])
     return figure

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from gemmviz.datasets.schema import upgraded
-from gemmviz.datasets.selection import energy_of, plainly_measured
+from gemmviz.datasets.selection import energy_of, plainly_measured, well_measured
 from gemmviz.datasets.storage import load
 from gemmviz.shapes import Shape, parse_shape
 
@@ -15,8 +16,8 @@ SHAPE = ["m", "n", "k"]
 MOST_SHAPES = 60
 
 _COLUMNS = (
-    "m n k dtype layout alpha beta kernel config threads registers shared_bytes time power power_time "
-    "experiment gpu"
+    "m n k dtype layout alpha beta batch cache kernel config threads registers shared_bytes time power "
+    "power_time experiment gpu"
 ).split()
 
 
@@ -28,13 +29,22 @@ def given_or_bundled(runs: xr.Dataset | None) -> xr.Dataset:
 
 def good_rows(runs: xr.Dataset) -> pd.DataFrame:
     """The single products of random matrices that ran well with a warm cache, with their energy."""
-    good = plainly_measured(upgraded(runs))
-    rows = pd.DataFrame({name: runs[name].values[good] for name in _COLUMNS})
-    if rows.empty:
-        raise ValueError(
-            "These runs hold no successful single product of random matrices with a warm cache: load others."
-        )
-    return rows.assign(energy=energy_of(runs)[good])
+    runs, wanted = upgraded(runs), "single product of random matrices with a warm cache"
+    return _rows(runs, plainly_measured(runs), wanted)
+
+
+def whole_gpu_rows(runs: xr.Dataset) -> pd.DataFrame:
+    """Those, and the batched and cold ones."""
+    runs = upgraded(runs)
+    return _rows(runs, well_measured(runs) & (runs.sm_partition.values == 0), "product of random matrices")
+
+
+def _rows(runs: xr.Dataset, chosen: np.ndarray, wanted: str) -> pd.DataFrame:
+    if not chosen.any():
+        raise ValueError(f"These runs hold no successful {wanted}: load others.")
+    return pd.DataFrame(
+        {name: runs[name].values[chosen] for name in _COLUMNS} | {"energy": energy_of(runs)[chosen]}
+    )
 
 
 def usual(rows: pd.DataFrame, names: list[str], variety: str) -> pd.DataFrame:
@@ -47,7 +57,7 @@ def at_shape(rows: pd.DataFrame, shape: Shape) -> pd.DataFrame:
     return rows[(rows.m == shape[0]) & (rows.n == shape[1]) & (rows.k == shape[2])]
 
 
-def shape_name(shape: Sequence[int]) -> str:
+def shape_name(shape: Sequence[object]) -> str:
     return "×".join(map(str, shape))
 
 

@@ -14,17 +14,12 @@ from gemmviz.datasets.schema import from_rows
 from gemmviz.views.drawing.markup import quantity
 
 START = {"config": "tiled-16", "m": 2048, "n": 2048, "k": 2048, "layout": "nn", "alpha": 1.0, "beta": 0.0}
-START |= {"kind": "physics", "target": "time", "versus": None, "along": "tile"}
+START |= {"kind": "physics", "target": "time", "versus": None, "along": "tile", "batch": 1, "cache": "warm"}
 
 
 @pytest.fixture(scope="module")
-def runs():
-    return gv.load("h200")
-
-
-@pytest.fixture(scope="module")
-def model(runs):
-    return gv.fit(runs)
+def model():
+    return gv.model_for("H200")
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +33,10 @@ def dashboard(opened):
     return opened
 
 
-def test_it_shows_the_runs_own_numbers_beside_the_models(dashboard, runs, model):
-    rows = runs.to_dataframe().query(
+def test_it_shows_the_runs_own_numbers_beside_the_models(dashboard, model):
+    rows = model.runs.to_dataframe().query(
         "config == 'tiled-16' and m == n == k == 2048 and layout == 'nn' and beta == 0 "
-        "and status == 'ok' and inputs == 'random'"
+        "and cache == 'warm' and sm_partition == 0"
     )
     p = model.predict(2048, 2048, 2048, "tiled-16")
     for target, unit in (("time", "s"), ("power", "W")):
@@ -69,6 +64,7 @@ def test_unused_shared_memory_lowers_the_occupancy(dashboard):
         {"m": 512}, {"n": 512}, {"k": 512}, {"tile": 8}, {"unused": 65536}, {"pad": 1}, {"layout": "tn"},
         {"alpha": 2.0}, {"beta": 1.0}, {"kernel": "cublas"}, {"kind": "forest"}, {"kind": "linear"},
         {"gpu": "RTX 4070"}, {"target": "energy"}, {"versus": "naive"}, {"along": "size"},
+        {"cache": "cold"},
     ],
     ids=str,
 )  # fmt: skip
@@ -96,6 +92,7 @@ def test_a_measured_run_can_be_chosen_for_any_config(dashboard):
         ({"gpu": "T4", "unused": 65_536}, "T4 allows 65,536"),
         ({"gpu": "RTX 4070", "config": "wgmma"}, "needs a Hopper GPU"),
         ({"config": "wgmma", "k": 1001}, "a multiple of 8"),
+        ({"batch": 2}, "use cublas for a batch"),
         ({"m": 0}, "m must be a whole number of at least 1"),
     ],
 )
@@ -107,6 +104,41 @@ def test_an_impossible_position_names_its_limit(dashboard, position, limit):
 def test_a_rival_that_cannot_run_gives_way_to_the_average(dashboard):
     dashboard.set(versus="tiled-16", config="mma")
     assert "The average run stands in for tiled-16" in dashboard.text and len(attributions(dashboard)) == 6
+
+
+def test_the_bundled_gpu_opens_on_the_model_that_model_for_gives(model):
+    assert gv.explore().model is model
+
+
+def test_the_rival_can_be_another_shape_and_the_line_reopens_it(model):
+    case = {"m": 8192, "n": 50257, "k": 768, "config": "cublas", "dtype": "bfloat16", "layout": "nt"}
+    panel = gv.explore(model, **case, versus={"n": np.int64(50304)})
+    odd, rounded = model.predict(**case | {"n": [50257, 50304]}).time.values
+    assert sum(attributions(panel).values()) == pytest.approx(math.log(odd / rounded), abs=1e-4)
+    assert "unattributed" in attributions(panel) and "cublas at n=50304" in panel.text
+    assert eval(panel.code, {"gv": gv, "model": model}).text == panel.text
+
+
+def test_a_pinned_position_stays_the_rival(dashboard, model):
+    dashboard.pin.click()
+    entries = len(dashboard.controls["versus"].options)
+    dashboard.set(n=1024)
+    dashboard.pin.click()
+    dashboard.set(n=4096, tile=8)
+    own, pinned = model.predict(2048, [4096, 1024], 2048, ["tiled-8", "tiled-16"]).time.values
+    assert sum(attributions(dashboard).values()) == pytest.approx(math.log(own / pinned), abs=1e-4)
+    assert len(dashboard.controls["versus"].options) == entries
+    assert eval(dashboard.code, {"gv": gv, "model": model}).text == dashboard.text
+
+
+def test_cublas_offers_its_cold_and_batched_runs_in_each_type(dashboard, model):
+    dashboard.set(config="cublas", dtype="float8_e4m3fn", cache="cold")
+    jump = dashboard.controls["run"]
+    jump.label = next(label for label, _ in jump.options if "batch" in label)
+    case = dashboard.case
+    assert case["batch"] > 1 and f"batch of {case['batch']:,}" in dashboard.text
+    assert "(float8_e4m3fn, cold cache)" in dashboard.text
+    assert f"measured {quantity(float(model.measured(**case).time), 's')}" in dashboard.text
 
 
 def wander(panel, moves, skip=()):
@@ -127,8 +159,8 @@ def wander(panel, moves, skip=()):
 
 
 def test_no_position_of_the_dashboard_fails(dashboard):
-    wander(dashboard, 60, skip=["gpu"])
-    wander(dashboard, 40)
+    wander(dashboard, 60, skip=["gpu", "batch"])  # which only cuBLAS takes
+    wander(dashboard, 40, skip=["batch"])
 
 
 @pytest.mark.parametrize("name", ["occupancy", "roofline", "waves", "pareto", "power_trace", "waterfall"])
@@ -181,6 +213,10 @@ def test_one_shape_on_an_unknown_gpu_with_names_that_look_like_markup():
         ({"gpu": "A10G"}, "Unknown GPU"),
         ({"kind": "neural"}, "physics, forest, linear"),
         ({"dtype": "fp16"}, "use float32"),
+        ({"cache": "hot"}, "warm, cold"),
+        ({"versus": {"width": 3}}, "cannot change 'width'"),
+        ({"versus": {"n": [1, 2]}}, "whole number"),
+        ({"versus": {"config": "tiled-33"}}, "the limit is 1,024"),
     ],
 )
 def test_bad_arguments_are_refused(model, arguments, remedy):

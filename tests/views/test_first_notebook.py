@@ -8,6 +8,7 @@ import pytest
 from views.reading import attributions
 
 from gemmviz.cli.lab import FIRST_NOTEBOOK
+from gemmviz.models.cases import BUSY
 from gemmviz.resources import bundled
 
 
@@ -30,20 +31,18 @@ def dashboard(notebook):
 
 @pytest.fixture(scope="module")
 def measured(notebook):
-    query = "m == n == k == 2048 and layout == 'nn' and beta == 0 and inputs == 'random'"
+    query = "m == n == k == 2048 and layout == 'nn' and beta == 0 and sm_partition == 0"
     return notebook["model"].runs.to_dataframe().query(query).groupby("config")[["time", "power"]].median()
 
 
-def test_the_tile_slider_moves_shared_memory_and_occupancy(dashboard):
+def test_the_tile_slider_moves_both_memories(dashboard):
     seen = {}
-    for tile in (4, 16, 23):  # 4 and 23 leave warp slots empty
+    for tile in (4, 16, 17):
         dashboard.controls["tile"].value = tile
         seen[tile] = attributions(dashboard)
     assert not any(seen[16].values())  # it is explained against itself
-    assert (
-        seen[4]["shared memory"] > 0.02 and abs(seen[4]["shared memory"] - seen[23]["shared memory"]) > 0.01
-    )
-    assert seen[4]["occupancy"] > 0.02 and seen[4]["occupancy"] > seen[23]["occupancy"] > 0
+    assert seen[4]["global memory"] > seen[4]["shared memory"] > 0.2
+    assert max(seen[17], key=seen[17].get) == "shared memory"  # its rows are read one float at a time
 
 
 @pytest.mark.parametrize("target", ["time", "power"])
@@ -62,6 +61,12 @@ def test_a_shape_slider_moves_the_problem_size(dashboard, size):
     before = attributions(dashboard)["problem size"]
     dashboard.controls[size].value = 8192
     assert attributions(dashboard)["problem size"] > before + 0.3
+
+
+def test_a_tiny_problem_leaves_the_units_idle(dashboard):
+    dashboard.set(m=16, n=16, k=16)
+    tiny = dashboard.model.predict(**dashboard.case)
+    assert "launch bound" in dashboard.text and max(float(tiny[name]) for name in BUSY) < 0.05
 
 
 def test_the_forest_cannot_see_occupancy(dashboard):

@@ -18,6 +18,17 @@ with open("mine.csv", "w") as file:
     file.write("m,n,k,config,time_ms\\n" + rows)
 gv.explore(gv.read("mine.csv", gpu="T4"))
 """
+LONG = "views.waterfall(size=4097, config='cublas', versus=dict(m=4096, n=4096, k=4096, dtype='bfloat16'))"
+# Those that leave their drawing, or that a bar covers.
+MISPLACED_WORDS = """drawings => drawings.flatMap(drawing => {
+    const frame = drawing.viewBox.baseVal;
+    const bars = [...drawing.querySelectorAll("rect")].map(bar => bar.getBBox());
+    return [...drawing.querySelectorAll("text")].filter(words => {
+        const {x, y, width, height} = words.getBBox(), middle = y + height / 2;
+        const covers = b => b.x < x + width && x < b.x + b.width && b.y < middle && middle < b.y + b.height;
+        return x < -1 || x + width > frame.width + 1 || bars.some(covers);
+    }).map(words => words.textContent);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +63,10 @@ class TestTheFirstNotebook:
         expect(dashboard.get_by_label("Versus").locator("option:checked")).to_have_text("the average run")
         expect(dashboard.locator(".gv-picture")).to_contain_text("the average run:")
 
+    def test_the_button_pins_the_position(self, dashboard):
+        press(dashboard, dashboard.get_by_role("button", name="Pin this"), "Enter")
+        expect(dashboard.get_by_label("Versus").locator("option:checked")).to_contain_text("tiled-8 at ")
+
     def test_an_impossible_position_names_its_limit_and_the_next_recovers(self, dashboard):
         press(dashboard, slider_handle(dashboard, "Unused bytes"), "End")
         expect(dashboard.get_by_role("alert")).to_contain_text("the limit is 232,448")
@@ -82,9 +97,9 @@ class TestTheOtherWidgets:
     @pytest.fixture(scope="class")
     @classmethod
     def panels(cls, opened):
-        found = opened.run(IMPORTS, *(cell for cell, _ in WIDGETS.values()), IMPORTED)
-        expect(found.locator(".gv-picture")).to_have_count(len(WIDGETS) + 1)
-        return dict(zip([*WIDGETS, "imported"], found.all(), strict=True))
+        found = opened.run(IMPORTS, *(cell for cell, _ in WIDGETS.values()), IMPORTED, LONG)
+        expect(found.locator(".gv-picture")).to_have_count(len(WIDGETS) + 2)
+        return dict(zip([*WIDGETS, "imported", "long"], found.all(), strict=True))
 
     def test_none_is_left_out(self):
         assert set(WIDGETS) == set(views.__all__) - {"measured"}
@@ -94,6 +109,10 @@ class TestTheOtherWidgets:
         press(panels[name], slider_handle(panels[name], WIDGETS[name][1]), "ArrowRight")
         expect(panels[name].locator(".gv-picture svg").first).to_be_visible()
         expect(panels[name].get_by_role("alert")).to_have_count(0)
+
+    def test_long_labels_and_the_seventh_bar_fit(self, panels):
+        assert panels["long"].locator("[data-group]").count() == 7
+        assert panels["long"].locator("svg").evaluate_all(MISPLACED_WORDS) == []
 
     def test_the_animation_plays(self, panels):
         picture = panels["tiling"].locator(".gv-picture")

@@ -1,7 +1,11 @@
 import json
+from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 import pytest
+import shap
+from matplotlib.figure import Figure
 from models.toy import toy_runs
 
 import gemmviz as gv
@@ -30,6 +34,32 @@ def test_every_held_out_run_is_drawn_where_it_belongs():
     )
     with pytest.raises(ValueError, match="no power"):
         figures.predicted_against_measured(table.assign(power=float("nan")), "power")
+
+
+def test_shaps_own_scatter_has_ticks_that_can_be_read():
+    axes = Figure().subplots()
+    shap.plots.scatter(gv.model_for("H200").explain_all(count=40)[:, "occupancy"], ax=axes, show=False)
+    axes.figure.draw_without_rendering()
+    labels = axes.get_xticklabels()
+    assert [float(label.get_text().replace("−", "-")) for label in labels] == list(axes.get_xticks())
+    assert not any(a.get_window_extent().overlaps(b.get_window_extent()) for a, b in pairwise(labels))
+
+
+def test_a_hidden_kernel_neither_dilutes_a_group_nor_gets_a_dot(monkeypatch):
+    model = gv.model_for("H200")
+    found = model.explain_all(count=40)
+    monkeypatch.setattr(model, "explain_all", lambda target: found)
+    known = np.array(found.instance_names) != "cublas"
+    (axes,) = figures.importance(model).axes
+    widths = {
+        name.get_text(): bar.get_width()
+        for name, bar in zip(axes.get_yticklabels(), axes.patches, strict=True)
+    }
+    shared = found[:, "shared memory"]
+    assert not known.all() and widths["shared memory"] == pytest.approx(np.abs(shared.values[known]).mean())
+    axes = figures.dependence(model).axes[1]
+    assert axes.collections[0].get_offsets()[:, 0].tolist() == shared.data[known].tolist()
+    assert "cublas" not in [words.get_text() for words in axes.get_legend().get_texts()]
 
 
 def test_the_notebook_repeats_the_authors_analysis_on_their_file(shared_data, capsys):

@@ -11,8 +11,7 @@ from gemmviz.configs import own_config
 from gemmviz.dtypes import DTYPES
 from gemmviz.models import Model
 from gemmviz.models.wording import TARGETS
-from gemmviz.problem import Problem
-from gemmviz.views.case import Case, sizes_of
+from gemmviz.views.case import Case, problem_of, sizes_of
 from gemmviz.views.dashboard.sources import Source
 from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.markup import INK, MEASURED, PREDICTED, Content, quantity, tag
@@ -39,9 +38,7 @@ def refusal(model: Model, case: Case) -> str | None:
     config = own_config(case["config"])
     if config is None or model.device is None or case["dtype"] not in DTYPES:
         return None
-    return config.refusal(
-        Problem(case["m"], case["n"], case["k"], case["dtype"], case["layout"]), model.device
-    )
+    return config.refusal(problem_of(case), model.device)
 
 
 def _series(source: Source, model: Model, case: Case, along: str) -> Series:

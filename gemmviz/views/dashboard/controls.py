@@ -1,6 +1,6 @@
 """The dashboard's controls, and how each follows the others."""
 
-from ipywidgets import Box, Dropdown, FloatText, IntSlider, IntText, SelectionSlider, ValueWidget
+from ipywidgets import Box, Button, Dropdown, FloatText, IntSlider, IntText, SelectionSlider, ValueWidget
 from traitlets import Bunch
 
 from gemmviz.configs import own_config
@@ -8,13 +8,13 @@ from gemmviz.dtypes import DEFAULT_DTYPE
 from gemmviz.families import FAMILIES, has_trait
 from gemmviz.models import KINDS
 from gemmviz.models.wording import TARGETS
-from gemmviz.problem import LAYOUTS
+from gemmviz.problem import CACHES, LAYOUTS
 from gemmviz.views.case import Case, sizes_of
 from gemmviz.views.dashboard.cards import ALONG, SIZES, UNUSED_STEP
-from gemmviz.views.dashboard.sources import RUN, Source
+from gemmviz.views.dashboard.sources import RUN, Run, Source
 from gemmviz.views.drawing.panel import menu, move, offer, slider
 from gemmviz.views.measurements import SHAPE, natural_order, shape_name
-from gemmviz.views.widgets.waterfall import MOST_CONFIGS, versus_menu
+from gemmviz.views.versus import MOST_CONFIGS, Versus, versus_menu
 
 _MAX_UNUSED = 232 * 1024  # just past what any GPU allows, so that the limit can be met
 
@@ -25,7 +25,7 @@ class Position(Case):
     gpu: str
     kind: str
     target: str
-    versus: str | None
+    versus: Versus
     along: str
 
 
@@ -45,6 +45,8 @@ class Controls:
             "layout": menu("Layout", LAYOUTS, start["layout"]),
             "alpha": FloatText(start["alpha"], step=0.5, description="alpha"),
             "beta": FloatText(start["beta"], step=0.5, description="beta"),
+            "batch": IntText(start["batch"], description="Batch", tooltip="Products in one launch"),
+            "cache": menu("Cache", CACHES, start["cache"]),
             "kernel": Dropdown(description="Kernel"),
             "config": Dropdown(description="Config"),
             "tile": IntSlider(16, 1, 32, description="Tile"),
@@ -60,12 +62,17 @@ class Controls:
         }
         self.choose(start["config"])
 
-    def boxes(self) -> list[Box]:
+    def boxes(self, pin: Button) -> list[Box]:
         c = self.by_name
         groups = (
-            [*(_sliding(size, c[size]) for size in SHAPE), c["run"], _pair(c["layout"], c["dtype"])],
+            [
+                *(_sliding(size, c[size]) for size in SHAPE),
+                c["run"],
+                _pair(c["layout"], c["dtype"]),
+                _pair(c["batch"], c["cache"]),
+            ],
             [c["kernel"], c["config"], c["tile"], c["unused"], c["pad"], _pair(c["alpha"], c["beta"])],
-            [c["gpu"], c["kind"], c["target"], c["versus"], c["along"]],
+            [c["gpu"], c["kind"], c["target"], c["along"], c["versus"], pin],
         )
         return [Box(group).add_class("gv-group") for group in groups]
 
@@ -111,7 +118,7 @@ class Controls:
             self._offer_configs()
         if moved in ("kernel", "tile", "gpu"):
             self.offer_unused(c["unused"].value)
-        if moved in ("kernel", "config", "tile", "unused", "pad", "gpu"):
+        if moved in ("kernel", "config", "tile", "unused", "pad", "gpu", "dtype", "cache"):
             self._offer_runs()
         if moved == "run" and c["run"].value:
             for name, value in zip(RUN, c["run"].value, strict=True):
@@ -133,19 +140,22 @@ class Controls:
 
     def _offer_runs(self) -> None:
         c, own = self.by_name, own_config(self.config)
-        measured = sorted(set(self._source.of_config(self.config).dtype), reverse=True)
+        measured = sorted(
+            set(self._source.of_config(self.config).dtype), key=lambda t: (t != DEFAULT_DTYPE, t)
+        )
         dtypes = [own.dtype] if own and own.dtype else measured or [DEFAULT_DTYPE]
         dtype = c["dtype"].value if c["dtype"].value in dtypes else dtypes[0]
         offer(c["dtype"], [(name, name) for name in dtypes], dtype)
-        runs = self._source.notable_runs(self.config)
-        prompt = "jump to a run…" if runs else "no runs of this config"
-        offer(c["run"], [(prompt, ()), *((_run_name(*run), run) for run in runs)], ())
+        runs = self._source.notable_runs(self.config, dtype=dtype, cache=c["cache"].value)
+        prompt = "jump to a run…" if runs else "no such runs"
+        offer(c["run"], [(prompt, ()), *((_run_name(run), run) for run in runs)], ())
 
 
-def _run_name(m: int, n: int, k: int, dtype: str, layout: str, beta: float) -> str:
+def _run_name(run: Run) -> str:
+    m, n, k, _, layout, beta, batch, _ = run
     words = [shape_name((m, n, k)), layout]
-    if dtype != DEFAULT_DTYPE:
-        words.append(dtype)
+    if batch > 1:
+        words.append(f"batch {batch}")
     if beta:
         words.append(f"beta {beta:g}")
     return " ".join(words)

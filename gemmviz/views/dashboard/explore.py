@@ -1,7 +1,7 @@
 """`gemmviz.explore`: shape, kernel, GPU and model in one dashboard."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,18 +12,18 @@ from gemmviz.configs import parse_config
 from gemmviz.devices import DEVICES, Device, find_device
 from gemmviz.dtypes import DEFAULT_DTYPE, parse_dtype
 from gemmviz.models import Model
-from gemmviz.problem import parse_layout, parse_scalar
+from gemmviz.problem import parse_cache, parse_layout, parse_scalar
 from gemmviz.shapes import parse_size
 from gemmviz.views.case import Case, sizes_of
 from gemmviz.views.dashboard import overview
 from gemmviz.views.dashboard.controls import Controls, Position
 from gemmviz.views.dashboard.sources import Run, Source, gpu_name, sources_of
 from gemmviz.views.drawing.markup import Content, caption, tag
-from gemmviz.views.drawing.panel import Panel
+from gemmviz.views.versus import Comparison, Versus, parse_versus
 
 _USUAL_SIZE = 2048
-_USUAL: Run = (_USUAL_SIZE, _USUAL_SIZE, _USUAL_SIZE, DEFAULT_DTYPE, "nn", 0.0)
-_DEFAULTS = {"alpha": 1.0, "target": "time", "versus": "", "along": "tile"}
+_USUAL: Run = (_USUAL_SIZE, _USUAL_SIZE, _USUAL_SIZE, DEFAULT_DTYPE, "nn", 0.0, 1, "warm")
+_DEFAULTS = {"alpha": 1.0, "batch": 1, "cache": "warm", "target": "time", "versus": "", "along": "tile"}
 
 
 def explore(
@@ -37,16 +37,19 @@ def explore(
     layout: str | None = None,
     alpha: float = 1.0,
     beta: float | None = None,
+    batch: int = 1,
+    cache: str = "warm",
     gpu: str | Device | None = None,
     kind: str | None = None,
     target: str = "time",
-    versus: str | None = None,
+    versus: str | Mapping[str, object] | None = None,
     along: str = "tile",
 ) -> "Dashboard":
     """Predicted and measured time, power and energy, with occupancy and SHAP.
 
     `runs` are the bundled ones, yours, or a fitted model. The keywords set the controls, and what is left
     out starts at a measured run. `target` and `versus` are what SHAP explains, and `along` the charts' axis.
+    `versus` is a config, or a dict of the arguments that differ.
     """
     sources, devices = sources_of(runs), dict(DEVICES)
     name = next(iter(sources)) if gpu is None else gpu_name(gpu.name if isinstance(gpu, Device) else str(gpu))
@@ -57,27 +60,29 @@ def explore(
         config = "tiled-16" if len(home.of_config("tiled-16")) else home.configs.config.iloc[0]
     config = home.name_of(config)
 
-    run_m, run_n, run_k, run_dtype, run_layout, run_beta = _first_run(home, config)
+    if dtype is not None and dtype not in set(home.configs.dtype):
+        dtype = parse_dtype(dtype)
+    batch, cache, rival = parse_size("batch", batch), parse_cache(cache), parse_versus(versus)
+    wanted = {"batch": batch, "cache": cache} | ({"dtype": dtype} if dtype else {})
+    run_m, run_n, run_k, run_dtype, run_layout, run_beta, *_ = _first_run(home, config, wanted)
     m = run_m if m is None else parse_size("m", m)
     n = run_n if n is None else parse_size("n", n)
     k = run_k if k is None else parse_size("k", k)
-    if dtype is None:
-        dtype = run_dtype
-    elif dtype not in set(home.configs.dtype):
-        dtype = parse_dtype(dtype)
     start: Position = {
         "config": config,
         "m": m,
         "n": n,
         "k": k,
-        "dtype": dtype,
+        "dtype": dtype or run_dtype,
         "layout": parse_layout(layout or run_layout),
         "alpha": parse_scalar("alpha", alpha),
         "beta": run_beta if beta is None else parse_scalar("beta", beta),
+        "batch": batch,
+        "cache": cache,
         "gpu": name,
         "kind": kind or (runs.kind if isinstance(runs, Model) else "physics"),
         "target": target,
-        "versus": home.name_of(versus) if versus else None,
+        "versus": _named(home, rival),
         "along": along,
     }
     controls = Controls(sources, home, list({**sources, **devices}), start)
@@ -87,17 +92,23 @@ def explore(
     return Dashboard(controls, sources, home, devices, argument)
 
 
-def _first_run(source: Source, config: str) -> Run:
-    """The config's measured run that is most like the usual one."""
-    runs = source.notable_runs(config)
+def _named(source: Source, versus: Versus) -> Versus:
+    """With its config's full name. An unknown config is refused."""
+    if isinstance(versus, str):
+        return versus and source.name_of(versus)
+    return versus | {"config": source.name_of(str(versus["config"]))} if "config" in versus else versus
+
+
+def _first_run(source: Source, config: str, wanted: dict[str, object]) -> Run:
+    """The config's measured run that is most like the usual one, with the wanted values if any has them."""
+    runs = source.notable_runs(config, **wanted) or source.notable_runs(config)
     if not runs:
-        m, n, k, dtype, layout, beta = _USUAL
-        return m, n, k, parse_config(config).dtype or dtype, layout, beta
+        return *_USUAL[:3], parse_config(config).dtype or DEFAULT_DTYPE, *_USUAL[4:]
     runs.sort(key=lambda run: abs(sum(math.log(size / _USUAL_SIZE) for size in run[:3])))
     return max(runs, key=lambda run: sum(value == usual for value, usual in zip(run, _USUAL, strict=True)))
 
 
-class Dashboard(Panel):
+class Dashboard(Comparison):
     """Made by `explore`."""
 
     def __init__(
@@ -111,7 +122,7 @@ class Dashboard(Panel):
         self._controls, self._sources, self._home, self._devices = controls, sources, home, devices
         self._argument, self._following = argument, False
         super().__init__(self._picture, **controls.by_name)
-        self.bar.children = controls.boxes()
+        self.bar.children = controls.boxes(self.pin)
         self.add_class("gv-dashboard")
 
     @property
@@ -127,6 +138,8 @@ class Dashboard(Panel):
             "layout": values["layout"],
             "alpha": values["alpha"],
             "beta": values["beta"],
+            "batch": values["batch"],
+            "cache": values["cache"],
         }
 
     @property
@@ -145,7 +158,7 @@ class Dashboard(Panel):
         """Moves several controls. `config` takes any config's name, and `unused` any number of bytes."""
         with self.moving():
             if "versus" in values:
-                values["versus"] = values["versus"] or ""
+                values["versus"] = _named(self._home, parse_versus(values["versus"]))
             if "config" in values:
                 with self._leading():
                     self._controls.choose(self._home.name_of(values.pop("config")))
@@ -164,17 +177,21 @@ class Dashboard(Panel):
 
     def _changed(self, change: Bunch) -> None:
         if not self._following:
+            self._announce_fitting()
             with self.moving(), self._leading():
                 self._controls.follow(next(name for name, c in self.controls.items() if c is change.owner))
 
-    def _picture(self, gpu: str, kind: str, along: str, versus: str, target: str, **_: object) -> Content:
+    def _announce_fitting(self) -> None:
+        gpu, kind = self.values["gpu"], self.values["kind"]
+        if gpu in self._sources and kind not in self._sources[gpu].models:
+            self.picture.markup = str(caption(f"Fitting the {kind} model to the runs of {gpu}…"))
+
+    def _picture(self, gpu: str, kind: str, along: str, versus: Versus, target: str, **_: object) -> Content:
         case = self.case
         self._home.name_of(case["config"])  # an impossible one names its limit
-        for name, size in sizes_of(case).items():
+        for name, size in (sizes_of(case) | {"batch": case["batch"]}).items():
             parse_size(name, size)
         if source := self._sources.get(gpu):
-            if kind not in source.models:
-                self.picture.markup = str(caption(f"Fitting the {kind} model to the runs of {gpu}…"))
             picture = overview.with_model(source, kind, case, along, versus, target)
         else:
             picture = overview.without_model(self._devices[gpu], self._home, case)

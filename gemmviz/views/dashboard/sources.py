@@ -8,14 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from gemmviz.configs import Config, own_config, parse_config
-from gemmviz.datasets.storage import load
 from gemmviz.devices import listed_device
 from gemmviz.models import Model, fit
-from gemmviz.views.measurements import MOST_SHAPES, SHAPE, given_or_bundled, good_rows
+from gemmviz.models.bundled import STUDIES, model_for
+from gemmviz.views.measurements import MOST_SHAPES, SHAPE, given_or_bundled, whole_gpu_rows
 
-RUN = (*SHAPE, "dtype", "layout", "beta")  # what tells the runs of one config apart
-Run = tuple[int, int, int, str, str, float]  # the values of RUN
-_BUNDLED = ("h200", "h100")
+RUN = (*SHAPE, "dtype", "layout", "beta", "batch", "cache")  # what tells the runs of one config apart
+Run = tuple[int, int, int, str, str, float, int, str]  # the values of RUN
 
 
 class Source:
@@ -31,7 +30,7 @@ class Source:
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        rows = good_rows(self.runs)
+        rows = whole_gpu_rows(self.runs)
         return rows.assign(layout=rows.layout.replace("", "nn"), beta=rows.beta.fillna(0.0))
 
     @cached_property
@@ -63,9 +62,14 @@ class Source:
         )
         return {config.unused for config in configs if config}
 
-    def notable_runs(self, config: str) -> list[Run]:
-        """The RUN of the config's rows that are most worth a look: cubes first, then those with power."""
+    def notable_runs(self, config: str, **wanted: object) -> list[Run]:
+        """The RUN of the config's rows that are most worth a look: cubes first, then those with power.
+
+        `wanted` gives the values that some of their columns must have.
+        """
         rows = self.of_config(config)
+        for name, value in wanted.items():
+            rows = rows[rows[name] == value]
         runs = zip(*(rows[name].tolist() for name in RUN), strict=True)
         ranked = sorted(
             zip(runs, rows.power.isna(), strict=True), key=lambda r: (len(set(r[0][:3])) > 1, r[1])
@@ -79,6 +83,19 @@ class Source:
         return self.models[kind]
 
 
+class _Bundled(Source):
+    """Its physics model is the one that `gemmviz.model_for` gives."""
+
+    def __init__(self, gpu: str) -> None:
+        super().__init__(lambda: self.model("physics").runs)
+        self._gpu = gpu
+
+    def model(self, kind: str) -> Model:
+        if kind == "physics":
+            self.models[kind] = model_for(self._gpu)
+        return super().model(kind)
+
+
 def gpu_name(name: str) -> str:
     """A listed GPU's name in the list, and any other as it is."""
     return device.name if (device := listed_device(name)) else name or "an unnamed GPU"
@@ -88,8 +105,8 @@ def sources_of(given: xr.Dataset | Model | None) -> dict[str, Source]:
     if isinstance(given, Model):
         return {gpu_name(given.gpu): Source(lambda: given.runs, given)}
     if given is None:
-        return {gpu_name(name): Source(partial(load, name)) for name in _BUNDLED}
+        return {gpu: _Bundled(gpu) for gpu in STUDIES}
     runs = given_or_bundled(given)
-    good_rows(runs)  # refuses runs with nothing to show
+    whole_gpu_rows(runs)  # refuses runs with nothing to show
     names = pd.unique(runs.gpu.values[runs.status.values == "ok"])
     return {gpu_name(name): Source(partial(runs.isel, run=runs.gpu.values == name)) for name in names}
