@@ -5,6 +5,7 @@ from functools import cache
 import nbformat
 import pytest
 from course.cells import code_cells
+from views.reading import attributions
 
 import gemmviz as gv
 from gemmviz.configs import parse_config
@@ -123,11 +124,20 @@ def test_lesson_8_a_random_split_flatters_and_only_physics_sees_occupancy():
     assert not forest.values.any() and "because of occupancy" in lesson(8)["why"].text
 
 
+def test_lesson_8_the_counters_and_the_bars_blame_global_memory():
+    counted, busy = lesson(8)["extra"], lesson(8)["busy"]
+    assert lesson(8)["answer"].source == "measured" and (lesson(8)["answer"].issue_busy < 0.6).all()
+    assert counted.global_wavefronts > 3 * counted.shared_wavefronts > 0
+    assert "because of global memory" in busy.text and abs(attributions(busy)["instructions"]) < 0.03
+
+
 def test_the_last_notebook_checks_its_kernel_and_shows_a_ladder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope = lesson(9)
     assert scope["report"].ok and scope["ladder"].time["naive"] > scope["ladder"].time["cublas"] > 0
     assert ("yours" in scope["ladder"].index) == scope["has_gpu"] and scope["bars"].error is None
+    assert 0.7 < scope["predicted"].time / seconds("coalesced") < 1.6
+    assert scope["explanation"].lines.cause[0] == "global memory"
 
 
 def test_links_lead_to_the_next_notebook():
