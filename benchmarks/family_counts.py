@@ -1,42 +1,41 @@
-"""Fits the costs in gemmviz/main_loops.py to the bundled counters, and prints them. Needs no GPU.
+"""Fits the main loops' costs to the bundled counters, and writes gemmviz/models/counts/costs.json.
 
-python benchmarks/family_counts.py
+    python benchmarks/family_counts.py
+
+The reserved shapes are left out, so that the tests can judge the counts on them. It needs no GPU.
 """
+
+import json
 
 import numpy as np
 from scipy.optimize import nnls
 
 import gemmviz as gv
-from gemmviz import main_loops
 from gemmviz.models.cases import cases_of, take
-from gemmviz.models.counts.staged import counted, main_loops_of
+from gemmviz.models.counts.staged import COSTS_FILE, counted, main_loops_of
 from gemmviz.models.evaluation import is_reserved
 from gemmviz.models.launch import is_hidden, on_gpu, with_tiles
 
-COUNTERS = {"instructions": "instructions", "shared": "shared_wavefronts", "global_": "global_wavefronts"}
+
+def fitted(name, count, cases):
+    """Least squares of the relative errors. A slight ridge tames a cost that hardly any row pays."""
+    wavefronts = cases["shared_wavefronts"] + cases["global_wavefronts"]
+    scale, ridge = (cases[name], 1e-5) if name == "instructions" else (wavefronts, 3e-3)
+    times = np.vstack([(np.array(list(count.times.values())) / scale).T, ridge * np.eye(len(count.times))])
+    wanted = np.append((cases[name] - count.exact) / scale, np.zeros(len(count.times)))
+    return dict(zip(count.times, nnls(times, wanted)[0].round(2), strict=True))
 
 
 def main():
-    runs = gv.load("h200")
-    runs = runs.isel(run=(runs.instructions > 0).values)
-    cases = cases_of(runs) | {name: runs[name].values for name in COUNTERS.values()}
-    cases = with_tiles(on_gpu(take(cases, ~is_hidden(cases) & ~is_reserved(cases)), gv.device("H200")))
+    cases = cases_of(gv.load("h200"))
+    cases = take(cases, (cases["instructions"] > 0) & ~is_hidden(cases) & ~is_reserved(cases))
+    cases = with_tiles(on_gpu(cases, gv.device("H200")))
     cases = take(cases, ~cases["teaching"])
-    loops, index = main_loops_of(cases)
-    for name, loop in vars(main_loops).items():
-        if isinstance(loop, main_loops.MainLoop):
-            own = take(cases, np.array([each is loop for each in loops])[index])
-            print(f"{name}, from {len(own['m'])} rows")
-            for field, count in counted(own).items():
-                wavefronts = own["shared_wavefronts"] + own["global_wavefronts"]
-                scale = own["instructions"] if field == "instructions" else wavefronts
-                wanted = (own[COUNTERS[field]] - count.exact) / scale
-                # A slight ridge keeps a cost that hardly any row pays from taking a wild value.
-                ridge = np.eye(count.times.shape[1]) * (1e-5 if field == "instructions" else 1e-2)
-                times = np.vstack([count.times / scale[:, None], ridge])
-                costs = nnls(times, np.append(wanted, np.zeros(len(ridge))))[0]
-                figures = ", ".join(f"{cost:.3g}" for cost in costs.round(2))
-                print(f"    {type(getattr(loop, field)).__name__}({figures}),")
+    (loops, index), costs = main_loops_of(cases), {}
+    for loop in sorted(set(loops), key=lambda loop: loop.name):
+        own = take(cases, np.array([each == loop for each in loops])[index])
+        costs[loop.name] = {name: fitted(name, count, own) for name, count in counted(own).items()}
+    COSTS_FILE.write_text(json.dumps(costs, indent=1) + "\n")
 
 
 if __name__ == "__main__":

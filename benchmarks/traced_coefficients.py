@@ -2,7 +2,7 @@
 
     python benchmarks/traced_coefficients.py
 
-It prints the errors with each style left out in turn. It needs no GPU.
+It prints the errors with each style left out in turn, and then on the test set. It needs no GPU.
 """
 
 import json
@@ -13,22 +13,40 @@ import pandas as pd
 from trace_counts import trace_all
 
 import gemmviz as gv
-from gemmviz.models.cases import take
+from gemmviz.analysis.profile import KernelProfile
+from gemmviz.models.cases import take, with_trait
 from gemmviz.models.coefficients import fit_coefficients
+from gemmviz.models.counts import profile_of
 from gemmviz.models.intervals import covering
 from gemmviz.models.known import KnownKernels
-from gemmviz.models.launch import on_gpu
+from gemmviz.models.launch import on_gpu, with_tiles
 from gemmviz.models.physics import TRACED_FILE
 from gemmviz.models.power import demand_of
 from gemmviz.models.traced import traced_case
+from gemmviz.sweeps.students import students_set_aside
+
+RUNG_RUNS = 350
+
+
+def rung_cases(model):
+    """Runs of the teaching rungs, which bring small shapes and low occupancy, with counts by formula."""
+    teaching = np.flatnonzero(with_trait(model._cases, lambda family: family.teaching))
+    cases = with_tiles(
+        on_gpu(take(model._cases, np.random.default_rng(0).permutation(teaching)[:RUNG_RUNS]), model.device)
+    )
+    counts = np.array(list(vars(profile_of(cases)).values()))
+    profiles = np.array([KernelProfile(*column[:, None]) for column in counts.T], object)
+    return cases | {"profile": profiles, "style": np.full(RUNG_RUNS, "rungs", object)}
 
 
 def cases_from(traced, model):
-    each = [traced_case(trace, model._catalogue, model.device, "warm") for trace in traced.trace]
-    cases = {name: np.concatenate([case[name] for case in each]) for name in each[0]}
-    runs = pd.DataFrame(list(traced.row))
-    cases |= {"time": runs.time.values, "power": runs.power.values, "sustained_time": runs.power_time.values}
-    return on_gpu(cases | {"style": traced["style"].to_numpy(object)}, model.device)
+    parts = [rung_cases(model)]
+    for style, row, trace in traced[["style", "row", "trace"]].itertuples(index=False):
+        run = {"time": row.time, "power": row.power, "sustained_time": row.power_time, "style": style}
+        case = traced_case(trace, model._catalogue, model.device, "warm")
+        parts.append(case | {name: np.array([value]) for name, value in run.items()})
+    names = parts[0].keys() & parts[1].keys()
+    return on_gpu({name: np.concatenate([part[name] for part in parts]) for name in names}, model.device)
 
 
 class Fits:
@@ -77,9 +95,28 @@ def report(title, errors, styles):
     print(percent.groupby(styles).mean().round(1).to_dict())
 
 
+def score_test_set(model):
+    """Kernels in other styles, on which nothing was fitted or chosen."""
+    by_name, errors = {student.name: student for student in students_set_aside()}, []
+    rows = gv.load("h200-students-test").to_dataframe().query("config in @by_name")
+    for row in rows.itertuples():
+        student, shape = by_name[row.config], (row.m, row.n, row.k)
+        found = model.predict_kernel(
+            student.kernel, shape, *student.launch(*shape), shared_bytes=student.shared_bytes
+        )
+        wavefronts = found.shared_wavefronts + found.global_wavefronts
+        ratios = {name: float(found[name]) / getattr(row, name) for name in ("time", "power", "instructions")}
+        ratios["wavefronts"] = float(wavefronts) / (row.shared_wavefronts + row.global_wavefronts)
+        errors.append(ratios | {"covered": bool(found.time_low <= row.time <= found.time_high)})
+    errors = pd.DataFrame(errors)
+    for name in ("time", "power", "instructions", "wavefronts"):
+        report(f"Test set, {name}", np.log(errors[name].to_numpy()), rows.experiment.to_numpy())
+    print(f"The time's interval covers {errors.covered.mean():.0%} of {len(errors)} rows.")
+
+
 def main():
     model, traced = gv.model_for("H200"), trace_all()
-    traced = traced[~pd.DataFrame(list(traced.row)).duplicated(["config", "m"]).to_numpy()]
+    traced = traced[traced["style"] != "rungs"]
     fits, cases, stored = Fits(model), cases_from(traced, model), {}
     for target in ("time", "power"):
         known = take(cases, np.isfinite(cases[target]))
@@ -93,6 +130,7 @@ def main():
         }
         stored[target] = {"margin": round(covering(errors), 3), "coefficients": coefficients}
     TRACED_FILE.write_text(json.dumps(stored, indent=1) + "\n")
+    score_test_set(model)
 
 
 if __name__ == "__main__":

@@ -137,7 +137,9 @@ def device_of(runs: xr.Dataset) -> Device:
             "select it with runs.isel(run=runs.gpu == name)."
         )
     first = upgraded(runs.isel(run=0))
-    figures = {figure: float(first[f"gpu_{figure}"]) for figure in FIGURES}
+    # Rows of format 1 lack the newer types' peaks, which later rows of the same GPU have.
+    stated_figures = upgraded(runs)[[f"gpu_{figure}" for figure in FIGURES]].to_dataframe().bfill().iloc[0]
+    figures = dict(zip(FIGURES, map(float, stated_figures), strict=True))
     capability, sms = str(first.gpu_capability.item()), figures.pop("sms")
     stated = [float(first[f"gpu_{limit}"]) for limit in _LIMITS]
     limits = None if math.isnan(sum(stated)) else Architecture(*map(int, stated))

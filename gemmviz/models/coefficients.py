@@ -21,7 +21,8 @@ MOST_CONFIGS = 256  # with coefficients of their own; a tuner's thousands share 
 ITERATIONS = 10
 USUAL_NOISE = 0.06  # what a family's misfit is taken to be, until its runs outweigh the prior's
 PRIOR_RUNS = 6
-_FRESH_SLOPES = (0, 1, 2, 3, 5, 7)  # iterations; slopes take most of the time, and settle early
+_FRESH_SLOPES = (0, 1, 2, 3, 5, 7)  # iterations; with many runs, slopes are slow and settle early
+_MANY_RUNS = 8000
 _STEP = 1e-2  # in a coefficient's log, for its slope
 _FIXED = 1e-3  # a spread that leaves no freedom
 
@@ -72,7 +73,7 @@ def fit_coefficients(
             factors[:, each.rows] = np.exp(each.logs).T[:, each.leaf]
         table = _scaled(start, factors)
         fitted = formula(table)
-        if iteration in _FRESH_SLOPES:
+        if iteration in _FRESH_SLOPES or len(target) < _MANY_RUNS:
             moved = [
                 formula(replace(table, **{name: value * math.exp(_STEP)}))
                 for name, value in vars(table).items()

@@ -70,7 +70,7 @@ def shapley_values(
     return values, float(explainer.expected_value)
 
 
-def _attributed(
+def attributed(
     values: np.ndarray, estimator: Estimator, case: Columns, others: Columns
 ) -> tuple[np.ndarray, float | None]:
     """The six groups' values, and what is left over where a kernel is hidden.
@@ -96,7 +96,7 @@ def explain_cases(
     own, rest, values, bases = estimator.inputs(cases), estimator.inputs(others), [], []
     for row in range(len(cases["m"])):
         found, base = shapley_values(estimator, take(own, [row]), rest, target)
-        groups, left = _attributed(found, estimator, take(cases, [row]), others)
+        groups, left = attributed(found, estimator, take(cases, [row]), others)
         values.append(groups)
         bases.append(base + (left or 0))
     return shap.Explanation(
@@ -122,7 +122,7 @@ def explain_case(
 
     inputs = [estimator.inputs(case), estimator.inputs(others)]
     players, base = shapley_values(estimator, inputs[0], inputs[1], target)
-    values, left = _attributed(players, estimator, case, others)
+    values, left = attributed(players, estimator, case, others)
     sides = [
         wording.figures(side, estimator.estimate(side), device)
         for side in (case, others)

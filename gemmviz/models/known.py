@@ -60,7 +60,7 @@ class KnownKernels:
 
     def factors(self, c: TimeCoefficients, seconds: Array) -> Factors:
         x, busy, _ = load_of(self._profile, self.cases, self._gpu, self._placed, full=True)
-        none = np.zeros(len(self.overhang))
+        none, running = np.zeros(len(self.overhang)), timing.running_time(self._load, c)
         block, blocks = timing.block_of(x, c), self.cases["blocks"] / self.cases["sms"] / self.overhang
         return factors_of(
             self.cases["work"],
@@ -70,8 +70,8 @@ class KnownKernels:
             seconds,
             efficiency_loss=timing.steady_time(x, replace(block, loads=none, waits=none), c, blocks),
             waiting_loss=timing.steady_time(x, block, c, blocks) + timing.unhidden_time(x, c),
-            waves_loss=timing.running_time(x, c),
-            occupancy_loss=timing.running_time(self._load, c),
+            waves_loss=np.minimum(timing.running_time(x, c), running),
+            occupancy_loss=running,
         )
 
     def _parts(self, c: TimeCoefficients) -> dict[str, Array]:

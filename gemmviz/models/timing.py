@@ -43,6 +43,7 @@ class TimeCoefficients:
     serial: Array = prior(
         1.0, 0.2, 1.0, 0.2
     )  # scales the part of a block's work that its own waits cannot overlap
+    contention: Array = prior(0.2, 0.5, 0.7, 0.2)  # of the other blocks' work, which a block queues behind
     uneven_schedulers: Array = prior(0.7, 0.5, 0.7, 0.12)
     empty_blocks: Array = prior(1.0, 0.5, 1.0, 0.2)
     drift: Array = prior(0.3, 0.7, 1.0, 0.2)
@@ -54,7 +55,7 @@ class TimeCoefficients:
 
     # Less one, the exponents of the smooth maxima.
     unit_overlap: Array = prior(6.0, 0.1, 0.1, 0.03)
-    latency_overlap: Array = prior(2.0, 0.5, 0.5, 0.12)
+    latency_overlap: Array = prior(4.0, 0.5, 0.5, 0.12)
     memory_overlap: Array = prior(4.0, 0.5, 0.5)
 
     # Seconds. A graph launches in microseconds, and a framework in tens of them.
@@ -107,9 +108,12 @@ def waves_of(x: Load) -> tuple[Array, Array]:
     return full, np.clip(x.sm_blocks - full * x.resident, 1, x.resident)
 
 
-def queue_time(service: Array, own: Array, waits: Array, chain: Array, sharpness: Array) -> Array:
-    """Blocks that take turns at an SM. While one waits, the `service` of all but its `own` can go on."""
-    return own + smooth_maximum([waits + np.maximum(chain - own, 0), service - own], sharpness)
+def queue_time(blocks: Array, service: Array, b: Block, c: TimeCoefficients) -> Array:
+    """Blocks that take turns at an SM. While one waits, the others' work can go on."""
+    own = b.serial * service
+    others = blocks * service - own
+    alone = b.waits + np.maximum(b.chain - own, 0) + c.contention * others
+    return own + smooth_maximum([alone, others], 1 + c.latency_overlap)
 
 
 def sm_time(x: Load, b: Block, c: TimeCoefficients) -> Array:
@@ -123,7 +127,7 @@ def sm_time(x: Load, b: Block, c: TimeCoefficients) -> Array:
             np.ceil(warps / SCHEDULERS) * SCHEDULERS / warps - 1
         )
         service = smooth_maximum([b.compute * uneven, others], 1 + c.unit_overlap)
-        loop = queue_time(blocks * service, b.serial * service, b.waits, b.chain, 1 + c.latency_overlap)
+        loop = queue_time(blocks, service, b, c)
         return loop + b.ends * (1 + c.overlapped_ends * (blocks - 1))
 
     # Empty blocks take their turn when a first wave is dealt out, so some SMs get more than their share.
@@ -142,7 +146,7 @@ def sm_time(x: Load, b: Block, c: TimeCoefficients) -> Array:
 def steady_time(x: Load, b: Block, c: TimeCoefficients, blocks: Array) -> Array:
     """If each SM ran this many blocks, always in full waves, and none had a start or an end."""
     service = smooth_maximum([b.compute, b.shared + b.global_, b.loads], 1 + c.unit_overlap)
-    wave = queue_time(x.resident * service, b.serial * service, b.waits, b.chain, 1 + c.latency_overlap)
+    wave = queue_time(x.resident, service, b, c)
     return smooth_maximum([wave * blocks / x.resident, c.l2 * x.l2, c.dram * x.dram], 1 + c.memory_overlap)
 
 
@@ -159,7 +163,10 @@ def unhidden_time(x: Load, c: TimeCoefficients) -> Array:
 
 
 def running_time(x: Load, c: TimeCoefficients) -> Array:
-    units = [sm_time(x, block_of(x, c), c), c.l2 * x.l2, c.dram * x.dram, c.dispatch * x.dispatches]
+    b = block_of(x, c)
+    dispatching = c.dispatch * x.dispatches
+    dispatching = dispatching + np.minimum(b.waits + b.ends, dispatching)  # the last block has yet to run
+    units = [sm_time(x, b, c), c.l2 * x.l2, c.dram * x.dram, dispatching]
     return smooth_maximum(units, 1 + c.memory_overlap) + unhidden_time(x, c)
 
 

@@ -65,3 +65,16 @@ def test_bad_input_gets_one_line(folder, capsys, command, cause):
     assert main(command.split()) == 1
     message = capsys.readouterr().err
     assert cause in message and message.count("\n") == 1
+
+
+def test_batch_and_cache_come_from_options_or_columns_and_are_said(folder, capsys):
+    (folder / "in.csv").write_text("m,n,k,batch,cache\n2048,2048,2048,4,\n2048,2048,2048,,Warm\n")
+    assert main("predict runs.nc --input in.csv --config cublas --cache cold".split()) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert list(table.batch) == [4, 1] and list(table.cache) == ["cold", "warm"]
+    assert table.time[0] == pytest.approx(4 * table.time[1], rel=0.2)
+
+
+def test_a_power_cap_says_what_a_real_one_would_do(capsys):
+    assert main("recommend runs.nc --shapes 2048 --power-cap 450".split()) == 0
+    assert "gemmviz: power_cap leaves out" in capsys.readouterr().err

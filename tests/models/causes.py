@@ -1,6 +1,5 @@
 """The cause of a difference in time, from counters alone."""
 
-import numpy as np
 import pandas as pd
 
 OPERATION = ["m", "n", "k", "dtype", "layout", "beta"]
@@ -17,7 +16,7 @@ _UNITS = {
 
 def cause_of(slow, fast):
     """Occupancy, if the same work ran with fewer warps. Otherwise any unit that took the extra time."""
-    if all(0.98 < slow[count] / fast[count] < 1.02 for count in _WORK):
+    if all(0.9 < slow[count] / fast[count] < 1.1 for count in _WORK):
         return "occupancy" if slow["achieved_occupancy"] < 0.75 * fast["achieved_occupancy"] else None
     unit = max(_UNITS, key=lambda unit: slow[f"{unit}_busy"])
     grown = slow[f"{unit}_busy"] * slow["counted_time"] - fast[f"{unit}_busy"] * fast["counted_time"]
@@ -35,15 +34,16 @@ def counted_pairs(runs):
     for operation, alike in rows.drop_duplicates([*OPERATION, "config"]).groupby(OPERATION):
         records = alike.to_dict("records")
         pairs += [
-            (*operation, slow["config"], fast["config"], slow["row"], cause_of(slow, fast))
+            (
+                *operation,
+                slow["config"],
+                fast["config"],
+                slow["row"],
+                slow["time"] / fast["time"],
+                cause_of(slow, fast),
+            )
             for slow in records
             for fast in records
             if slow["time"] > 1.2 * fast["time"]
         ]
-    return pd.DataFrame(pairs, columns=[*OPERATION, "config", "versus", "row", "cause"])
-
-
-def balanced(pairs, each):
-    """As many pairs for each cause."""
-    shuffled = pairs.dropna(subset="cause").iloc[lambda rows: np.random.default_rng(0).permutation(len(rows))]
-    return shuffled.groupby("cause").head(each)
+    return pd.DataFrame(pairs, columns=[*OPERATION, "config", "versus", "row", "ratio", "cause"])

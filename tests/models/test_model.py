@@ -131,3 +131,20 @@ def test_bad_data_is_named():
         gv.fit("h200")
     with pytest.raises(ValueError, match="Unknown kind"):
         gv.fit(toy_runs(8), "network")
+
+
+@pytest.mark.parametrize("flag", ["sensors-disagree", "bias-add,shared-gpu"])
+def test_doubtful_power_is_left_out_of_a_fit(flag):
+    doubted = toy_runs(48, ["tiled-16"], seed=1, power=110, flags=flag)
+    model = gv.fit(xr.concat([toy_runs(16, ["tiled-16"]), doubted], "run"))
+    assert model.predict(2048, 2048, 2048).power == pytest.approx(100 + LAWS["tiled-16"][1], rel=0.05)
+
+
+def test_power_that_was_read_late_gets_a_warning():
+    parts = [
+        toy_runs(16, ["tiled-16"], seed=seed, power=watts, power_method="after-exit")
+        for seed, watts in enumerate((30, 300))
+    ]
+    with pytest.warns(UserWarning, match="idle power"):
+        model = gv.fit(xr.concat(parts, "run"))
+    assert model.predict(2048, 2048, 2048).power > 250

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from models.causes import CAUSES, balanced, counted_pairs
+from models.causes import CAUSES, counted_pairs
 
 import gemmviz as gv
 from gemmviz.models.bundled import bundled_runs
-from gemmviz.models.cases import cases_of, shape_codes, usable
+from gemmviz.models.cases import cases_of, shape_codes, take, usable
 from gemmviz.models.estimator import GROUPS
 from gemmviz.models.evaluation import compared, held_out, recommendation_losses, scores, unseen_rows
+from gemmviz.models.explanation import attributed, shapley_values
 
 PROBLEM = ["m", "n", "k", "layout", "reads_c"]
 ALL_AND_RESERVED = pytest.mark.parametrize("shapes", ["all", "reserved"])
@@ -44,9 +45,8 @@ def test_counts_agree_with_the_counters(unseen, shapes):
         predicted_wavefronts=counted.predicted_shared_wavefronts + counted.predicted_global_wavefronts,
     )
     found = pd.DataFrame({name: error(counted, name) for name in ("wavefronts", "instructions", "l2_bytes")})
-    print(
-        f"\n{len(found)} rows: {found.mean().round(1).to_dict()}\n{found.groupby(counted.family).mean().round(1)}"
-    )
+    print(f"\n{len(found)} rows: {found.mean().round(1).to_dict()}")
+    print(found.groupby(counted.family).mean().round(1))
     assert len(found) > 150 and found.wavefronts.mean() < 5 and found.instructions.mean() < 12
 
 
@@ -103,9 +103,8 @@ def test_the_cost_of_unused_shared_memory_on_the_untouched_shapes(runs):
         ratio=pairs.time / pairs.time_plain, predicted_ratio=pairs.predicted_time / pairs.predicted_time_plain
     )
     off, slower = error(pairs, "ratio"), pairs.ratio > 1.1
-    print(
-        f"\n{len(pairs)} pairs: {off.mean():.1f}%; the {slower.sum()} over 10% slower: {off[slower].mean():.1f}%"
-    )
+    print(f"\n{len(pairs)} pairs: {off.mean():.1f}%")
+    print(f"The {slower.sum()} that are over 10% slower: {off[slower].mean():.1f}%")
     assert len(pairs) == 270 and off.mean() < 4
 
 
@@ -123,10 +122,26 @@ def test_a_larger_tile_moves_time_and_power_the_measured_way(unseen, tiles, targ
     assert clear.sum() >= 5 and not wrong.any(), (measured[wrong], predicted[wrong])
 
 
-def values_of(model, pair):
-    return model.explain(
-        pair.m, pair.n, pair.k, pair.config, pair.versus, dtype=pair.dtype, layout=pair.layout, beta=pair.beta
-    ).values[: len(GROUPS)]
+def values_of(model, pairs):
+    """As `explain` gives them, but with the model's inputs found for all pairs at once."""
+    estimator, problem = model._estimator, [pairs[name].to_numpy() for name in ("dtype", "layout")]
+    sides = [
+        model._catalogue.cases(pairs.m, pairs.n, pairs.k, pairs[side].to_numpy(), *problem, 1.0, pairs.beta)[
+            0
+        ]
+        for side in ("config", "versus")
+    ]
+    slow, fast = map(estimator.inputs, sides)
+    players = [
+        shapley_values(estimator, take(slow, [row]), take(fast, [row]), "time")[0]
+        for row in range(len(pairs))
+    ]
+    return np.array(
+        [
+            attributed(values, estimator, *(take(side, [row]) for side in sides))[0]
+            for row, values in enumerate(players)
+        ]
+    )
 
 
 def shares(values):
@@ -139,23 +154,24 @@ def named(values):
 
 @pytest.fixture(scope="module")
 def explained(runs, folds):
-    """Pairs whose cause the counters name, and their SHAP values by a model that never saw their shape."""
-    pairs = balanced(counted_pairs(runs), 80)
+    """A third of the pairs whose cause the counters name, and their SHAP values by a model that never saw their shape."""
+    pairs = counted_pairs(runs).dropna(subset="cause").sample(frac=1 / 3, random_state=0)
     parts = [(pairs[pairs.row.isin(rows)], model) for rows, model in folds]
-    values = [values_of(model, pair) for part, model in parts for pair in part.itertuples()]
-    return pd.concat([part for part, _ in parts]), np.array(values)
+    values = [values_of(model, part) for part, model in parts if len(part)]
+    return pd.concat([part for part, _ in parts]), np.vstack(values)
 
 
 def test_the_largest_group_is_the_cause_that_the_counters_name(explained):
     pairs, values = explained
     right = pairs.cause == named(values)
-    print(f"\n{right.mean():.1%} of {len(pairs)}\n{pd.crosstab(pairs.cause, named(values))}")
+    print(f"\n{right.mean():.1%} of {len(pairs)}")
+    print(pd.crosstab(pairs.cause, named(values)).to_string())
     assert pairs.cause.value_counts()[list(CAUSES)].min() >= 15 and right.mean() >= 0.9
 
 
 def test_two_gpus_give_each_group_the_same_share(explained):
     pairs, values = explained
-    on_h100 = np.array([values_of(gv.model_for("H100"), pair) for pair in pairs.itertuples()])
+    on_h100 = values_of(gv.model_for("H100"), pairs)
     gaps = np.abs(shares(values) - shares(on_h100)).mean(0)
     print(f"\n{dict(zip(GROUPS, gaps.round(1).tolist(), strict=True))}")
     assert gaps.max() < 10
@@ -166,24 +182,8 @@ def test_occupancy_gets_the_measured_factor_and_from_shuffled_times_does_not(run
     tiled = runs.isel(run=runs.kernel.values == "tiled")
     shuffled = tiled.assign(time=("run", np.random.default_rng(0).permutation(tiled.time.values)))
     pairs, values = explained
-    own = (
-        (pairs.cause == "occupancy")
-        & pairs.config.str.startswith("tiled")
-        & pairs.versus.str.startswith("tiled")
-    ).to_numpy()
+    own = ((pairs.cause == "occupancy") & pairs.config.str.startswith("tiled")).to_numpy()
     pairs, occupancy = pairs[own], GROUPS.index("occupancy")
-    truth = np.log(
-        [
-            float(
-                np.divide(
-                    *gv.model_for("H200")
-                    .measured(p.m, p.n, p.k, [p.config, p.versus], layout=p.layout)
-                    .time.values
-                )
-            )
-            for p in pairs.itertuples()
-        ]
-    )
-    blind = gv.fit(shuffled)
-    assert np.abs(values[own, occupancy] - truth).mean() < 0.1
-    assert np.abs([values_of(blind, pair)[occupancy] for pair in pairs.itertuples()] - truth).mean() > 0.2
+    truth = np.log(pairs.ratio)
+    assert len(pairs) > 30 and np.abs(values[own, occupancy] - truth).mean() < 0.1
+    assert np.abs(values_of(gv.fit(shuffled), pairs)[:, occupancy] - truth).mean() > 0.2

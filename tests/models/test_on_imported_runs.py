@@ -20,6 +20,7 @@ def test_the_papers_recipe_gives_its_published_scores(gpperf):
     assert found["mean"]["time"] == pytest.approx(15.6, abs=1)
 
 
+@pytest.mark.filterwarnings("ignore:The power of")
 def test_on_the_papers_unseen_shapes_physics_beats_the_forest(gpperf):
     physics, forest = (scores(held_out(gpperf, kind)).loc["all"] for kind in ("physics", "forest"))
     print(physics.round(1), forest.round(1))
@@ -51,3 +52,10 @@ def test_a_search_on_one_shape_recommends_its_fastest_config(shared_data, path, 
     best = model.runs.isel(run=int(model.runs.time.argmin("run")))
     assert model.recommend(best.m, best.n, best.k).config[0] == best.config
     assert model.predict(2 * best.m, best.n, best.k, best.config).outside
+
+
+def test_power_that_was_read_after_the_kernel_gets_a_warning_and_idle_readings_are_left_out(gpperf):
+    with pytest.warns(UserWarning, match="idle power"):
+        model = gv.fit(gpperf)
+    found = model.predict(2048, 2048, 2048)
+    assert found.tflops > 15 and found.power > 1.5 * gpperf.power.min()

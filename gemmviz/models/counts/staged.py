@@ -1,30 +1,40 @@
 """The counts of kernels that stage tiles in shared memory ahead of their use, and hold C in registers."""
 
+import json
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from gemmviz.analysis.profile import KernelProfile
 from gemmviz.analysis.wavefronts import LINE_BYTES
-from gemmviz.devices import WARP_SIZE
+from gemmviz.devices import SECTOR_BYTES, WARP_SIZE
 from gemmviz.families import FAMILIES
 from gemmviz.main_loops import MainLoop, of_cutlass
 from gemmviz.models.cases import Columns, factorize, with_trait
 from gemmviz.models.counts.tiles import geometry, l2_reads, operand_tiles, result_tile
 
 MMA_MULTIPLY_ADDS = 16 * 8 * 16  # of one mma.sync
-SUM_INSTRUCTIONS, SUM_PART_INSTRUCTIONS = 60, 8  # of a warp of the launch that adds a split k's parts
+COSTS_FILE = Path(__file__).with_name("costs.json")  # made by benchmarks/family_counts.py
 
 
 @dataclass(frozen=True)
 class Counted:
-    """A launch's total: what follows from its tiles, and how often it pays each of its MainLoop's costs."""
+    """A launch's total: what follows from its tiles, and how often it pays each of its loop's costs."""
 
     exact: np.ndarray
-    times: np.ndarray  # a column for each cost
+    times: Columns  # by the cost's name
 
-    def total(self, costs: np.ndarray) -> np.ndarray:
-        return self.exact + (self.times * costs).sum(1)
+    def total(self, costs: list[dict[str, float]], index: np.ndarray) -> np.ndarray:
+        """`index` says which loop's costs each case pays."""
+        prices = np.array([[own[name] for own in costs] for name in self.times])[:, index]
+        return self.exact + (np.array(list(self.times.values())) * prices).sum(0)
+
+
+@cache
+def _costs() -> dict[str, dict[str, dict[str, float]]]:
+    return dict(json.loads(COSTS_FILE.read_text(encoding="utf-8")))
 
 
 def main_loops_of(c: Columns) -> tuple[list[MainLoop], np.ndarray]:
@@ -36,39 +46,54 @@ def main_loops_of(c: Columns) -> tuple[list[MainLoop], np.ndarray]:
 
 
 def counted(c: Columns) -> dict[str, Counted]:
-    """By the name of the MainLoop's field that prices each."""
+    """By the name of the counter."""
     loops, index = main_loops_of(c)
-    blocks, warps, steps, area = c["blocks"], c["warps"], c["steps"], c["tile_m"] * c["tile_n"]
+    blocks, warps, steps = c["blocks"], c["warps"], c["steps"]
     arithmetic, loads, reading = _operand_loads(c, np.array([loop.paired_lanes for loop in loops])[index])
-    a_lines, b_lines = (
-        blocks * steps * c["tile_k"] * c[side] * c["item"] / LINE_BYTES for side in ("tile_m", "tile_n")
-    )
-    along_k = a_lines * ~c["a_transposed"] + b_lines * c["b_transposed"]
-    across_k = a_lines + b_lines - along_k
-    width = np.array([loop.copy_bytes for loop in loops], float)[index].T
-    width = np.where(c["narrow"], width[2], width[:2])
-    copies = (
-        np.array([along_k, across_k]) * LINE_BYTES / np.where(width > 0, WARP_SIZE * width, np.inf)
-    ).sum(0)
+    along_k_width, across_k_width, narrow_width = np.array([loop.copy_bytes for loop in loops], float)[
+        index
+    ].T
 
-    split, outputs = c["split_k"] > 1, blocks * area / WARP_SIZE
-    unstaged = split | (c["narrow"] & (c["c_alignment"] < 16)) | c["reads_c"]
-    summing_warps = split * c["batch"] * c["m"] * c["n"] / WARP_SIZE
-    result_lines = blocks * area * np.where(split, 4, c["result_item"]) / LINE_BYTES
-    # Rows whose lines start in different banks conflict less.
-    same_bank = np.where(c["a_transposed"], c["b_alignment"] >= LINE_BYTES, c["a_alignment"] >= LINE_BYTES)
-    lines = [along_k, along_k * same_bank, across_k, (along_k + across_k) * c["narrow"]]
-    lines += [result_lines, result_lines * unstaged]
-    filled = c["work"] / (blocks * steps * c["tile_k"] * area)
-    loaded = [count * np.sqrt(filled) for count in lines]
+    # What goes through the L1 for each 128 bytes depends on how the rows lie. Copies also run past the end.
+    lines: Columns = {}
+    copies = np.zeros(len(blocks))
+    for name, tile, side, along_k in zip(
+        "ab", operand_tiles(c), ("tile_m", "tile_n"), (~c["a_transposed"], c["b_transposed"]), strict=True
+    ):
+        copied = blocks * (steps + c["stages"] - 1) * c["tile_k"] * c[side] * c["item"] / LINE_BYTES
+        inside, alignment = blocks * steps * tile.rows * tile.row_bytes / LINE_BYTES, c[f"{name}_alignment"]
+        width = np.where(c["narrow"], narrow_width, np.where(along_k, along_k_width, across_k_width))
+        copies = copies + copied * LINE_BYTES / np.where(width > 0, WARP_SIZE * width, np.inf)
+        more = {
+            f"{name} along k": inside * along_k,
+            f"{name} across k": inside * ~along_k,
+            "outside": copied - inside,
+            "same banks": inside * along_k * (alignment >= LINE_BYTES),
+            "split sectors": inside * (alignment < SECTOR_BYTES),
+            "deep": inside * along_k * (c["tile_k"] > 8),
+            "narrow": copied * c["narrow"],
+        }
+        lines |= {term: lines.get(term, 0) + count for term, count in more.items()}
+
+    split, outputs = c["split_k"] > 1, blocks * c["tile_m"] * c["tile_n"] / WARP_SIZE
+    unstaged = (c["narrow"] & (c["c_alignment"] < 16)) | c["reads_c"]
+    written = c["batch"] * c["m"] * c["n"] / WARP_SIZE
+    summing = split * written  # warps of the launch that adds the parts
+    others = {
+        "warps": blocks * warps,
+        "spills": blocks * warps * steps * np.nan_to_num(c["spill_bytes"]) / 4,
+        "outputs": outputs,
+        "written": written * ~split,
+        "unstaged": written * unstaged * ~split,
+        "parts": summing * c["split_k"],
+    }
     return {
         "instructions": Counted(
-            blocks * steps * (arithmetic + loads)
-            + summing_warps * (SUM_INSTRUCTIONS + SUM_PART_INSTRUCTIONS * c["split_k"]),
-            np.column_stack([blocks * warps * steps, copies, blocks * warps, outputs, outputs * unstaged]),
+            blocks * steps * (arithmetic + loads),
+            {"steps": blocks * warps * steps, "copies": copies, **others, "sums": summing},
         ),
-        "shared": Counted(blocks * steps * reading, np.column_stack(lines)),
-        "global_": Counted(summing_warps * (1 + c["split_k"]), np.column_stack(loaded)),
+        "shared_wavefronts": Counted(blocks * steps * reading, lines | others),
+        "global_wavefronts": Counted(np.zeros(len(blocks)), lines | others),
     }
 
 
@@ -104,21 +129,20 @@ def _operand_loads(c: Columns, paired: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def staged_profile(c: Columns) -> KernelProfile:
     loops, index = main_loops_of(c)
     instructions, shared, global_ = (
-        count.total(np.array([getattr(loop, name) for loop in loops])[index])
+        count.total([_costs()[loop.name][name] for loop in loops], index)
         for name, count in counted(c).items()
     )
     blocks, steps, (a, b), result = c["blocks"], c["steps"], operand_tiles(c), result_tile(c)
     partial_sums = (c["split_k"] > 1) * blocks * result.sector_bytes
     singly = c["narrow"] & with_trait(c, lambda family: family.copies_unaligned_singly)
-    spilled = np.nan_to_num(c["spill_bytes"]) * blocks * c["warps"] / 4
     none = np.zeros(len(blocks))
     return KernelProfile(
         **geometry(c),
         multiply_adds=blocks * steps * c["tile_m"] * c["tile_n"] * c["tile_k"],
-        instructions=instructions + spilled,
+        instructions=instructions,
         float64_instructions=none,
         shared_wavefronts=shared,
-        global_wavefronts=global_ + spilled,
+        global_wavefronts=global_,
         global_lines=blocks * (steps * (a.lines + b.lines) + result.lines),
         l2_read_bytes=l2_reads(c, blocks * steps * (a.sector_bytes + b.sector_bytes / c["cluster"]))
         + partial_sums,
