@@ -105,7 +105,7 @@ def _labels(sides: Sequence[Side]) -> list[str]:
     if len(sides) == 1:
         return [""]
     configs, settings = zip(*(side.name.partition(" at ")[::2] for side in sides), strict=True)
-    labels = settings if configs[0] == configs[1] else configs
+    labels = [each.removeprefix("cache=") for each in settings] if configs[0] == configs[1] else list(configs)
     roles = zip(labels, ("this", "versus"), strict=True)
     return [label if 0 < len(label) <= _LONGEST_LABEL else role for label, role in roles]
 
