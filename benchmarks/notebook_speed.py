@@ -76,7 +76,7 @@ def main():
     picture, over = parser.parse_args().picture, False
     if CHROMIUM is None:
         return NO_CHROMIUM
-    with tempfile.TemporaryDirectory() as scratch, open_lab(Path(scratch), 1700, 1300) as lab:
+    with tempfile.TemporaryDirectory() as scratch, open_lab(Path(scratch), 1700, 1700) as lab:
         for name, value, limit, unit in measure(lab, picture):
             over |= value >= limit
             print(f"{name:<36}{value:>7.1f} {unit:<3} {'OVER' if value >= limit else 'within'} {limit:,}")

@@ -17,7 +17,7 @@ OPERATION = ["m", "n", "k", "dtype", "layout", "config"]
 CASE = [*OPERATION, "alpha", "beta", "inputs"]
 STUDIES = {
     "h200": ["full", "repeat", "unused"],
-    "h100": ["quick"],
+    "h100": ["quick", "cublas"],
     "h200-unused-test": ["unused"],
     "h200-students": ["students"],
     "h200-students-test": ["students-test"],

@@ -47,6 +47,7 @@ class LibraryCoefficients:
     # Shares.
     unhidden_operands: Array = prior(0.1, 0.7, 1.0, 0.25)
     unhidden_results: Array = prior(0.6, 0.7, 1.0, 0.25)
+    unaligned_results: Array = prior(1.0, 0.7, 1.0, 0.25)  # more, if C's rows do not start on 16 bytes
     throttling: Array = prior(0.1, 0.7, 1.0, 0.25)
     overlap: Array = prior(2.0, 0.5, 0.5, 0.1)  # less one, the exponent of the smooth maximum
     # Seconds.
@@ -98,7 +99,7 @@ class HiddenKernels:
         self.family = marked(
             np.where(c["kernel"] == OWN.name, c["config"], families(c)), batch > 1, "batched"
         )
-        self.config = marked(marked(c["config"], self._unaligned, "narrow"), self._vector, "vector")
+        self.config = marked(c["config"], self._vector, "vector")
 
         of_output = round_up(k, np.where(c["tensor"], 32, 8)) / (c["rate"] * c["sms"] * gpu.clock)
         self._padded = batch * round_up(np.minimum(m, n), 8) * round_up(np.maximum(m, n), 64) * of_output
@@ -138,9 +139,9 @@ class HiddenKernels:
     def _parts(self, c: LibraryCoefficients) -> dict[str, Array]:
         case, gpu = self.cases, self._gpu
         tiles = c.likely_tiles * self._likely["cycles"] / gpu.clock + c.padded_arithmetic * self._padded
-        unhidden = c.unhidden_operands * case["operand_bytes"] + c.unhidden_results * case["result_bytes"] * (
-            1 + case["reads_c"]
-        )
+        unhidden = c.unhidden_operands * case["operand_bytes"] + (
+            c.unhidden_results + c.unaligned_results * (case["c_alignment"] < 16)
+        ) * case["result_bytes"] * (1 + case["reads_c"])
         return {
             "sms": c.code * tiles * self._misalignment(c) * np.where(self._vector, c.vector, 1)
             + c.block * self._rounds,
@@ -180,13 +181,13 @@ class HiddenKernels:
         )
 
     def bound(self, c: LibraryCoefficients) -> Array:
-        """By the roofs alone."""
+        """By the roofs, and by the narrow loads that unaligned rows call for."""
         t = self._parts(c)
         memory = np.maximum(t["l2"], t["dram"])
         brief = self.launch_time(c) > self._running_time(c)
-        return np.where(brief, "launch", np.where(self.busy.arithmetic > memory, "compute", "memory")).astype(
-            object
-        )
+        return np.where(
+            brief, "launch", np.where((self.busy.arithmetic > memory) & ~self._unaligned, "compute", "memory")
+        ).astype(object)
 
     def features(self, c: LibraryCoefficients, seconds: Array) -> list[Array]:
         case, likely = self.cases, self._likely

@@ -61,14 +61,15 @@ def load_of(
 ) -> tuple[Load, Busy, Misses]:
     """`placed` is false if the number of SMs is a guess, so that no staircase of waves can be placed.
 
-    `full` gives the launch as it would be if neither registers nor shared memory limited its occupancy.
+    `full` gives the launch as it would be at an occupancy of 100%.
     """
     held = occupancy(gpu, profile.threads, np.ceil(profile.registers), np.ceil(profile.shared_bytes))
-    most_resident = np.maximum(np.minimum(held.limits["warps"], held.limits["blocks"]), 1)
-    resident = most_resident if full else np.maximum(held.blocks_per_sm, 1)
+    warps, rounds = np.ceil(profile.threads / WARP_SIZE), profile.blocks / c["sms"]
+    resident = np.maximum(
+        gpu.architecture.threads_per_sm / WARP_SIZE / warps if full else held.blocks_per_sm, 1
+    )
     missed = misses(c, resident, gpu)
     busy, cycle = busy_times(profile, missed.dram_bytes, c, gpu), np.full(len(resident), 1 / gpu.clock)
-    warps, rounds = np.ceil(profile.threads / WARP_SIZE), profile.blocks / c["sms"]
     sm_blocks = np.ceil(rounds) if placed else np.maximum(rounds, 1)
     # The busiest SM has a whole tile, and then average ones, of which those on an edge have less to do.
     whole = (

@@ -78,4 +78,5 @@ def costly_lines(trace: "LaunchTrace", gpu: Device) -> pd.DataFrame:
 
 def lines_in_words(lines: pd.DataFrame) -> str:
     first = lines.iloc[0]
-    return f"Line {first.line} costs most, in {first.cause}: {first.source.strip()}"
+    quoted = f": {first.source.strip()}" if first.source.strip() else "."
+    return f"Line {first.line} costs most, in {first.cause}{quoted}"

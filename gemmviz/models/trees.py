@@ -22,6 +22,7 @@ RUNS_PER_LEAF_SAMPLE = (
 )
 FEATURES_A_SPLIT = 0.35  # their share
 FOLDS = 6  # each tree leaves out one of this many parts of the shapes
+_WHOLE_FOREST = 0.92  # its errors, over those of the few trees that did not see a shape
 _GROWING = Lock()
 
 
@@ -96,7 +97,7 @@ class _Forest:
         self.trust = float(np.clip(guess @ target / (guess @ guess + 1e-12) * 1.3, 0, 1))
         unseen_doubt = blind.std(0, ddof=1)
         self._usual_doubt = float(np.median(unseen_doubt)) + 1e-4
-        self._score = covering_shapes(
+        self._score = _WHOLE_FOREST * covering_shapes(
             (residual - self.trust * guess) / (unseen_doubt + self._usual_doubt), shapes
         )
 

@@ -6,6 +6,7 @@ from gemmviz.devices import Device
 from gemmviz.models.answers import resources
 from gemmviz.models.cases import Columns
 from gemmviz.models.estimator import GROUPS, UNATTRIBUTED
+from gemmviz.models.launch import is_hidden, on_gpu, with_starting_figures
 
 TARGETS = {"time": "s", "power": "W", "energy": "J"}
 _PREFIXES = ((1e-6, "n", 1e9), (1e-3, "µ", 1e6), (1, "m", 1e3), (np.inf, "", 1))
@@ -33,6 +34,11 @@ def figures(cases: Columns, found: Columns, device: Device | None) -> Columns:
         "flops": 2 * cases["batch"] * cases["m"] * cases["n"] * cases["k"],
         "occupancy": 100 * resources(cases, device)["occupancy"],
         "alignment": np.minimum(np.minimum.reduce([cases[f"{matrix}_alignment"] for matrix in "abc"]), 128),
+        "hidden": is_hidden(cases),
+        "tile": np.array(
+            [f"{m:g}×{n:g}" for m, n in zip(cases["tile_m"], cases["tile_n"], strict=True)], object
+        ),
+        "bytes": on_gpu(cases, with_starting_figures(device))["footprint"],
         "dtype": cases["dtype"],
         "cache": cases["cache"],
     }
@@ -58,7 +64,10 @@ def group_labels(sides: list[Columns], inputs: list[Columns], values: np.ndarray
             " %", "%"
         )
 
-    hidden = [bool(np.isnan(side["instructions"][0])) for side in sides]
+    hidden = [side["hidden"][0] for side in sides]
+    if "waiting_loss" not in inputs[0]:  # the paper's features
+        tiles = "not known" if any(hidden) else label("tile", "tiles")
+        return [label("flops", "FLOP"), tiles, "not known", "not known", label("bytes", "bytes"), "not known"]
     if any(hidden) and not all(hidden):
         return [label("flops", "FLOP"), label("waves", "likely waves"), *["not known"] * 4]
     if all(hidden):

@@ -154,7 +154,7 @@ def named(values):
 
 @pytest.fixture(scope="module")
 def explained(runs, folds):
-    """A third of the pairs whose cause the counters name, and their SHAP values by a model that never saw their shape."""
+    """A third of the pairs whose cause the counters name, explained by models that never saw their shape."""
     pairs = counted_pairs(runs).dropna(subset="cause").sample(frac=1 / 3, random_state=0)
     parts = [(pairs[pairs.row.isin(rows)], model) for rows, model in folds]
     values = [values_of(model, part) for part, model in parts if len(part)]

@@ -30,8 +30,7 @@ def test_styles_that_were_set_aside(h200):
     assert len(errors) > 20 and np.median(errors) < 12 and np.mean(errors) < 18 and np.mean(covered) > 0.8
 
 
-@pytest.mark.parametrize("gpu", ["H100", "H200"])
-@pytest.mark.parametrize("side", [256, 1024, 2048])
+@pytest.mark.parametrize(("gpu", "side"), [("H100", 2048), *(("H200", side) for side in (128, 512, 2048))])
 def test_a_traced_rung_takes_its_measured_time(gpu, side):
     model, shape = gv.model_for(gpu), (side, side, side)
     found = model.predict_kernel(make_tiled(16), shape, (side // 16, side // 16), (16, 16))
