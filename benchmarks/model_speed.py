@@ -9,7 +9,6 @@ import time
 import numpy as np
 
 import gemmviz as gv
-from gemmviz.kernels.tiled import make_tiled
 
 
 def seconds(call, repeats=1):
@@ -22,17 +21,21 @@ def seconds(call, repeats=1):
 
 
 def main():
+    importing = seconds(lambda: gv.model_for)
     fitting = seconds(lambda: gv.model_for("H200").predict(1000, 2000, 3000, "tiled-16"))
     model, rng = gv.model_for("H200"), np.random.default_rng(0)
     every_family = seconds(lambda: model.explain_all(count=1))
+    from gemmviz.kernels.tiled import make_tiled  # only now, since it imports much of the same
+
     m, n, k = 8 * np.exp2(rng.uniform(1, 11, (3, 100_000))).astype(int)
     configs, tiled = rng.choice(model.configs, 100_000), make_tiled(16)  # which is lesson 2's solution
     results = [
-        ("import, load, fit and predict once", fitting, 5),
+        ("import xarray and scikit-learn", importing, 5),
+        ("load, fit and predict once", fitting, 5),
         ("grow the other families' trees", every_family, 5),
         ("one prediction", seconds(lambda: model.predict(1000, 2000, 3000, "tiled-16"), 200), 0.01),
         ("one prediction of cuBLAS", seconds(lambda: model.predict(1000, 2000, 3000, "cublas"), 200), 0.01),
-        ("100,000 predictions, all configs", seconds(lambda: model.predict(m, n, k, configs), 3), 3),
+        ("100,000 predictions, all configs", seconds(lambda: model.predict(m, n, k, configs), 3), 2),
         (
             "one explanation, against a config",
             seconds(lambda: model.explain(999, 999, 999, "tiled-8", "tiled-32"), 30),

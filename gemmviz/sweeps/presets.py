@@ -205,7 +205,11 @@ def counters() -> list[Case]:
         chosen_problems |= {
             min(problems, key=lambda p: abs(math.log(p.bytes / size))) for size in (6e6, 25e6, 9e7)
         }
-        busy = [problem for problem in dict.fromkeys(problems) if problem.flops > 4e9 and problem not in chosen_problems]
+        busy = [
+            problem
+            for problem in dict.fromkeys(problems)
+            if problem.flops > 4e9 and problem not in chosen_problems
+        ]
         chosen_problems |= set(several(Random(8), busy, 4))  # large enough to keep some unit busy
 
     def chosen(planned: Case) -> bool:
