@@ -56,7 +56,9 @@ def add_commands(commands: Commands) -> None:
 
 
 def _add_query(parser: ArgumentParser) -> None:
-    parser.add_argument("data", nargs="?", help=f"{_DATA} (default: all studies of the H200)")
+    parser.add_argument(
+        "data", nargs="?", default="h200", help=f"{_DATA} (default: h200, with the H200's other studies)"
+    )
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--shapes", metavar="MxNxK,...", help="one size stands for a cube")
     about = "a table with columns m, n and k; one named like an option below overrides it"
@@ -117,9 +119,9 @@ def _model(arguments: Namespace) -> Model:
     inputs = [Path(name).resolve() for name in (arguments.data, arguments.input) if name]
     if arguments.output and Path(arguments.output).resolve() in inputs:
         raise ValueError(f"{arguments.output} is an input, and would be lost: name another --output.")
-    if arguments.data is None and arguments.kind == "physics":
+    if arguments.data == "h200" and arguments.kind == "physics":
         return model_for("H200")
-    return fit(load(arguments.data or "h200"), arguments.kind)
+    return fit(load(arguments.data), arguments.kind)
 
 
 def _write(table: pd.DataFrame, model: Model, arguments: Namespace) -> None:
