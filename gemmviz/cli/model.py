@@ -92,7 +92,7 @@ def _query(arguments: Namespace, options: tuple[str, ...]) -> tuple[dict[str, An
         places = [f"{arguments.input}, line {line}" for line in table.index]
     query, blank = {}, [""] * len(places)
     states_cache = {cell.strip().lower() for cell in given.get("cache", blank)} <= {"", *CACHES}
-    for name in (*_SIZES, *options, *_STATE):
+    for name in (*_SIZES, *options):
         column = given.pop(name, blank) if name != "cache" or states_cache else blank
         cells = zip(column, places, strict=True)
         query[name] = [_value(name, cell.strip(), vars(arguments).get(name), place) for cell, place in cells]
@@ -134,7 +134,7 @@ def _write(table: pd.DataFrame, model: Model, arguments: Namespace) -> None:
 
 
 def _predict(arguments: Namespace) -> None:
-    query, others = _query(arguments, ("config", "dtype", "layout", "alpha", "beta"))
+    query, others = _query(arguments, ("config", "dtype", "layout", "alpha", "beta", *_STATE))
     model = _model(arguments)
     table = model.predict(**query).to_dataframe()[[*query, *_ANSWERS, "sustained_time"]]
     _write(_beside(table, others, table.index), model, arguments)
@@ -145,7 +145,7 @@ def _recommend(arguments: Namespace) -> None:
 
     if arguments.top < 1:
         raise ValueError(f"--top must be at least 1, not {arguments.top}.")
-    query, others = _query(arguments, ("dtype", "layout", "alpha", "beta"))
+    query, others = _query(arguments, ("dtype", "layout", "alpha", "beta", *_STATE))
     model = _model(arguments)
     families = arguments.families and [name.strip() for name in arguments.families.split(",")]
     ranking = model.recommend(

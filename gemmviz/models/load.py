@@ -14,6 +14,10 @@ from gemmviz.models.counts.dram import Misses, misses
 
 Array = np.ndarray
 
+# Starting shares, which the fitted `serial` and `dependent_issue` scale.
+_STAGED_SERIAL = 0.3  # of a block's work, where its tiles are fetched ahead
+_OWN_ARITHMETIC = 0.5  # of a warp's time in its arithmetic unit, in which it cannot issue
+
 
 @dataclass(frozen=True)
 class Load:
@@ -24,12 +28,12 @@ class Load:
     arithmetic: Array
     shared: Array
     global_: Array
-    lines: Array
-    l2_lines: Array
+    lines: Array  # that need a tag lookup
+    l2_lines: Array  # to and from the L2
     split_lines: Array  # of operands whose rows start inside a sector
     transposed_lines: Array  # of operands that the copy transposes, weighed by the rows that each fills
     result_lines: Array
-    unstaged_lines: Array
+    unstaged_lines: Array  # those of them that are written piecemeal, or read first
     start: Array  # a cycle, or none for a block that stays and takes tile after tile
     serial: Array  # the share of this that cannot overlap the block's own waits
     # Of one warp, in sequence.
@@ -39,8 +43,8 @@ class Load:
     barriers: Array  # times the warps that meet there
     l1_trips: Array
     l2_trips: Array
-    dram_trips: Array
-    first_trips: Array
+    dram_trips: Array  # those among them for data that the L2 has lost,
+    first_trips: Array  # and for data that it never had
     # Of the whole GPU.
     l2: Array
     dram: Array
@@ -53,7 +57,7 @@ class Load:
     sm_blocks: Array  # of the busiest SM
     resident: Array  # blocks that an SM holds at once
     displaced: Array  # blocks that the busiest SM gets beyond its share, as empty ones take turns
-    split: Array
+    split: Array  # 1 if a second launch adds the parts of a split k
 
 
 def load_of(
@@ -65,35 +69,30 @@ def load_of(
     """
     held = occupancy(gpu, profile.threads, np.ceil(profile.registers), np.ceil(profile.shared_bytes))
     warps, rounds = np.ceil(profile.threads / WARP_SIZE), profile.blocks / c["sms"]
-    resident = np.maximum(
-        gpu.architecture.threads_per_sm / WARP_SIZE / warps if full else held.blocks_per_sm, 1
-    )
+    most_warps = gpu.architecture.threads_per_sm / WARP_SIZE
+    resident = np.maximum(most_warps / warps if full else held.blocks_per_sm, 1)
     missed = misses(c, resident, gpu)
     busy, cycle = busy_times(profile, missed.dram_bytes, c, gpu), np.full(len(resident), 1 / gpu.clock)
     sm_blocks = np.ceil(rounds) if placed else np.maximum(rounds, 1)
     # The busiest SM has a whole tile, and then average ones, of which those on an edge have less to do.
-    whole = (
-        np.minimum(c["m"], profile.tile_m)
-        * np.minimum(c["n"], profile.tile_n)
-        * c["down"]
-        * c["across"]
-        / (c["m"] * c["n"])
-    )
-    fullest = np.maximum(whole - 1, 0) / sm_blocks + 1
+    whole_tile = np.minimum(c["m"], profile.tile_m) * np.minimum(c["n"], profile.tile_n)
+    average_tile = c["m"] * c["n"] / (c["down"] * c["across"])
+    fullest = np.maximum(whole_tile / average_tile - 1, 0) / sm_blocks + 1
     of_work = np.where(profile.barriers > 0, 1, fullest) / rounds
     of_block = fullest * cycle / profile.blocks
-    tile_lines = (
-        np.minimum(profile.l2_write_bytes * of_block, 8 * profile.tile_m * profile.tile_n * cycle)
-        / LINE_BYTES
-    )
+    # Writes past two floats for each cell are a loop's, and no part of the block's end.
+    end_bytes = np.minimum(profile.l2_write_bytes * of_block, 8 * profile.tile_m * profile.tile_n * cycle)
+    tile_lines = end_bytes / LINE_BYTES
     empty = with_trait(c, lambda family: family.uses_cutlass) * c["down"] * _empty_columns(c["across"])
     a_lines, b_lines = (
         c["batch"] * c["k"] * c["item"] * c[side] * c[readers] / LINE_BYTES * of_block
         for side, readers in (("m", "across"), ("n", "down"))
     )
+    # A float32 tile that is 8 deep fills 8 rows of shared memory from each row of its operand.
     transposing = (c["stages"] > 1) * ~c["tensor"] * c["tile_k"] / 8
     # DRAM sends 64 bytes at a time, so a shorter step along k often finds its data already fetched.
     new_data = np.where(c["teaching"], np.minimum(c["tile_k"] * c["item"] / 64, 1) ** 1.5, 1)
+    own_arithmetic = _OWN_ARITHMETIC * busy.arithmetic * SCHEDULERS / np.maximum(warps, SCHEDULERS)
     l2_trips = profile.l2_round_trips * cycle
     trips = l2_trips + profile.l1_round_trips * cycle
     load = Load(
@@ -108,11 +107,8 @@ def load_of(
         result_lines=tile_lines,
         unstaged_lines=tile_lines * (1.0 * (c["narrow"] & (c["c_alignment"] < 16)) + c["reads_c"]),
         start=cycle * ~with_trait(c, lambda family: family.uses_tma),
-        serial=np.where(profile.barriers == 0, 1 / warps, np.where(c["stages"] > 1, 0.3, 1)),
-        own_issue=np.maximum(
-            busy.issue * SCHEDULERS / warps, busy.arithmetic * SCHEDULERS / np.maximum(warps, SCHEDULERS) / 2
-        )
-        * of_work,
+        serial=np.where(profile.barriers == 0, 1 / warps, np.where(c["stages"] > 1, _STAGED_SERIAL, 1)),
+        own_issue=np.maximum(busy.issue * SCHEDULERS / warps, own_arithmetic) * of_work,
         own_shared=busy.shared * of_work / warps,
         own_lines=profile.l2_read_bytes / LINE_BYTES * of_block / warps * c["teaching"],
         barriers=profile.barriers * warps * cycle,

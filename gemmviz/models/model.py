@@ -211,7 +211,7 @@ class Model:
     ) -> xr.Dataset:
         """As `predict`, for a `@cuda.jit` kernel that `gemmviz.check` takes. Needs no GPU.
 
-        A few warps of the launch are traced on the CPU. The attribute `costliest` names its costliest line.
+        A few blocks of the launch are traced on the CPU. The attribute `costliest` names its costliest line.
         """
         case, lines = self._traced(kernel, shape, grid, block, alpha, beta, layout, shared_bytes, cache)
         found = self._labelled(answers.dataset(case, self._predictions(case), ()), "predicted")
@@ -263,9 +263,8 @@ class Model:
         trace = trace_launch(
             kernel, shape, grid, block, alpha=alpha, beta=beta, layout=layout, shared_bytes=shared_bytes
         )
-        return traced_case(trace, self._catalogue, self.device, cache), costly_lines(
-            trace, with_starting_figures(self.device)
-        )
+        lines = costly_lines(trace, with_starting_figures(self.device))
+        return traced_case(trace, self._catalogue, self.device, cache), lines
 
     def _explained(self, case: Columns, query: Query, versus: object, target: str) -> "shap.Explanation":
         subject, other, rival, pair = case["config"][0], None, AVERAGE, None

@@ -66,10 +66,8 @@ class Physics:
         cases, hidden = on_gpu(cases, self._gpu), is_hidden(cases)
         for rows, kind in zip((~hidden, hidden), _KINDS, strict=True):
             if rows.any():
-                yield (
-                    rows,
-                    kind(cases if rows.all() else take(cases, rows), self._gpu, self._device is not None),
-                )
+                own = cases if rows.all() else take(cases, rows)
+                yield rows, kind(own, self._gpu, placed=self._device is not None)
 
     def _roof_time(self, c: Columns) -> Array:
         """No launch is faster than its arithmetic at the peak, or than the bytes that the L2 cannot hold."""
@@ -107,20 +105,16 @@ class Physics:
         least = np.log(raised * self._roof_time(kernels.cases))
         time, powered = np.maximum(timed.analytic + timed.correction, least), None
         if self.has_power:
-            powered = _answer(
-                self._power[type(kernels)],
-                self._ask_power(kernels, timed.coefficients, np.exp(time)),
-                "power",
-            )
+            asked = self._ask_power(kernels, timed.coefficients, np.exp(time))
+            powered = _answer(self._power[type(kernels)], asked, "power")
         return _Prediction(kernels, timed, time, least, powered)
 
     def _gathered(self, cases: Columns, columns_of: Callable[[_Prediction], Columns]) -> Columns:
         gathered: Columns = {}
         for rows, kernels in self._split(cases):
             for name, values in columns_of(self._predict(kernels)).items():
-                gathered.setdefault(
-                    name, np.empty(len(rows), values.dtype if values.dtype == object else float)
-                )[rows] = values
+                kind = object if values.dtype == object else float
+                gathered.setdefault(name, np.empty(len(rows), kind))[rows] = values
         return gathered
 
     def inputs(self, cases: Columns) -> Columns:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Generic
 
 import numpy as np
@@ -63,25 +62,16 @@ class Stage(Generic[Table]):
         self._trees = Correction(
             runs.table(coefficients, runs.formula(coefficients)), residual, family, shapes
         )
-        self._runs, self._measured = runs, measured
-        self._new_config_margin = max(covering(measured - runs.formula(self._as_new())), NEW_CONFIG_MARGIN)
+        # A new config has only its family's coefficients, so its trees must also learn how configs differ.
+        as_new = self.fitted.of(runs.family, np.full(len(measured), "?", object))
+        analytic = runs.formula(as_new)
+        self._new_config_trees = Correction(runs.table(as_new, analytic), measured - analytic, family, shapes)
+        self._new_config_margin = max(covering(measured - analytic), NEW_CONFIG_MARGIN)
         self._least_margin = NEW_CONFIG_MARGIN * (len(measured) < LEAST_RUNS)
         if shapes.max() == 0:  # a tuner's configs differ in parameters that no formula here sees
             found = self.answer(runs)
             left = pd.Series(measured - found.analytic - found.correction).groupby(config).mean()
             self._offsets = {str(name): mean for name, mean in left.items()}
-
-    def _as_new(self) -> Table:
-        """The runs' coefficients if their configs had never been measured."""
-        return self.fitted.of(self._runs.family, np.full(len(self._measured), "?", object))
-
-    @cached_property
-    def _new_config_trees(self) -> Correction:
-        """These also learn how configs differ, which a measured config's own coefficients say."""
-        runs, coefficients = self._runs, self._as_new()
-        analytic = runs.formula(coefficients)
-        features = runs.table(coefficients, analytic)
-        return Correction(features, self._measured - analytic, families(runs.cases), shape_groups(runs.cases))
 
     def answer(self, asked: Question[Table]) -> Answer[Table]:
         coefficients = self.fitted.of(asked.family, asked.config)

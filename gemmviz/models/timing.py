@@ -25,7 +25,7 @@ class TimeCoefficients:
     tag_lookup: Array = prior(0.35, 0.3, 1.0, 0.12)  # for a 128-byte line
     l2_port: Array = prior(1.2, 0.3, 0.3, 0.12)  # for 128 bytes between the L2 and one SM
     split_line: Array = prior(0.5, 0.5, 1.5, 0.2)  # more, if they start inside a sector
-    transposed_line: Array = prior(1.0, 0.5, 1.5, 0.5)
+    transposed_line: Array = prior(1.0, 0.5, 1.5, 0.5)  # for a line that a copy transposes
     dependent_issue: Array = prior(1.0, 0.5, 0.5, 0.12)  # between a warp's instructions
     shared_latency: Array = prior(1.0, 0.5, 0.7, 0.12)  # left unhidden, for each of a warp's wavefronts
     barrier: Array = prior(2, 0.5, 1.0, 0.12)  # for each warp that meets there
@@ -33,25 +33,23 @@ class TimeCoefficients:
     l1_latency: Array = prior(200, 0.5, 0.5, 0.2)
     l2_latency: Array = prior(300, 0.3, 0.7, 0.12)
     dram_latency: Array = prior(350, 0.3, 0.7, 0.12)  # beyond the L2's
-    first_read_latency: Array = prior(300, 0.5, 0.7, 0.12)
+    first_read_latency: Array = prior(300, 0.5, 0.7, 0.12)  # the same, for a first read
     block_start: Array = prior(300, 0.5, 0.7, 0.2)
     result_line: Array = prior(2.5, 0.5, 0.7, 0.2)  # to write 128 bytes of C
-    unstaged_result_line: Array = prior(8.0, 0.5, 1.0, 0.2)
+    unstaged_result_line: Array = prior(8.0, 0.5, 1.0, 0.2)  # more, piecemeal or with beta
     dispatch: Array = prior(1.0, 0.5)  # of the whole GPU, for each block
 
     # Shares.
-    serial: Array = prior(
-        1.0, 0.2, 1.0, 0.2
-    )  # scales the part of a block's work that its own waits cannot overlap
+    serial: Array = prior(1.0, 0.2, 1.0, 0.2)  # scales the work that a block's own waits cannot overlap
     contention: Array = prior(0.2, 0.5, 0.7, 0.2)  # of the other blocks' work, which a block queues behind
-    uneven_schedulers: Array = prior(0.7, 0.5, 0.7, 0.12)
-    empty_blocks: Array = prior(1.0, 0.5, 1.0, 0.2)
-    drift: Array = prior(0.3, 0.7, 1.0, 0.2)
-    drain: Array = prior(0.2, 0.7, 1.0, 0.2)
-    overlapped_ends: Array = prior(0.1, 0.7, 1.0, 0.2)
-    unhidden_memory: Array = prior(0.06, 0.7, 1.0, 0.2)
-    unhidden_writes: Array = prior(1.0, 0.7, 1.0, 0.2)
-    split_writes: Array = prior(0.5, 0.7, 1.0, 0.2)
+    uneven_schedulers: Array = prior(0.7, 0.5, 0.7, 0.12)  # of the idle schedulers' time that is lost
+    empty_blocks: Array = prior(1.0, 0.5, 1.0, 0.2)  # of those that displace real ones
+    drift: Array = prior(0.3, 0.7, 1.0, 0.2)  # the odds that a last wave fills gaps
+    drain: Array = prior(0.2, 0.7, 1.0, 0.2)  # of a lone block's time, at the end
+    overlapped_ends: Array = prior(0.1, 0.7, 1.0, 0.2)  # of the other blocks' ends, which one waits for
+    unhidden_memory: Array = prior(0.06, 0.7, 1.0, 0.2)  # of the time in DRAM, which nothing overlaps
+    unhidden_writes: Array = prior(1.0, 0.7, 1.0, 0.2)  # the same, of the L2's time for writes
+    split_writes: Array = prior(0.5, 0.7, 1.0, 0.2)  # more, in rows that start inside a sector
 
     # Less one, the exponents of the smooth maxima.
     unit_overlap: Array = prior(6.0, 0.1, 0.1, 0.03)
@@ -78,6 +76,7 @@ class Block:
 
 
 def block_of(x: Load, c: TimeCoefficients) -> Block:
+    dependent = c.dependent_issue * x.own_issue + c.shared_latency * x.own_shared
     return Block(
         compute=c.code * np.maximum(c.issue * x.issue, c.arithmetic * x.arithmetic),
         shared=c.code * c.wavefront * x.shared,
@@ -88,13 +87,7 @@ def block_of(x: Load, c: TimeCoefficients) -> Block:
         + c.l2_latency * x.l2_trips
         + c.dram_latency * x.dram_trips
         + c.first_read_latency * x.first_trips,
-        chain=c.code
-        * (
-            c.dependent_issue * x.own_issue
-            + c.shared_latency * x.own_shared
-            + c.transposed_line * x.transposed_lines
-            + c.barrier * x.barriers
-        ),
+        chain=c.code * (dependent + c.transposed_line * x.transposed_lines + c.barrier * x.barriers),
         serial=np.minimum(c.serial * x.serial, 1),
         ends=c.block_start * x.start
         + c.result_line * x.result_lines
@@ -123,20 +116,16 @@ def sm_time(x: Load, b: Block, c: TimeCoefficients) -> Array:
     def wave(blocks: Array) -> Array:
         # An SM's four schedulers each keep their own warps, so five warps take nearly as long as eight.
         warps = blocks * x.warps
-        uneven = 1 + c.uneven_schedulers * (warps > SCHEDULERS) * (
-            np.ceil(warps / SCHEDULERS) * SCHEDULERS / warps - 1
-        )
+        rounded_up = np.ceil(warps / SCHEDULERS) * SCHEDULERS / warps
+        uneven = 1 + c.uneven_schedulers * (warps > SCHEDULERS) * (rounded_up - 1)
         service = smooth_maximum([b.compute * uneven, others], 1 + c.unit_overlap)
         loop = queue_time(blocks, service, b, c)
         return loop + b.ends * (1 + c.overlapped_ends * (blocks - 1))
 
     # Empty blocks take their turn when a first wave is dealt out, so some SMs get more than their share.
     unfair = c.empty_blocks * np.sqrt(x.displaced) / (1 + 9 * np.minimum(full, 1))
-    whole, tail, alone = (
-        wave(x.resident),
-        wave(np.minimum(last + unfair, x.resident)),
-        wave(np.ones_like(last)),
-    )
+    whole, alone = wave(x.resident), wave(np.ones_like(last))
+    tail = wave(np.minimum(last + unfair, x.resident))
     # Blocks drift out of step, so a last wave partly fills gaps, and the very last blocks finish alone.
     drift = (full > 0) * c.drift / (1 + c.drift)
     draining = c.drain * alone * np.maximum(1 - alone / np.where(full > 0, whole, tail), 0)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -148,3 +150,8 @@ def test_power_that_was_read_late_gets_a_warning():
     with pytest.warns(UserWarning, match="idle power"):
         model = gv.fit(xr.concat(parts, "run"))
     assert model.predict(2048, 2048, 2048).power > 250
+
+
+def test_a_model_can_be_sent_to_another_process(any_model):
+    query = (1500, 2048, 1200, ["tiled-16", "tiled-24", "cublas"])
+    assert pickle.loads(pickle.dumps(any_model)).predict(*query).identical(any_model.predict(*query))
