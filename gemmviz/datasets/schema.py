@@ -136,9 +136,10 @@ def device_of(runs: xr.Dataset) -> Device:
             f"These runs come from {len(names)} GPU models ({', '.join(names)}), and one is needed: "
             "select it with runs.isel(run=runs.gpu == name)."
         )
-    first = upgraded(runs.isel(run=0))
+    runs = upgraded(runs)
+    first = runs.isel(run=0)
     # Rows of format 1 lack the newer types' peaks, which later rows of the same GPU have.
-    stated_figures = upgraded(runs)[[f"gpu_{figure}" for figure in FIGURES]].to_dataframe().bfill().iloc[0]
+    stated_figures = runs[[f"gpu_{figure}" for figure in FIGURES]].to_dataframe().bfill().iloc[0]
     figures = dict(zip(FIGURES, map(float, stated_figures), strict=True))
     capability, sms = str(first.gpu_capability.item()), figures.pop("sms")
     stated = [float(first[f"gpu_{limit}"]) for limit in _LIMITS]

@@ -164,7 +164,7 @@ class HiddenKernels:
         return dict.fromkeys((*COUNTS, "blocks", "round_trips"), self.busy.issue) | {"waves": self._rounds}
 
     def factors(self, c: LibraryCoefficients, seconds: Array) -> Factors:
-        t, case = self._parts(c), self.cases
+        t, case, running = self._parts(c), self.cases, self._running_time(c)
         compute = c.code * (c.likely_tiles + c.padded_arithmetic) * self.busy.arithmetic
         roofs = replace(self.busy, l2=case["footprint"] / l2_bandwidth(self._gpu))
         aligned = replace(c, unaligned=np.ones(1), odd=np.ones(1), split_lines=np.ones(1))
@@ -176,8 +176,8 @@ class HiddenKernels:
             seconds,
             efficiency_loss=smooth_maximum([compute, t["l2"], t["dram"]], 1 + c.overlap),
             waves_loss=self._running_time(aligned) - t["unhidden"],
-            waiting_loss=self._running_time(c),
-            occupancy_loss=self._running_time(c),  # which is not known
+            waiting_loss=running,
+            occupancy_loss=running,  # which is not known
         )
 
     def bound(self, c: LibraryCoefficients) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gemmviz.devices import Device
 from gemmviz.models import timing
-from gemmviz.models.cases import Columns, look_up, marked, with_trait
+from gemmviz.models.cases import Columns, look_up, marked
 from gemmviz.models.catalogue import code_of
 from gemmviz.models.counts import profile_of
 from gemmviz.models.counts.staged import main_loops_of
@@ -31,8 +31,7 @@ class KnownKernels:
         self._single, self._load = Load(*(values.astype(np.float32) for values in vars(load).values())), load
         loops, index = main_loops_of(c)
         loop = np.where(c["teaching"], "plain", np.array([each.name for each in loops], object)[index])
-        singly = c["narrow"] & with_trait(c, lambda family: family.copies_unaligned_singly)
-        self.family = marked(loop, singly, "narrow")
+        self.family = marked(loop, c["copies_singly"], "narrow")
         self.config = marked(look_up(c["config"], code_of, object), c["narrow"], "narrow")
         padded = c["blocks"] * c["tile_m"] * c["tile_n"] * c["steps"] * c["tile_k"]
         self.overhang = np.minimum(self._profile.multiply_adds, padded) / c["work"]

@@ -65,6 +65,7 @@ def with_tiles(cases: Columns) -> Columns:
     stages, split = _given(cases["stages"], np.where(teaching, 0, 2)), _given(cases["split_k"], 1)
     pad, cluster = look_up(cases["config"], _pad_and_cluster).T
     down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / tile_n)
+    narrow = narrow_form(cases)
     registers = _given(cases["registers"], np.where(teaching, 32, tile_m * tile_n // threads + 56))
     return cases | {
         "teaching": teaching,
@@ -81,7 +82,8 @@ def with_tiles(cases: Columns) -> Columns:
         "across": across,
         "blocks": cases["blocks"] if traced else cases["batch"] * down * across * split,
         "steps": k / tile_k / split if traced else np.ceil(np.ceil(k / tile_k) / split),
-        "narrow": narrow_form(cases),
+        "narrow": narrow,
+        "copies_singly": narrow & with_trait(cases, lambda family: family.copies_unaligned_singly),
     }
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -171,11 +172,16 @@ class Physics:
         return table
 
 
+@cache
+def _traced_fit() -> dict[str, dict[str, Any]]:
+    return dict(json.loads(TRACED_FILE.read_text(encoding="utf-8")))
+
+
 def _answer(stage: Stage[Any], asked: Question[Any], target: str) -> Answer[Any]:
     """A traced kernel has no trees, and stored coefficients. Only the time of a launch is this GPU's own."""
     if "profile" not in asked.cases:
         return stage.answer(asked)
-    stored, count = json.loads(TRACED_FILE.read_text(encoding="utf-8"))[target], len(asked.family)
+    stored, count = _traced_fit()[target], len(asked.family)
     values = {name: np.full(count, value) for name, value in stored["coefficients"].items()}
     coefficients = replace(stage.fitted.of(asked.family, asked.config), **values)
     return Answer(

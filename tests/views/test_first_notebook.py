@@ -35,14 +35,15 @@ def measured(notebook):
     return notebook["model"].runs.to_dataframe().query(query).groupby("config")[["time", "power"]].median()
 
 
-def test_the_tile_slider_moves_both_memories(dashboard):
+def test_the_tile_slider_moves_both_memories_and_occupancy(dashboard):
     seen = {}
-    for tile in (4, 16, 17):
+    for tile in (4, 16, 17, 23):
         dashboard.controls["tile"].value = tile
         seen[tile] = attributions(dashboard)
     assert not any(seen[16].values())  # it is explained against itself
     assert seen[4]["global memory"] > seen[4]["shared memory"] > 0.2
     assert max(seen[17], key=seen[17].get) == "shared memory"  # its rows are read one float at a time
+    assert seen[4]["occupancy"] > 0 and seen[23]["occupancy"] > 0  # both leave warp slots empty
 
 
 @pytest.mark.parametrize("target", ["time", "power"])

@@ -134,7 +134,6 @@ def staged_profile(c: Columns) -> KernelProfile:
     )
     blocks, steps, (a, b), result = c["blocks"], c["steps"], operand_tiles(c), result_tile(c)
     partial_sums = (c["split_k"] > 1) * blocks * result.sector_bytes
-    singly = c["narrow"] & with_trait(c, lambda family: family.copies_unaligned_singly)
     none = np.zeros(len(blocks))
     return KernelProfile(
         **geometry(c),
@@ -148,6 +147,6 @@ def staged_profile(c: Columns) -> KernelProfile:
         + partial_sums,
         l2_write_bytes=blocks * result.sector_bytes + (c["split_k"] > 1) * c["result_bytes"],
         barriers=steps,
-        l2_round_trips=steps / np.where(singly, 1, np.maximum(c["stages"] - 1, 1)),
+        l2_round_trips=steps / np.where(c["copies_singly"], 1, np.maximum(c["stages"] - 1, 1)),
         l1_round_trips=none,
     )
