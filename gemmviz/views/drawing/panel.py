@@ -14,11 +14,12 @@ import traitlets
 from gemmviz.views.drawing.markup import Content, alert, join
 
 _HERE = Path(__file__).parent
+_STYLES = [_HERE / "picture.css", *sorted(set(_HERE.parent.glob("*/*.css")) - {_HERE / "picture.css"})]
 
 
 class Picture(anywidget.AnyWidget):
     _esm = (_HERE / "picture.js").read_text(encoding="utf-8")
-    _css = (_HERE / "picture.css").read_text(encoding="utf-8")
+    _css = "".join(path.read_text(encoding="utf-8") for path in _STYLES)
     markup = traitlets.Unicode().tag(sync=True)
 
 
