@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
@@ -98,6 +99,12 @@ def press(panel, control, key):
     before = picture.inner_html()
     control.press(key)
     expect(picture).not_to_have_js_property("innerHTML", before, timeout=PATIENCE_MS / 4)
+
+
+def projector_faults(panel):
+    """What keeps a panel, as it stands, from being read whole on a projector. The window is 1280x720."""
+    panel.scroll_into_view_if_needed()
+    return panel.evaluate(Path(__file__).with_name("projector_faults.js").read_text())
 
 
 @contextmanager
