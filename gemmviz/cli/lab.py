@@ -1,12 +1,16 @@
 """`gemmviz lab`: the notebooks, in a folder of the user's, in JupyterLab."""
 
 import argparse
+import os
+import sysconfig
 from pathlib import Path
 
 from gemmviz.cli import Commands
 from gemmviz.resources import bundled
 
 FIRST_NOTEBOOK = "00-start-here.ipynb"
+# Defaults that turn off the question about news. What the user has chosen in Settings still wins.
+JUPYTER_DEFAULTS = Path(__file__).with_name("jupyter")
 
 
 def add_commands(commands: Commands) -> None:
@@ -36,16 +40,34 @@ def run(arguments: argparse.Namespace) -> None:
     if kept:
         print(f"Kept your own {', '.join(kept)}. Rename one to get a fresh copy next time.")
     if not arguments.copy_only:
-        from jupyterlab.labapp import LabApp
+        _serve(folder, arguments.no_browser, arguments.port)
 
-        # Rented GPUs come as containers whose only user is root. Jupyter's token still guards the server.
-        options = ["--allow-root", f"--notebook-dir={folder}"]
-        options.append(f"--LabApp.default_url=/lab/tree/{FIRST_NOTEBOOK}")
-        if arguments.no_browser:
-            options.append("--no-browser")
-        if arguments.port:
-            options.append(f"--port={arguments.port}")
-        LabApp.launch_instance(options)
+
+def _serve(folder: Path, no_browser: bool, port: int | None) -> None:
+    offer_commands()
+    _put_first("JUPYTER_CONFIG_PATH", str(JUPYTER_DEFAULTS))
+    os.chdir(folder)  # where terminals start
+    from jupyterlab.labapp import LabApp
+
+    # Rented GPUs come as containers whose only user is root. Jupyter's token still guards the server.
+    options = ["--allow-root", f"--notebook-dir={folder}"]
+    options.append(f"--LabApp.default_url=/lab/tree/{FIRST_NOTEBOOK}")
+    if no_browser:
+        options.append("--no-browser")
+    if port:
+        options.append(f"--port={port}")
+    # Jupyter may otherwise start a login shell, which resets PATH. The user's config files override this.
+    terminals = {"shell_command": [os.environ.get("SHELL") or "sh"]} if os.name == "posix" else {}
+    LabApp.initialize_server(options, terminado_settings=terminals).start()
+
+
+def offer_commands() -> None:
+    """Lets kernels and terminals find `gemmviz` and this Python, as if its environment were activated."""
+    _put_first("PATH", sysconfig.get_path("scripts"))
+
+
+def _put_first(variable: str, folder: str) -> None:
+    os.environ[variable] = os.pathsep.join(filter(None, (folder, os.environ.get(variable))))
 
 
 def copy_missing(source: Path, folder: Path, solutions: bool) -> tuple[int, list[str]]:
