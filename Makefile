@@ -4,10 +4,13 @@ BIN = $(VENV)/bin
 SANITIZE = compute-sanitizer --error-exitcode 1 --report-api-errors no
 RAGGED = $(BIN)/python -m pytest -m gpu -k ragged tests/gpu/test_rungs_on_gpu.py $(ARGS)
 
-.PHONY: lab test lint sanitize
+.PHONY: lab pages test lint sanitize
 
 lab: $(VENV)/.base
 	$(BIN)/gemmviz lab $(ARGS)
+
+pages: $(VENV)/.base
+	$(BIN)/gemmviz pages pages $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest --nbval-lax --nbval-current-env $(ARGS)

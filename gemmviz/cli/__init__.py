@@ -1,4 +1,4 @@
-"""The `gemmviz` command. Each module here adds its subcommands, and imports heavy things only when run."""
+"""The `gemmviz` command. Each public module adds its subcommands, and imports heavy things only when run."""
 
 import argparse
 import sys
@@ -18,7 +18,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in iter_modules(__path__):
-        import_module(f"{__name__}.{module.name}").add_commands(commands)
+        if not module.name.startswith("_"):
+            import_module(f"{__name__}.{module.name}").add_commands(commands)
     return parser
 
 

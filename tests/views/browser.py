@@ -1,6 +1,5 @@
 """Drives real JupyterLab, started by `gemmviz lab`, in a real Chromium."""
 
-import json
 import os
 import secrets
 import shutil
@@ -10,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
@@ -19,11 +19,6 @@ from gemmviz.cli.lab import FIRST_NOTEBOOK
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 NO_CHROMIUM = "no Chromium on PATH: get it with `sudo apt-get install chromium`"
 PATIENCE_MS = 60_000
-
-# JupyterLab as it comes, except that nothing asks the internet for news.
-_SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-}
 
 IMPORTS = "import gemmviz as gv\nfrom gemmviz import views"
 # The cell that opens each widget but the dashboard, and a slider of it.
@@ -83,6 +78,18 @@ class Lab:
         panels.locator(".gv-picture").first.wait_for(state="attached")
         return panels
 
+    def save(self):
+        """Saves the notebook in front, and gives its file."""
+        self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+        return self.folder / self.page.evaluate("jupyterapp.shell.currentWidget.context.path")
+
+    def reopen(self):
+        """Saves the notebook in front, and loads it in a new page."""
+        name = self.save().name
+        address = urlsplit(self.page.url)._replace(path=f"/lab/tree/{name}", query="reset")
+        self.page.goto(address.geturl())
+        self.wait_for(name)
+
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
         self.page.locator(f"body[data-jp-theme-name='JupyterLab {name}']").wait_for(state="attached")
@@ -110,15 +117,12 @@ def projector_faults(panel):
 @contextmanager
 def open_lab(scratch, width=1400, height=1000, scale=1):
     """JupyterLab at the address that `gemmviz lab` gives, with its files and settings under `scratch`."""
-    for name, values in _SETTINGS.items():
-        file = scratch / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(values))
     (scratch / "jupyter_server_config.json").write_text('{"LabApp": {"expose_app_in_browser": true}}')
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     token, folder = secrets.token_hex(16), scratch / "notebooks"
     environment = os.environ | {
+        "PATH": os.defpath,  # as if the virtual environment had never been activated
         "JUPYTER_TOKEN": token,
         "JUPYTER_CONFIG_DIR": str(scratch),
         "JUPYTER_DATA_DIR": str(scratch / "data"),

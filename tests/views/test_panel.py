@@ -5,7 +5,10 @@ import ipywidgets
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from views.browser import WIDGETS
 
+import gemmviz as gv
+from gemmviz import views
 from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.markup import BLUE, caption, quantity, rect, svg, text
 from gemmviz.views.drawing.panel import Panel, menu, slider
@@ -43,6 +46,26 @@ def test_a_hundred_moves_make_no_widget_and_no_figure(panel):
         panel.controls["x"].value = x
     assert open_things() == before
     assert panel.text == "one over x is 0.01"
+
+
+@pytest.mark.parametrize("cell", [*(cell for cell, _ in WIDGETS.values()), "gv.explore()"])
+def test_closing_a_panel_closes_every_widget_that_it_made(cell):
+    before = set(ipywidgets.widgets.widget._instances)
+    panel = eval(cell, {"gv": gv, "views": views})
+    assert len(ipywidgets.widgets.widget._instances) > len(before)
+    panel.close()
+    panel.close()
+    assert set(ipywidgets.widgets.widget._instances) == before
+
+
+def test_closing_a_panel_closes_its_links_and_no_other_panel(panel):
+    before = set(ipywidgets.widgets.widget._instances)
+    step, play = ipywidgets.IntSlider(), ipywidgets.Play()
+    ipywidgets.jslink((step, "value"), (play, "value"))
+    linked = Panel(lambda step: None, step=step)
+    linked.bar.children += (ipywidgets.VBox([ipywidgets.HBox([play])]),)
+    linked.close()
+    assert set(ipywidgets.widgets.widget._instances) == before
 
 
 def test_setting_several_controls_draws_once():

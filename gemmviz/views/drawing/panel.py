@@ -2,6 +2,7 @@
 
 import html
 import re
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,16 +12,20 @@ import anywidget
 import ipywidgets
 import traitlets
 
+from gemmviz.views.drawing.closing import parts
 from gemmviz.views.drawing.markup import Content, alert, join
+from gemmviz.views.drawing.output import Output, Snapshot
+from gemmviz.views.drawing.styles import CSS
 
-_HERE = Path(__file__).parent
-_STYLES = [_HERE / "picture.css", *sorted(set(_HERE.parent.glob("*/*.css")) - {_HERE / "picture.css"})]
+_SCRIPTS = ("still.js", "full_screen.js", "picture.js")
 
 
 class Picture(anywidget.AnyWidget):
-    _esm = (_HERE / "picture.js").read_text(encoding="utf-8")
-    _css = "".join(path.read_text(encoding="utf-8") for path in _STYLES)
+    _esm = "\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in _SCRIPTS)
+    _css = CSS
     markup = traitlets.Unicode().tag(sync=True)
+    draws = traitlets.Int().tag(sync=True)  # a move may leave the markup as it was
+    still_id = traitlets.Unicode().tag(sync=True)
 
 
 class Panel(ipywidgets.VBox):
@@ -31,7 +36,8 @@ class Panel(ipywidgets.VBox):
 
     def __init__(self, draw: Callable[..., Content], /, **controls: ipywidgets.ValueWidget) -> None:
         self.controls = controls
-        self.picture = Picture()
+        self.picture = Picture(still_id=f"gv-{secrets.token_hex(8)}")
+        self._output = Output(self.picture, self._snapshot)
         self.error: Exception | None = None
         self._draw = draw
         self._moving = False
@@ -80,10 +86,40 @@ class Panel(ipywidgets.VBox):
         except Exception as error:  # Jupyter would hide it in a log, and leave the last picture standing
             fault = "" if isinstance(error, ValueError) else f"Drawing failed. {type(error).__name__}: "
             content, self.error = alert(fault + str(error)), error
-        self.picture.markup = str(content)
+        with self.picture.hold_sync():
+            self.picture.markup = str(content)
+            self.picture.draws += 1
+
+    def close(self) -> None:
+        """Closes every widget of the panel. Its still stays in the notebook."""
+        if self.comm is not None:
+            self._output.close()
+            held = parts([self, *self.controls.values(), *vars(self).values()])
+            super().close()
+            for widget in held:
+                widget.close()
+
+    def _ipython_display_(self) -> None:
+        self._output.show(self)
+
+    def _snapshot(self) -> Snapshot:
+        settings = " · ".join(
+            _in_words(name, control) for name, control in self.controls.items() if _in_use(control)
+        )
+        return Snapshot(self.picture.markup, settings, tuple(self._dom_classes), repr(self))
 
     def __repr__(self) -> str:
         return f"Panel({', '.join(f'{name}={value!r}' for name, value in self.values.items())})"
+
+
+def _in_use(control: ipywidgets.ValueWidget) -> bool:
+    return not getattr(control, "disabled", False) and control.layout.display != "none"
+
+
+def _in_words(name: str, control: ipywidgets.ValueWidget) -> str:
+    value = getattr(control, "label", None) or control.value
+    shown = f"{value:g}" if isinstance(value, float) else value
+    return f"{getattr(control, 'description', '') or name}: {shown}"
 
 
 def move(control: ipywidgets.ValueWidget, name: str, value: object) -> None:

@@ -1,3 +1,5 @@
+// panel.py puts still.js and full_screen.js in the same module.
+
 async function copy(button) {
   const code = button.parentElement.querySelector("code");
   try {
@@ -12,14 +14,19 @@ async function copy(button) {
 
 // Python draws; markup.py has escaped every string that is not its own.
 export default {
+  initialize: ({ model }) => renewStills(model),
   render({ model, el }) {
+    const picture = document.createElement("div");
     const show = () => {
-      el.innerHTML = model.get("markup");
+      picture.innerHTML = model.get("markup");
     };
-    el.classList.add("gv-picture");
-    el.addEventListener("click", ({ target }) => {
+    picture.className = "gv-picture";
+    picture.addEventListener("click", ({ target }) => {
       if (target.matches(".gv-code button")) copy(target);
     });
+    el.classList.add("gv-view");
+    el.append(fullScreenButton(), picture);
+    standInForStill(model, el);
     show();
     model.on("change:markup", show);
     return () => model.off("change:markup", show);

@@ -1,0 +1,97 @@
+"""A picture as HTML that needs no kernel, script or style sheet.
+
+Jupyter strips <svg> and <style> from a notebook that it does not trust, and keeps <img> and most inline
+styles. So each drawing becomes an image, and each rule is written on the elements that it selects.
+"""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterable
+
+from bs4 import BeautifulSoup, Tag
+
+from gemmviz.views.drawing.markup import tag
+from gemmviz.views.drawing.styles import CSS, rules
+
+_RULES = rules(CSS)
+# An image cannot see the page's theme, so a still is always in the light one, on its own paper.
+_PALETTE = dict(reversed(re.findall(r"(--gv-[\w-]+):\s*([^;}]+)", CSS)))
+_VARIABLE = re.compile(r"var\((--[\w-]+)(?:,\s*([^()]*))?\)")
+_SVG_TAG = re.compile(r"(</?svg\b[^>]*>)")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_FONT = "system-ui, sans-serif"
+
+
+def still(markup: str, settings: str, classes: Iterable[str] = ()) -> str:
+    """The picture under a line that gives its controls' values. `classes` are those of its panel."""
+    note = tag("p", tag("b", "Still picture. "), settings, class_="gv-settings")
+    outline, drawings = _without_drawings(_NOT_XML.sub("\N{REPLACEMENT CHARACTER}", f"{note}{markup}"))
+    panel_classes = " ".join(["gv-panel", *classes])
+    page = BeautifulSoup(
+        f'<div class="{panel_classes}"><div class="gv-picture">{outline}</div></div>', "html.parser"
+    )
+    for button in page.select("button"):
+        button.decompose()
+    _inline_rules(page)
+    for frame, drawing in zip(page.select("svg"), drawings, strict=True):
+        frame.replace_with(_image(page, frame, drawing))
+    for element in page.select("[class]"):
+        del element["class"]
+    return str(page)
+
+
+def _without_drawings(markup: str) -> tuple[str, list[str]]:
+    """The markup with each <svg> emptied, and what they held: too many marks to parse quickly."""
+    outline, depth = [], 0
+    drawings: list[str] = []
+    for part in _SVG_TAG.split(markup):
+        depth -= part.startswith("</svg")
+        if depth:
+            drawings[-1] += part
+        else:
+            outline.append(part)
+        if part.startswith("<svg"):
+            drawings += [] if depth else [""]
+            depth += 1
+    return "".join(outline), drawings
+
+
+def _inline_rules(page: BeautifulSoup) -> None:
+    for selector, declarations in reversed(_RULES):
+        for element in page.select(selector):
+            element["style"] = ";".join([*declarations, str(element.get("style", ""))])
+    for element in page.select("[style]"):
+        declarations = (part.strip() for part in str(element["style"]).split(";"))
+        element["style"] = _resolved(";".join(d for d in declarations if d and not d.startswith("--")))
+
+
+def _resolved(css: str) -> str:
+    return _VARIABLE.sub(lambda found: _PALETTE.get(found[1]) or found[2] or "inherit", css)
+
+
+def _image(page: BeautifulSoup, frame: Tag, drawing: str) -> Tag:
+    box, style = str(frame["viewbox"]), str(frame.get("style", ""))
+    width, height = box.split()[2:]
+    fonts = "".join(f"{found};" for found in re.findall(r"font[\w-]*:[^;]*", style))
+    sheet = f"svg{{font-family:{_FONT};{fonts}}}" + _rules_inside(frame, drawing)
+    # Only in tags: between them are users' words.
+    marks = re.sub(r"<[^>]*>", lambda found: _resolved(found[0]), drawing)
+    source = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}" width="{width}" height="{height}">'
+        f"<style>{_resolved(sheet)}</style>{marks}</svg>"
+    )
+    address = "data:image/svg+xml;base64," + b64encode(source.encode()).decode()
+    label = str(frame.get("aria-label", ""))
+    return page.new_tag("img", src=address, alt=label, style=f"margin:0;height:auto;{style}")
+
+
+def _rules_inside(frame: Tag, drawing: str) -> str:
+    """The rules for a drawing's marks, without the part of each selector that the page around it meets."""
+    kept = []
+    for selector, declarations in _RULES:
+        around, _, mark = selector.rpartition(" ")
+        names = re.fullmatch(r"([a-z]*)(?:\.([\w-]+))?", mark)
+        present = names and (f"<{names[1]}" in drawing and (names[2] or "") in drawing)
+        if present and (not around or frame.css.closest(around.rstrip(">+~ "))):
+            kept.append(f"{mark}{{{';'.join(declarations)}}}")
+    return "".join(kept)
