@@ -61,7 +61,7 @@ class Allocator:
         self, space: str, shape: int | tuple[int, ...], dtype: ScalarType | DTypeLike | None
     ) -> ScalarType:
         if dtype is None or isinstance(shape, list):
-            raise TypeError(f"give a tuple and a type, as in cuda.{space}.array((16, 16), float32)")
+            raise TypeError(f"a {space} array needs a tuple and a type")
         return self.machine.scalar_type(dtype)
 
     def _buffer(

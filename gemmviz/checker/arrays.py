@@ -176,7 +176,11 @@ class Array:
     def _refuse_index(self, index: object) -> NoReturn:
         if isinstance(index, float):
             raise TypeError(f"{self._name} gets the index {index}, which is a float: divide with //, not /")
-        raise unsupported(f"an index of type {type(index).__name__}")
+        if isinstance(index, Array):
+            raise unsupported("an array as an index")
+        raise TypeError(
+            f"{self._name} needs whole numbers as indices, and gets one of type {type(index).__name__}"
+        )
 
     def _wraps(self, key: tuple[object, ...], index: int, length: int, verb: str) -> bool:
         wraps = -length <= index < 0
@@ -187,13 +191,28 @@ class Array:
                 f". Numba counts a negative index from the end, so {index} means {length + index}. If it "
                 "was meant to be outside, guard it."
                 if wraps
-                else (
-                    f", but its shape is {self.shape}. A GPU would use some other memory without a word: "
-                    "guard the access with an if, since blocks and tiles can hang over the edge."
-                )
+                else f", but its shape is {self.shape}. {self._keeping_inside(key, index, length)}"
             )
             self.machine.notice(kind, f"Thread {self.machine.who()} {verb} {self._name}[{indices}]{advice}")
         return wraps
+
+    def _keeping_inside(self, key: tuple[object, ...], index: int, length: int) -> str:
+        rule = (
+            f"That index must be from 0 to {length - 1}, not {index}, and a GPU would use some other memory "
+            "without a word."
+        )
+        if self.buffer.space != "global":
+            return (
+                f"{rule} Index this array by a place within it, such as cuda.threadIdx.x, not by a place in "
+                "the matrix, and see that it is as large as the block and the loops that use it."
+            )
+        sides = [(str(part), str(side)) for part, side in zip(key, self.shape, strict=False)]
+        axis = next((at for at, side in enumerate(sides) if side == (str(index), str(length))), 0)
+        return (
+            f"{rule} Blocks and tiles can hang over the edge, so guard the access with an if that tests "
+            f"this index against {self._name}.shape[{axis}]. If it has that guard, the "
+            "index itself is wrong."
+        )
 
     def _view(self, shape: tuple[int, ...], steps: tuple[int, ...], start: int) -> "Array":
         return type(self)(self.machine, self.buffer, shape, steps, start)

@@ -20,6 +20,13 @@ def notice_python_objects(machine: Machine, code: CodeType) -> None:
             machine.notice("will-not-compile", message, machine.site(code, instruction.offset))
 
 
+def notice_uncalled_barrier(machine: Machine, code: CodeType) -> None:
+    for load, after in pairwise(dis.get_instructions(code)):
+        if load.argval == "syncthreads" and after.opname == "POP_TOP":
+            machine.uncalled_barrier = machine.site(code, load.offset)
+            return
+
+
 def notice_computed_shape(machine: Machine, frame: FrameType) -> None:
     """The frame is in a call of cuda.shared.array or cuda.local.array."""
     instructions = list(dis.get_instructions(frame.f_code))
@@ -28,7 +35,7 @@ def notice_computed_shape(machine: Machine, frame: FrameType) -> None:
         for source, store in pairwise(instructions)
         if store.opname == "STORE_FAST" and _computes(source, ("x", "y", "z"))
     }
-    for instruction in _inside_call(instructions, frame.f_lasti):
+    for instruction in inside_call(instructions, frame.f_lasti):
         variable = instruction.opname.startswith("LOAD_FAST") and instruction.argval in computed
         if variable or _computes(instruction, _KNOWN_AT_LAUNCH):
             message = (
@@ -44,7 +51,7 @@ def _computes(instruction: dis.Instruction, attributes: tuple[str, ...]) -> bool
     return instruction.opname == "BINARY_OP" and instruction.argrepr != "[]"
 
 
-def _inside_call(instructions: list[dis.Instruction], offset: int) -> list[dis.Instruction]:
+def inside_call(instructions: list[dis.Instruction], offset: int) -> list[dis.Instruction]:
     spans = [
         (i, (at.lineno, at.col_offset), (at.end_lineno, at.end_col_offset))
         for i in instructions

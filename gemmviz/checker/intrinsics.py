@@ -38,6 +38,9 @@ def intrinsics(machine: Machine, wait: Callable[..., float | None]) -> dict[str,
 
     def shuffle(source: Callable[[int, int], int]) -> Callable[[int, float, int], float | None]:
         def call(mask: int, value: float, argument: int) -> float | None:
+            if isinstance(argument, float | tuple | Array):
+                raise TypeError("the last argument counts lanes, so it must be a whole number")
+
             def exchange(values: dict[int, float], lane: int) -> float:
                 other = source(lane, argument)
                 return values.get(other, UNKNOWN) if 0 <= other < WARP_SIZE else value

@@ -85,6 +85,9 @@ class Machine:
         self.sites: list[Site] = []
         self.instruction_starts: list[int] = []  # a frame's offset may lie in an instruction's cache
         self.noticed: dict[tuple[str, int], Finding] = {}
+        self.first_blocks: dict[str, int] = {}  # where each kind was first noticed
+        self.fatal_kinds: tuple[str, ...] = ()  # which end the launch when noticed
+        self.uncalled_barrier: Site | None = None  # `cuda.syncthreads` with no parentheses
         self.scalar_types: dict[np.dtype, ScalarType] = {}
 
     def register(self, code: CodeType) -> None:
@@ -122,7 +125,10 @@ class Machine:
 
     def notice(self, kind: str, message: str, site: Site | None = None) -> None:
         """Keeps the first finding of a kind on each line."""
+        if kind in self.fatal_kinds:
+            raise Stop(kind, message, site)
         site = site or self.here()
+        self.first_blocks.setdefault(kind, self.block)
         if (kind, site.line) not in self.noticed:
             self.noticed[kind, site.line] = finding(kind, site, message)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gemmviz.checker.machine import ATOMIC, READ, WRITE, Machine
-from gemmviz.checker.report import Finding, finding
+from gemmviz.checker.report import Finding, finding, quoting
 from gemmviz.checker.trace import group
 from gemmviz.devices import WARP_SIZE
 
@@ -77,34 +77,43 @@ def _describe(machine: Machine, table: np.recarray, write_row: int, other_row: i
     by_second_thread = same_cell & (table.block == second.block) & (table.thread == second.thread)
     if first.block != second.block:
         advice = (
-            "from another block, and blocks run in no fixed order. Give each cell of C to one thread, or "
-            "touch it only with cuda.atomic.add."
+            "from another block, and blocks run in no fixed order. Give each cell of C to one thread, or, if "
+            "several must add to it, use cuda.atomic.add(C, (row, col), total), which no other can interrupt."
         )
     elif first.operation == second.operation or (
         (table.operation[by_second_thread] == WRITE).any() and first.operation == WRITE
     ):
         advice = (
             "with no barrier between. Both write the cell, so one value is lost: give each thread a cell "
-            "of its own, or add with cuda.atomic.add."
+            "of its own, by using both its x and its y in the indices, or add with cuda.atomic.add."
         )
     elif second.operation == READ and _read_comes_first(table, write_row, other_row):
         first, second = second, first
         advice = (
             "with no barrier between, so a fast thread can overwrite the cell while a slow one still needs "
-            "it. Put cuda.syncthreads() after the reads, before the next tile is loaded."
+            "it. Put a barrier, cuda.syncthreads(), after the loop that reads the tile, before the next "
+            "tile is loaded: there each thread waits for the rest of its block."
         )
     else:
         advice = (
-            "with no barrier between, so the cell may be used before it is written. Put cuda.syncthreads() "
-            "after the tile is loaded, before it is read."
+            "with no barrier between, so the cell may be used before it is written. Put a barrier, "
+            "cuda.syncthreads(), after the tile is loaded and before it is read: there each thread waits for "
+            "the rest of its block."
         )
 
     def does(access: np.record, what: str) -> str:
         who = machine.who(access.thread, access.block)
         return f"{who} {_VERBS[access.operation]} {what} on line {access.line}"
 
-    message = f"Thread {does(first, name)}, and thread {does(second, 'it')} {advice}"
-    return finding("race", machine.sites[second.site], message)
+    message = f"A race: the result depends on which thread is faster. Thread {does(first, name)}, and thread "
+    sites = machine.sites[first.site], machine.sites[second.site]
+    if first.shared and first.operation != second.operation and (barrier := machine.uncalled_barrier):
+        message = (
+            f"Without parentheses this does nothing: write cuda.syncthreads(). {message}"
+            f"{does(second, 'it')} with no barrier between."
+        )
+        return finding("race", barrier, quoting(message, barrier, *sites))
+    return finding("race", sites[1], quoting(f"{message}{does(second, 'it')} {advice}", *sites))
 
 
 def _read_comes_first(table: np.recarray, write_row: int, read_row: int) -> bool:

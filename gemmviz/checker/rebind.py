@@ -9,6 +9,7 @@ import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
+from difflib import get_close_matches
 from enum import Enum
 from functools import partial
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
@@ -19,7 +20,7 @@ import numpy as np
 from numba import cuda
 
 from gemmviz.checker.arrays import Array
-from gemmviz.checker.compiling import notice_python_objects
+from gemmviz.checker.compiling import notice_python_objects, notice_uncalled_barrier
 from gemmviz.checker.intrinsics import Namespace, Unsupported
 from gemmviz.checker.loops import LoopGuard
 from gemmviz.checker.machine import Buffer, Machine
@@ -47,6 +48,8 @@ def python_function(kernel: object) -> FunctionType | None:
 class Rebinder:
     def __init__(self, machine: Machine, intrinsics: dict[str, object], loops: LoopGuard) -> None:
         self.machine, self.intrinsics, self.loops = machine, intrinsics, loops
+        self.codes: list[CodeType] = []  # of the kernel and of the functions that it calls
+        self.edited: dict[CodeType, CodeType] = {}  # code to run in place of a function's own
         self.builtins: dict[str, object] = {
             name: value if isinstance(value, type) and issubclass(value, Exception) else Unsupported(name)
             for name, value in vars(builtins).items()
@@ -86,7 +89,10 @@ class Rebinder:
         try:
             original = operator.attrgetter(path)(cuda)
         except AttributeError:
-            raise AttributeError(f"there is no cuda.{path}") from None
+            meant = "".join(
+                f" (cuda.{near} is the nearest)" for near in get_close_matches(path, self.intrinsics, 1)
+            )
+            raise AttributeError(f"there is no cuda.{path}{meant}") from None
         return self.translate(original, f"cuda.{path}")
 
     def translate(self, value: object, name: str) -> Any:
@@ -131,11 +137,13 @@ class Rebinder:
     def function(self, original: FunctionType) -> FunctionType:
         if id(original) in self.copies:
             return self.copies[id(original)][1]
-        code = original.__code__
+        code = self.edited.get(original.__code__, original.__code__)
+        self.codes.append(code)
         if any(instruction.opname == "IMPORT_NAME" for instruction in dis.get_instructions(code)):
             raise unsupported(f"the import inside {original.__name__} (nor can Numba)")
         self.machine.register(code)
         notice_python_objects(self.machine, code)
+        notice_uncalled_barrier(self.machine, code)
         self.loops.watch(code)
         scope: dict[str, object] = {"__builtins__": self.builtins}
         cells = tuple(CellType() for _ in code.co_freevars)

@@ -43,26 +43,61 @@ class Finding:
         lines = [f"{self.severity}: {self.kind}, line {self.line}"]
         if self.source:
             lines.append(f"  > {self.source}")
-        return "\n".join(
-            lines + textwrap.wrap(self.message, 100, initial_indent="  ", subsequent_indent="  ")
+        prose, *quotes = self.message.split("\n")
+        lines += textwrap.wrap(
+            prose, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
         )
+        return "\n".join(lines + [f"    {line}" for line in quotes])
 
 
 def describe(findings: Iterable[Finding]) -> Iterator[str]:
-    """Each finding as text, except that a warning which repeats is spelt out only once."""
+    """Each finding as text, except that warnings which end in the same advice are spelt out only once."""
     findings = list(findings)
     for found in findings:
-        alike = [other for other in findings if other.kind == found.kind]
-        if found.severity == "error" or len(alike) == 1:
+        alike = [other for other in findings if _advice(other) == _advice(found)]
+        if found.severity == "error":
             yield str(found)
         elif found is alike[0]:
-            lines = ", ".join(str(other.line) for other in alike[1:])
-            noun = "lines" if len(alike) > 2 else "line"
-            yield f"{found}\n  Also on {noun} {lines}."
+            others = [f"  Also on line {other.line}: {other.source}".rstrip(": ") for other in alike[1:]]
+            yield "\n".join([str(found), *others])
+
+
+def _advice(found: Finding) -> tuple[str, str]:
+    return found.kind, found.message.partition("\n")[0].rpartition(". ")[2]
 
 
 def finding(kind: str, site: Site, message: str) -> Finding:
-    return Finding(kind, site.line, message, linecache.getline(site.file, site.line).strip())
+    if "\n" not in message and _which_of_several(site):
+        message = quoting(message, site)
+    return Finding(kind, site.line, message, _source(site.file, site.line))
+
+
+def quoting(message: str, *sites: Site) -> str:
+    """The message, then the source of these lines: a notebook's cells show no line numbers."""
+    for site in sorted({Site(site.file, site.line) for site in sites}):
+        if source := _source(site.file, site.line):
+            message += f"\nLine {site.line}: {source}{_which_of_several(site)}"
+    return message
+
+
+def _source(file: str, line: int) -> str:
+    return linecache.getline(file, line).strip()
+
+
+def _which_of_several(site: Site) -> str:
+    """Tells a line from the others of its function that read the same, and is empty if there are none."""
+    lines = [line.strip() for line in linecache.getlines(site.file)]
+    if not 1 < site.line <= len(lines):
+        return ""
+    at = site.line - 1
+    definitions = [number for number, line in enumerate(lines) if line.startswith("def ")]
+    start = max((number for number in definitions if number <= at), default=at)
+    end = min((number for number in definitions if number > at), default=len(lines))
+    twins = [number for number in range(start, end) if lines[number] == lines[at]]
+    if len(twins) < 2:
+        return ""
+    above = next(line for line in reversed(lines[:at]) if line and not line.startswith("#"))
+    return f"  (number {twins.index(at) + 1} of {len(twins)} such lines, below `{above}`)"
 
 
 class Stop(BaseException):

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gemmviz.checker.machine import READ, Machine
+from gemmviz.checker.machine import READ, WRITE, Machine
 from gemmviz.checker.report import Finding, Site, finding
 from gemmviz.problem import Problem
 
 _TOLERANCE = 0.001  # sums are multiples of 1/256
 _LONGEST_DIAGNOSED = 1024  # among more partial sums, one would match by chance
+_WHAT_TO_COMPARE = (
+    "The mistake may be on any line that feeds this one: C[row, col] needs A[row, i] * B[i, col] once for "
+    "every i, so follow that thread through the loops and the indices."
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ def compare(machine: Machine, table: np.recarray, operands: Operands, kernel: Si
     if not written.all():
         message = (
             f"No thread writes {buffer.cell_name(int(np.argmin(written)))}: {(~written).sum():,} of C's "
-            f"{got.size:,} cells are never written. {coverage_hint(machine, bool(written.any()))}"
+            f"{got.size:,} cells are never written. "
+            + (_blocks_overlap(writes) or coverage_hint(machine, bool(written.any())))
         )
         yield finding("unwritten-result", machine.sites[writes.site[0]] if len(writes) else kernel, message)
     wrong = written & ~_close(got, expected, operands)
@@ -53,9 +58,32 @@ def compare(machine: Machine, table: np.recarray, operands: Operands, kernel: Si
             f"Thread {machine.who(write.thread, write.block)} writes {got.flat[cell]:g} to "
             f"{buffer.cell_name(cell)}, which should be {expected.flat[cell]:g}. {wrong.sum():,} of C's "
             f"{got.size:,} cells are wrong. "
-            + (_diagnosis(got, wrong, operands) or _unread_input(machine, table))
+            + (_diagnosis(got, wrong, operands) or _unread_input(machine, table) or _WHAT_TO_COMPARE)
         )
-        yield finding("wrong-result", machine.sites[write.site], message.strip())
+        yield finding("wrong-result", machine.sites[write.site], message)
+
+
+def wrong_cells(machine: Machine, operands: Operands) -> np.ndarray:
+    """Whether each cell of C differs from the product."""
+    return ~_close(np.array(machine.buffers[2].cells, float), operands.expected().ravel(), operands)
+
+
+def _blocks_overlap(writes: np.recarray) -> str:
+    plain = writes[writes.operation == WRITE]
+    if len(set(plain.block)) < 2:
+        return ""
+    shared_with_first = np.isin(plain.cell, plain.cell[plain.block == plain.block[0]])
+    if shared_with_first.all():
+        return (
+            "Every block writes the same cells. cuda.threadIdx counts only within a block: take a thread's "
+            "place in the whole grid from col, row = cuda.grid(2)."
+        )
+    if (plain.block[shared_with_first] != plain.block[0]).any():
+        return (
+            "Other cells are written by several blocks. Each block must start a whole tile after the last: "
+            "multiply cuda.blockIdx by the width of a block's tile."
+        )
+    return ""
 
 
 def _close(got: np.ndarray, expected: np.ndarray, operands: Operands) -> np.ndarray:
@@ -65,7 +93,7 @@ def _close(got: np.ndarray, expected: np.ndarray, operands: Operands) -> np.ndar
 
 def coverage_hint(machine: Machine, any_written: bool) -> str:
     if not any_written:
-        return "Store each thread's result in C."
+        return "Store each thread's result in C, as in C[row, col] = total."
     across, down = (machine.grid_dim[axis] * machine.block_dim[axis] for axis in (0, 1))
     return (
         f"C has {machine.shape[0]} rows and {machine.shape[1]} columns, and the launch has {across} threads "
@@ -76,9 +104,15 @@ def coverage_hint(machine: Machine, any_written: bool) -> str:
 
 def _diagnosis(got: np.ndarray, wrong: np.ndarray, operands: Operands) -> str:
     """Names the mistake if a usual one gives exactly these values."""
+    excess = (got - operands.expected())[wrong]
     for cause, values in _usual_mistakes(operands):
         if values.shape == got.shape and _close(got, values, operands)[wrong].all():
             return cause
+    if len(excess) > 1 and np.ptp(excess) < _TOLERANCE:
+        return (
+            f"All are off by {excess[0]:g}: start the sum at 0, and fill a tile with 0 where it hangs over "
+            "the edge of its matrix."
+        )
     return ""
 
 
@@ -104,6 +138,9 @@ def _usual_mistakes(operands: Operands) -> Iterator[tuple[str, np.ndarray]]:
         yield "B's two indices are swapped.", operands.expected(a @ b.T)
     if p.m == p.k:
         yield "A's two indices are swapped.", operands.expected(a.T @ b)
+    for times in (2, 4):
+        cause = f"They are {times} times too large: each product is added {times} times, so divide the work."
+        yield cause, operands.expected(times * a @ b)
     head, whole = np.zeros_like(c), a @ b
     for count in range(1, p.k if p.k <= _LONGEST_DIAGNOSED else 0):
         head += np.outer(a[:, count - 1], b[count - 1])

@@ -1,12 +1,12 @@
 """Runs a block's threads in turn, from barrier to barrier. Each is a greenlet, so it can wait anywhere."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from greenlet import getcurrent, greenlet
 
 from gemmviz.checker.machine import Machine
-from gemmviz.checker.report import Site, Stop
+from gemmviz.checker.report import Site, Stop, quoting
 from gemmviz.devices import WARP_SIZE
 
 # What a shuffle or a vote gives one lane, from every lane's value and that lane's number.
@@ -39,7 +39,7 @@ class Scheduler:
         )
         return self.main_greenlet.switch(Wait(calls, value, exchange, mask, orders))
 
-    def launch(self, kernel: Callable[[], None]) -> None:
+    def launch(self, kernel: Callable[[], None], blocks: Iterable[int]) -> None:
         def serve(_: object) -> None:
             while True:
                 kernel()
@@ -48,7 +48,7 @@ class Scheduler:
         machine, position = self.machine, self.machine.block_idx
         threads = [greenlet(serve) for _ in self.indices]
         try:
-            for block in range(machine.grid_dim.size):
+            for block in blocks:
                 machine.block = block
                 position.x, position.y, position.z = machine.grid_dim.unravel(machine.block)
                 machine.steps_before_block = machine.steps
@@ -128,9 +128,10 @@ def divergence(
     site, elsewhere = next(((a, b) for a, b in pairs if a != b), (calls[0], None))
     fate = f"waits at another one, on line {elsewhere.line}" if elsewhere else "has left the kernel"
     message = (
-        f"Thread {machine.who(thread)} waits at this barrier, but {len(absent)} of the block's "
+        f"Thread {machine.who(thread)} waits at this barrier for its whole block, but {len(absent)} of the "
         f"{machine.block_dim.size} threads do not reach it: thread {machine.block_dim.label(absent[0])} "
         f"{fate}. All threads of a block must reach the same cuda.syncthreads(), so keep it out of any "
-        "if or loop that differs between them, and do not return before it."
+        "if or loop that differs between them, and do not return before it. A thread outside C goes through "
+        "every step too: put the if around its reads of A and B and its write to C alone."
     )
-    return Stop("divergent-barrier", message, site)
+    return Stop("divergent-barrier", quoting(message, site, elsewhere) if elsewhere else message, site)

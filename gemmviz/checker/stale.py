@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gemmviz.checker.machine import READ, Machine
-from gemmviz.checker.report import Finding, finding
+from gemmviz.checker.report import Finding, finding, quoting
 from gemmviz.checker.trace import group
 
 
@@ -35,4 +35,5 @@ def find_stale_read(machine: Machine, table: np.recarray) -> Iterator[Finding]:
             f"line {reloads.line[-1]} has loaded other cells since, but not this one. Write every cell of "
             "every tile, with 0 where it hangs over the edge of its matrix."
         )
-        yield finding("unwritten-shared", machine.sites[read.site], message)
+        site, reload = machine.sites[read.site], machine.sites[reloads.site[-1]]
+        yield finding("unwritten-shared", site, quoting(message, site, reload))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gemmviz.checker.machine import ARRAY_SHIFT, OPERATION_SHIFT, READ, SITE_SHIFT, Machine
+from gemmviz.checker.machine import ARRAY_SHIFT, OPERATION_SHIFT, READ, SITE_SHIFT, WRITE, Machine
 from gemmviz.devices import WARP_SIZE
 
 ACCESS = np.dtype(
@@ -47,6 +47,13 @@ def tabulate(machine: Machine) -> np.recarray:
     table.value[table.operation != READ] = np.frombuffer(machine.written)
     table.request = _requests(table)
     return table
+
+
+def cells_written(machine: Machine, array: int) -> np.ndarray:
+    """By plain writes, from the log alone, which is much quicker than a table."""
+    log = np.frombuffer(machine.log, np.int64)
+    writes = log[(log >> ARRAY_SHIFT & 0xFF == array) & (log >> OPERATION_SHIFT & 3 == WRITE)]
+    return writes & (1 << OPERATION_SHIFT) - 1
 
 
 def _requests(table: np.recarray) -> np.ndarray:

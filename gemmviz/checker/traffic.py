@@ -36,10 +36,12 @@ def find_slow_accesses(machine: Machine, table: np.recarray) -> Iterator[Finding
         accesses = table[rows].view(np.recarray)
         request = np.cumsum(np.diff(accesses.request, prepend=accesses.request[0]) != 0)
         find = _bank_conflict if accesses.shared[0] else _uncoalesced
-        yield from find(machine, accesses, request)
+        yield from find(machine, table, accesses, request)
 
 
-def _uncoalesced(machine: Machine, accesses: np.recarray, request: np.ndarray) -> Iterator[Finding]:
+def _uncoalesced(
+    machine: Machine, table: np.recarray, accesses: np.recarray, request: np.ndarray
+) -> Iterator[Finding]:
     itemsize = machine.buffers[accesses.array[0]].scalar.itemsize
     sectors = distinct(request, accesses.address // SECTOR_BYTES)
     used = distinct(request, accesses.address) * itemsize
@@ -49,18 +51,64 @@ def _uncoalesced(machine: Machine, accesses: np.recarray, request: np.ndarray) -
     wasteful = sectors.mean() > _FULL_REQUEST_SECTORS and 2 * used.sum() <= SECTOR_BYTES * sectors.sum()
     if wasteful and 2 * jumps.sum() > neighbours.sum():
         at = int(np.argmax(np.where(jumps, sectors[request[1:]], 0)))
+        one, other = accesses[at], accesses[at + 1]
         message = (
-            f"{_two_lanes(machine, accesses[at], accesses[at + 1])}, "
-            f"{abs(accesses.address[at + 1] - accesses.address[at]):,} bytes apart. Their warp moves "
-            f"{sectors[request[at]]} sectors of {SECTOR_BYTES} bytes to use {used[request[at]]} bytes. "
-            "Let threadIdx.x run along neighbouring addresses, which is along a row."
+            f"{_two_lanes(machine, one, other)}, {abs(other.address - one.address):,} bytes apart. Global "
+            f"memory moves in pieces of {SECTOR_BYTES} bytes, called sectors, so their warp ({WARP_SIZE} "
+            f"threads that run together) moves {sectors[request[at]]} sectors to use {used[request[at]]} "
+            f"bytes. {_coalescing_advice(machine, table, one, other)}"
         )
         yield finding("uncoalesced", machine.sites[accesses.site[0]], message)
 
 
-def _bank_conflict(machine: Machine, accesses: np.recarray, request: np.ndarray) -> Iterator[Finding]:
-    if machine.buffers[accesses.array[0]].scalar.itemsize == 8:  # served half a warp at a time
-        request = 2 * request + accesses.thread // (WARP_SIZE // 2) % 2
+def _coalescing_advice(machine: Machine, table: np.recarray, one: np.record, other: np.record) -> str:
+    buffer = machine.buffers[one.array]
+    name, run = buffer.name, buffer.shape[0 if buffer.transposed else 1]
+    if one.cell // run == other.cell // run:
+        return (
+            "Give neighbouring threads neighbouring cells: a thread that has several should take them a "
+            "block's width apart, not side by side."
+        )
+    stored, index = (
+        ("transposed, column by column", "first") if buffer.transposed else ("row by row", "second")
+    )
+    storage = f"{name} is stored {stored}, so threadIdx.x should run along its {index} index."
+    if not buffer.transposed and _x_runs_down_c(machine, table):
+        return (
+            f"{storage} Exchange the roles of x and y in the whole kernel and its grid, so that x chooses "
+            "the column of C and y the row."
+        )
+    if tile := _copied_to(machine, table, one):
+        return (
+            f"{storage} In this copy alone, exchange threadIdx.x and threadIdx.y everywhere: in {name}'s "
+            f"indices (a row or column from cuda.grid hides one), in their guard and in {tile}'s indices. If "
+            f"that brings a bank conflict, keep the change and pad {tile}."
+        )
+    return (
+        f"{storage} Exchanging x and y would only move the waste to another matrix: copy tiles of {name} "
+        "into shared memory in that direction, and compute from the tiles."
+    )
+
+
+def _x_runs_down_c(machine: Machine, table: np.recarray) -> bool:
+    writes = table[(table.array == 2) & (table.operation != READ)]
+    lanes = writes[writes.request == writes.request[0]][:2] if len(writes) else writes
+    return len(lanes) == 2 and len(set(lanes.cell // machine.shape[1])) == 2
+
+
+def _copied_to(machine: Machine, table: np.recarray, read: np.record) -> str:
+    """The shared array that this read is copied to, if the thread's next shared access is a write."""
+    own = table[(table.block == read.block) & (table.thread == read.thread) & (table.phase == read.phase)]
+    later = own[np.argmax(own.site == read.site) :]
+    shared = later[later.shared]
+    copies = read.operation == READ and len(shared) and shared.operation[0] != READ
+    return machine.buffers[shared.array[0]].name if copies else ""
+
+
+def _bank_conflict(
+    machine: Machine, table: np.recarray, accesses: np.recarray, request: np.ndarray
+) -> Iterator[Finding]:
+    request = _served_together(machine, accesses, request)
     wavefronts = bank_turns(request, accesses.address)
     worst = int(np.argmax(wavefronts))
     if wavefronts[worst] > 1:
@@ -69,11 +117,55 @@ def _bank_conflict(machine: Machine, accesses: np.recarray, request: np.ndarray)
         bank = np.argmax(np.bincount(words % BANKS))
         one, other = lanes[first_lanes[words % BANKS == bank][:2]]
         message = (
-            f"{_two_lanes(machine, one, other)}, both in bank {bank}. This is a {wavefronts[worst]}-way bank "
-            "conflict: the warp's lanes must take turns. Let threadIdx.x run along a row, or change the "
-            "length of the rows by padding them."
+            f"{_two_lanes(machine, one, other)}, both in bank {bank}. Shared memory deals its floats out to "
+            f"{BANKS} banks in turn, and a bank serves one at a time, so the warp ({WARP_SIZE} threads that "
+            f"run together) needs {wavefronts[worst]} turns. This bank conflict is {wavefronts[worst]}-way. "
+            f"{_bank_advice(machine, table, one)}"
         )
         yield finding("bank-conflict", machine.sites[accesses.site[0]], message)
+
+
+def _served_together(machine: Machine, accesses: np.recarray, request: np.ndarray) -> np.ndarray:
+    if machine.buffers[accesses.array[0]].scalar.itemsize == 8:  # half a warp at a time
+        return 2 * request + accesses.thread // (WARP_SIZE // 2) % 2
+    return request
+
+
+def _bank_advice(machine: Machine, table: np.recarray, conflict: np.record) -> str:
+    """Advises padding only if some length of row frees all of this warp's accesses to the array."""
+    buffer = machine.buffers[conflict.array]
+    name, width = buffer.name, buffer.shape[-1]
+    if len(buffer.shape) == 1:
+        return (
+            f"If {name} holds rows end to end, leave unused cells between them, and otherwise give "
+            f"neighbouring threads neighbouring cells of {name}."
+        )
+    in_block = table[(table.array == conflict.array) & (table.block == conflict.block)]
+    used = int((in_block.cell % width).max()) + 1
+    _, firsts = np.unique(in_block.site, return_index=True)
+    sample = in_block[np.isin(in_block.request, [conflict.request, *in_block.request[firsts]])]
+    request = _served_together(machine, sample, np.unique(sample.request, return_inverse=True)[1])
+    row, column = np.divmod(sample.cell, width)
+
+    def frees(length: int) -> bool:
+        return bool(bank_turns(request, (row * length + column) * buffer.scalar.itemsize).max() == 1)
+
+    if frees(used):
+        return f"The unused cells in its rows cause this: take the padding off {name}."
+    if not any(map(frees, range(used + 1, used + BANKS))):
+        return (
+            f"No padding cures this one: give neighbouring threads neighbouring cells in a row of {name}, so "
+            "that a thread with several takes them a block's width apart."
+        )
+    if width > used:
+        return (
+            f"Rows of {width} still put two of this warp's cells in one bank. Keep the indices, and try "
+            f"another padding of {name}: the cell in row r and column c is in bank (r * width + c) % {BANKS}."
+        )
+    return (
+        "Unused cells at the end of each row, called padding, move the later rows to other banks. Keep the "
+        f"indices, and pad {name}: raise the last number of its shape until the conflict goes."
+    )
 
 
 def _two_lanes(machine: Machine, one: np.record, other: np.record) -> str:

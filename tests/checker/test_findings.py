@@ -19,7 +19,7 @@ BROKEN = {
     "no first barrier": ({LOADED: ""}, {}, "race", 16, "before it is written"),
     "no second barrier": ({USED: ""}, {}, "race", 12, "overwrite"),
     "no barriers": ({LOADED: "", USED: ""}, {}, "race", 16, "before it is written"),
-    "barrier not called": ({LOADED: "cuda.syncthreads"}, {}, "race", 16, "before it is written"),
+    "barrier not called": ({LOADED: "cuda.syncthreads"}, {}, "race", 14, "Without parentheses"),
     "warp barrier for a block": ({LOADED: "cuda.syncwarp()"}, {}, "race", 16, "before it is written"),
     "fence for a barrier": ({USED: "cuda.threadfence_block()"}, {}, "race", 12, "overwrite"),
     "one cell for a row": ({"sa[y, x] =": "sa[y, 0] ="}, {}, "race", 12, r"sa\[0, 0\].*Both write"),

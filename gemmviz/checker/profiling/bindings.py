@@ -10,6 +10,7 @@ import numpy as np
 
 from gemmviz.checker.allocation import Allocator
 from gemmviz.checker.arrays import row_major
+from gemmviz.checker.execution import run_thread
 from gemmviz.checker.intrinsics import first_axes, intrinsics
 from gemmviz.checker.launch import Launch
 from gemmviz.checker.machine import Buffer, Dim3
@@ -22,7 +23,6 @@ from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.profiling.shortener import Shortener
 from gemmviz.checker.profiling.tracer import Tracer
 from gemmviz.checker.rebind import Rebinder
-from gemmviz.checker.run import run_thread
 from gemmviz.checker.scalars import fma
 from gemmviz.devices import WARP_SIZE
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gemmviz.checker.execution import execute
 from gemmviz.checker.launch import Launch
 from gemmviz.checker.machine import TooLargeError
 from gemmviz.checker.profiling.bindings import TracedKernel
@@ -13,7 +14,6 @@ from gemmviz.checker.profiling.path import Path
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.profiling.tracer import Tracer
 from gemmviz.checker.report import Finding
-from gemmviz.checker.run import execute
 
 _BUDGET = 120_000  # steps of all paths, after which a thread is taken to stay on the path it followed longest
 _STEPS_TO_START = 300
@@ -23,6 +23,7 @@ NO_PATH = -1
 class KernelFaultError(ValueError):
     def __init__(self, launch: Launch, fault: Finding) -> None:
         super().__init__(f"{launch.function.__name__} cannot be traced.\n{fault}")
+        self.fault = fault
 
 
 @dataclass(frozen=True)
