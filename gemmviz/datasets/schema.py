@@ -15,6 +15,7 @@ from gemmviz.problem import CACHES
 
 FORMAT_VERSION = 2
 NAN = math.nan
+UNNAMED_CONFIG = "unknown"  # of a table that names no kernel
 
 Row = dict[str, str | float]  # some variables of one run
 

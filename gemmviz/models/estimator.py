@@ -26,3 +26,6 @@ class Estimator(Protocol):
 
     def estimate(self, cases: Columns) -> Columns:
         """The logs, with `time_margin`, `power_low` and `power_high`; the `bound`; and any counts."""
+
+    def inputs_and_estimate(self, cases: Columns) -> tuple[Columns, Columns]:
+        """Both, from one run of the model."""

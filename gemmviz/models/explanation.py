@@ -113,24 +113,25 @@ def explain_case(
     device: Device | None,
     case: Columns,
     others: Columns,
+    of_others: tuple[Columns, Columns],
     names: tuple[str, str],
     target: str,
     measured: tuple[float, float] | None,
 ) -> "shap.Explanation":
-    """`names` are what the sentence calls the two sides."""
+    """`of_others` are their inputs and estimate, and `names` are what the sentence calls the two sides."""
     import shap
 
-    inputs = [estimator.inputs(case), estimator.inputs(others)]
+    inputs, estimates = zip(estimator.inputs_and_estimate(case), of_others, strict=True)
     players, base = shapley_values(estimator, inputs[0], inputs[1], target)
     values, left = attributed(players, estimator, case, others)
     sides = [
-        wording.figures(side, estimator.estimate(side), device)
-        for side in (case, others)
+        wording.figures(side, estimate, device)
+        for side, estimate in zip((case, others), estimates, strict=True)
         if len(side["m"]) == 1
     ]
     numbers, labels = (
         wording.group_numbers(sides[0])[0],
-        wording.group_labels(sides, inputs[: len(sides)], values),
+        wording.group_labels(sides, list(inputs[: len(sides)]), values),
     )
     if left is not None:
         values, numbers, labels = np.append(values, left), np.append(numbers, np.nan), [*labels, "not known"]

@@ -32,7 +32,7 @@ from gemmviz.models.estimator import LEAST_RUNS, Estimator
 from gemmviz.models.launch import with_starting_figures
 from gemmviz.models.paper import Forest, Linear
 from gemmviz.models.physics import Physics
-from gemmviz.models.queries import Query, aligned, names_of, query_of, rival_query
+from gemmviz.models.queries import Query, aligned, config_in_words, names_of, query_of, rival_query
 from gemmviz.models.reach import NEW_STATE_MARGIN, Reach
 from gemmviz.models.traced import costly_lines, lines_in_words, traced_case
 from gemmviz.models.trees import in_threads
@@ -267,20 +267,27 @@ class Model:
         return traced_case(trace, self._catalogue, self.device, cache), lines
 
     def _explained(self, case: Columns, query: Query, versus: object, target: str) -> "shap.Explanation":
-        subject, other, rival, pair = case["config"][0], None, AVERAGE, None
+        subject, other, rival, pair = config_in_words(case["config"][0]), None, AVERAGE, None
         if versus is not None:
             other = self._one(rival_query(query, case, versus))
             subject, rival = names_of(case, other)
             values = [float(self._measurements(side)[target][0]) for side in (case, other)]
             pair = None if np.isnan(values).any() or "profile" in case else (values[0], values[1])
         names = f"On {self.gpu} with a {case['cache'][0]} cache, {subject}", rival
-        return explanation.explain_case(
-            self._estimator, self.device, case, other or self._background, names, target, pair
+        of_others = self._estimator.inputs_and_estimate(other) if other else self._of_background
+        found = explanation.explain_case(
+            self._estimator, self.device, case, other or self._background, of_others, names, target, pair
         )
+        found.subject = subject
+        return found
 
     @cached_property
     def _background(self) -> Columns:
         return explanation.background(self._estimator, self._cases)
+
+    @cached_property
+    def _of_background(self) -> tuple[Columns, Columns]:
+        return self._estimator.inputs_and_estimate(self._background)
 
     @cached_property
     def _medians(self) -> dict[tuple[object, ...], np.ndarray]:

@@ -107,6 +107,9 @@ class Linear:
             found |= {"power_low": found["power"] - margin, "power_high": found["power"] + margin}
         return found | {"time_margin": self._margins["time"](family), "bound": self._bound(inputs, cases)}
 
+    def inputs_and_estimate(self, cases: Columns) -> tuple[Columns, Columns]:
+        return self.inputs(cases), self.estimate(cases)
+
     def _bound(self, inputs: Columns, cases: Columns) -> np.ndarray:
         """By the roofline, as in the paper."""
         gpu = self._device

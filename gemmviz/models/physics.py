@@ -1,7 +1,7 @@
 """The default model: counts, then busy times, then time and power, with a correction by trees."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
@@ -110,16 +110,15 @@ class Physics:
             powered = _answer(self._power[type(kernels)], asked, "power")
         return _Prediction(kernels, timed, time, least, powered)
 
-    def _gathered(self, cases: Columns, columns_of: Callable[[_Prediction], Columns]) -> Columns:
-        gathered: Columns = {}
-        for rows, kernels in self._split(cases):
-            for name, values in columns_of(self._predict(kernels)).items():
-                kind = object if values.dtype == object else float
-                gathered.setdefault(name, np.empty(len(rows), kind))[rows] = values
-        return gathered
+    def _predictions(self, cases: Columns) -> Iterator[tuple[Array, _Prediction]]:
+        return ((rows, self._predict(kernels)) for rows, kernels in self._split(cases))
+
+    def inputs_and_estimate(self, cases: Columns) -> tuple[Columns, Columns]:
+        predictions = list(self._predictions(cases))
+        return _gathered(predictions, self._inputs), _gathered(predictions, self._estimate)
 
     def inputs(self, cases: Columns) -> Columns:
-        return self._gathered(cases, self._inputs)
+        return _gathered(self._predictions(cases), self._inputs)
 
     def _inputs(self, found: _Prediction) -> Columns:
         inputs = vars(found.kernels.factors(found.timed.coefficients, np.exp(found.time)))
@@ -142,7 +141,7 @@ class Physics:
         }
 
     def estimate(self, cases: Columns) -> Columns:
-        return self._gathered(cases, self._estimate)
+        return _gathered(self._predictions(cases), self._estimate)
 
     def _estimate(self, found: _Prediction) -> Columns:
         kernels, time = found.kernels, found.time
@@ -170,6 +169,17 @@ class Physics:
                 "stretch_margin": stretch(demand + margin) - stretch(demand),
             }
         return table
+
+
+def _gathered(
+    predictions: Iterable[tuple[Array, _Prediction]], columns_of: Callable[[_Prediction], Columns]
+) -> Columns:
+    gathered: Columns = {}
+    for rows, prediction in predictions:
+        for name, values in columns_of(prediction).items():
+            kind = object if values.dtype == object else float
+            gathered.setdefault(name, np.empty(len(rows), kind))[rows] = values
+    return gathered
 
 
 @cache

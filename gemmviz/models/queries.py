@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from gemmviz.datasets.schema import UNNAMED_CONFIG
 from gemmviz.families import has_trait
 from gemmviz.models.cases import Columns
 
@@ -40,6 +41,10 @@ def rival_query(query: Query, case: Columns, versus: object) -> Query:
     return query | changes
 
 
+def config_in_words(config: object) -> str:
+    return "your kernel" if config == UNNAMED_CONFIG else str(config)
+
+
 def names_of(case: Columns, rival: Columns) -> tuple[str, str]:
     """Each side's config, with the arguments in which the two differ."""
     differing = [name for name in ARGUMENTS if name != "config" and case[name][0] != rival[name][0]]
@@ -49,6 +54,7 @@ def names_of(case: Columns, rival: Columns) -> tuple[str, str]:
         settings = [
             f"{each}={value if isinstance(value, str) else f'{value:.15g}'}" for each, value in values
         ]
-        return f"{side['config'][0]} at {', '.join(settings)}" if settings else str(side["config"][0])
+        config = config_in_words(side["config"][0])
+        return f"{config} at {', '.join(settings)}" if settings else config
 
     return name(case), name(rival)

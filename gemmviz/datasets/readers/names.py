@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gemmviz.configs import parse_config
 from gemmviz.datasets.readers.numbers import fold
-from gemmviz.datasets.schema import Row, config_fields
+from gemmviz.datasets.schema import UNNAMED_CONFIG, Row, config_fields
 from gemmviz.families import FAMILIES
 
 
@@ -34,4 +34,5 @@ def describe_kernel(name: str, tile: str, tile_tells_apart: bool = False) -> Row
         map(float, [*sizes, *sizes] if len(sizes) == 1 else sizes),
         strict=False,
     )
-    return {"kernel": "other", "config": name or "unknown"} | {side: size for side, size in known if size}
+    tile_sides = {side: size for side, size in known if size}
+    return {"kernel": "other", "config": name or UNNAMED_CONFIG} | tile_sides
