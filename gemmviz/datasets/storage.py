@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from gemmviz.datasets.files import PathLike, replace_file
+from gemmviz.datasets.origin import Origin, full_path, with_origin
 from gemmviz.datasets.schema import FORMAT_VERSION, PROVENANCE, completed, holds_runs
 from gemmviz.resources import bundled
 
@@ -42,7 +43,8 @@ def save(runs: xr.Dataset, path: PathLike) -> None:
 
 def load(source: PathLike) -> xr.Dataset:
     """Bundled measurements by name, such as "h200", or a file that `save` or a sweep wrote."""
-    contents = io.BytesIO(_locate(source).read_bytes())
+    file = _locate(source)
+    contents = io.BytesIO(file.read_bytes())
     foreign = f"{source} was not saved by gemmviz: for another tool's file, use gemmviz.read."
     signature = b"\x89HDF\r\n\x1a\n"
     if not signature.startswith(contents.getvalue()[: len(signature)]):
@@ -59,7 +61,8 @@ def load(source: PathLike) -> xr.Dataset:
         raise ValueError(f"{source} is truncated or damaged: restore it from a copy.") from error
     if dataset is not None:
         dataset = completed(dataset) if holds_runs(dataset) else dataset
-        return dataset.assign_attrs(format_version=FORMAT_VERSION)
+        origin = Origin("load", full_path(file) if file == Path(source).expanduser() else file.stem)
+        return with_origin(dataset.assign_attrs(format_version=FORMAT_VERSION), origin)
     if version > FORMAT_VERSION:
         raise ValueError(
             f"{source} has format version {version}, and this gemmviz reads up to {FORMAT_VERSION}: "

@@ -24,5 +24,10 @@ def sizes_of(case: Case) -> dict[str, int]:
     return {"m": case["m"], "n": case["n"], "k": case["k"]}
 
 
+def shortened(name: str, letters: int) -> str:
+    """Two names differ most often at their ends."""
+    return name if len(name) <= letters else f"{name[: letters // 2 - 1]}…{name[-(letters // 2) :]}"
+
+
 def problem_of(case: Case) -> Problem:
     return Problem(case["m"], case["n"], case["k"], case["dtype"], case["layout"], batch=case["batch"])

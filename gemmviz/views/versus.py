@@ -7,6 +7,7 @@ from ipywidgets import Button, Dropdown, ValueWidget
 
 from gemmviz.dtypes import parse_dtype
 from gemmviz.models.model import AVERAGE
+from gemmviz.models.queries import config_in_words
 from gemmviz.problem import parse_cache, parse_layout, parse_scalar
 from gemmviz.shapes import parse_size
 from gemmviz.views.case import Case
@@ -45,9 +46,9 @@ def _parse_argument(name: str, value: object) -> object:
 
 def versus_name(versus: Versus) -> str:
     if isinstance(versus, str):
-        return versus or AVERAGE
+        return config_in_words(versus) or AVERAGE
     if {"config", *SHAPE} <= versus.keys():
-        return f"{versus['config']} at {shape_name([versus[size] for size in SHAPE])}"
+        return f"{config_in_words(versus['config'])} at {shape_name([versus[size] for size in SHAPE])}"
     return ", ".join(f"{name}={value}" for name, value in versus.items())
 
 

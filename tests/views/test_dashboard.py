@@ -15,6 +15,7 @@ from gemmviz.views.drawing.markup import quantity
 
 START = {"config": "tiled-16", "m": 2048, "n": 2048, "k": 2048, "layout": "nn", "alpha": 1.0, "beta": 0.0}
 START |= {"kind": "physics", "target": "time", "versus": None, "along": "tile", "batch": 1, "cache": "warm"}
+START |= {"tab": "why"}
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +24,14 @@ def model():
 
 
 @pytest.fixture(scope="module")
-def opened(model):
+def made(model):
     return gv.explore(model)
 
 
 @pytest.fixture
-def dashboard(opened):
-    opened.set(gpu="H200 SXM", **START)
-    return opened
+def dashboard(made):
+    made.set(gpu="H200 SXM", **START)
+    return made
 
 
 def test_it_shows_the_runs_own_numbers_beside_the_models(dashboard, model):
@@ -154,7 +155,7 @@ def wander(panel, moves, skip=()):
             control.value = rng.choice([1, 2, 17, 1000, 4096, 10**6])
         assert not re.search(r"\b(nan|inf)\b", panel.picture.markup), panel
         for message in re.findall(r'role="alert">([^<]*)', panel.picture.markup):
-            assert re.search(r"limit|allows|needs|cap of|power readings|choose|widen", message), panel
+            assert re.search(r"limit|allows|needs|cap of|power readings|choose|widen|use cublas for a batch", message), panel
     assert len(ipywidgets.widgets.widget._instances) <= widgets
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import xarray as xr
 
 from gemmviz.datasets.files import PathLike
+from gemmviz.datasets.origin import Origin, full_path, with_origin
 from gemmviz.datasets.readers import cutlass, exported, gpperf, kernel_tuner, neusight, typed
 from gemmviz.datasets.readers.numbers import SECONDS, fold
 from gemmviz.datasets.readers.source import open_source
@@ -42,4 +43,6 @@ def read(
     sizes = None if shape is None else parse_shape(shape)
     hints = Hints(gpu, unit, sizes, None if dtype is None else parse_dtype(dtype), decimal, time_column)
     source = open_source(path, sheet)
-    return next((known for known in _FORMATS if known.recognises(source)), typed).read(source, hints)
+    runs = next((known for known in _FORMATS if known.recognises(source)), typed).read(source, hints)
+    keywords = {name: value for name, value in (vars(hints) | {"sheet": sheet}).items() if value is not None}
+    return with_origin(runs, Origin("read", full_path(path), keywords))

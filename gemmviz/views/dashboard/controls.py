@@ -1,16 +1,19 @@
 """The dashboard's controls, and how each follows the others."""
 
-from ipywidgets import Box, Button, Dropdown, FloatText, IntSlider, IntText, SelectionSlider, ValueWidget
-from traitlets import Bunch
+from contextlib import suppress
+
+from ipywidgets import Dropdown, FloatText, IntSlider, IntText, ToggleButtons, ValueWidget
 
 from gemmviz.configs import own_config
 from gemmviz.dtypes import DEFAULT_DTYPE
 from gemmviz.families import FAMILIES, has_trait
 from gemmviz.models import KINDS
+from gemmviz.models.queries import config_in_words
 from gemmviz.models.wording import TARGETS
 from gemmviz.problem import CACHES, LAYOUTS
 from gemmviz.views.case import Case, sizes_of
-from gemmviz.views.dashboard.cards import ALONG, SIZES, UNUSED_STEP
+from gemmviz.views.dashboard.overview import TABS
+from gemmviz.views.dashboard.series import ALONG, UNUSED_STEP
 from gemmviz.views.dashboard.sources import RUN, Run, Source
 from gemmviz.views.drawing.panel import menu, move, offer, slider
 from gemmviz.views.measurements import SHAPE, natural_order, shape_name
@@ -34,7 +37,6 @@ class Controls:
 
     def __init__(self, sources: dict[str, Source], home: Source, gpus: list[str], start: Position) -> None:
         self._sources, self._home = sources, home
-        self._chosen = start["config"]
         # Another tool's kernel can also be called tiled, and then it has no sliders.
         self._foreign = set(home.configs.kernel[[not own_config(name) for name in home.configs.config]])
         rivals = [name for name in home.configs.config if "-unused" not in name]
@@ -59,22 +61,9 @@ class Controls:
             ),
             "versus": versus_menu(rivals, start["versus"]),
             "along": menu("x axis", ALONG, start["along"]),
+            "tab": ToggleButtons(options=[(label, name) for name, label in TABS.items()]),
         }
         self.choose(start["config"])
-
-    def boxes(self, pin: Button) -> list[Box]:
-        c = self.by_name
-        groups = (
-            [
-                *(_sliding(size, c[size]) for size in SHAPE),
-                c["run"],
-                _pair(c["layout"], c["dtype"]),
-                _pair(c["batch"], c["cache"]),
-            ],
-            [c["kernel"], c["config"], c["tile"], c["unused"], c["pad"], _pair(c["alpha"], c["beta"])],
-            [c["gpu"], c["kind"], c["target"], c["along"], c["versus"], pin],
-        )
-        return [Box(group).add_class("gv-group") for group in groups]
 
     @property
     def config(self) -> str:
@@ -90,17 +79,35 @@ class Controls:
         return has_trait(kernel, lambda family: family.has_square_tile) and kernel not in self._foreign
 
     def choose(self, config: str) -> None:
-        """Sets the kernel's controls from a config's name."""
-        c, own = self.by_name, own_config(config)
-        self._chosen, kernel = config, self._home.kernel_of(config)
-        present = [*self._home.configs.kernel.unique(), kernel]
-        kernels = [name for name in dict.fromkeys([*FAMILIES, *present]) if name in present]
-        offer(c["kernel"], [(name or "unnamed", name) for name in kernels], kernel)
+        """Sets the kernel's controls from a config's name. The type stays if the config has it."""
+        c, own, kernel = self.by_name, own_config(config), self._home.kernel_of(config)
+        dtypes = self._dtypes_of(config)
+        dtype = c["dtype"].value if c["dtype"].value in dtypes else dtypes[0]
+        offer(c["dtype"], [(t, t) for t in dict.fromkeys([*self._home.dtypes.get(kernel, ()), dtype])], dtype)
+        self._offer_kernels(kernel, dtype)
+        names = natural_order([config, *self._home.family(kernel, dtype)[:MOST_CONFIGS]])
+        offer(c["config"], [(config_in_words(name), name) for name in names], config)
+        for name in ("config", "tile", "unused", "pad"):
+            c[name].layout.display = "none" if self._tiled == (name == "config") else None
         if own and self._tiled:
             c["pad"].max = max(c["pad"].max, own.pad)
             c["tile"].value, c["pad"].value = own.tile_k, own.pad
             self.offer_unused(own.unused)
-        self.follow("kernel")
+        self._offer_runs()
+
+    def _dtypes_of(self, config: str) -> list[str]:
+        own, kernel = own_config(config), self._home.kernel_of(config)
+        if own and own.dtype:
+            return [own.dtype]
+        measured = set(self._home.of_config(config).dtype)
+        return [dtype for dtype in self._home.dtypes.get(kernel, ()) if dtype in measured] or [DEFAULT_DTYPE]
+
+    def _offer_kernels(self, chosen: str, dtype: str) -> None:
+        """A kernel that lacks the type names the one that it would change to."""
+        dtypes = self._home.dtypes | {chosen: [dtype]}
+        kernels = [name for name in dict.fromkeys([*FAMILIES, *dtypes]) if name in dtypes]
+        notes = {name: "" if dtype in dtypes[name] else f" ({dtypes[name][0]})" for name in kernels}
+        offer(self.by_name["kernel"], [((name or "unnamed") + notes[name], name) for name in kernels], chosen)
 
     def offer_unused(self, value: int) -> None:
         measured = self._source.unused_amounts(self.by_name["tile"].value)
@@ -114,41 +121,42 @@ class Controls:
     def follow(self, moved: str) -> None:
         """Brings the other controls in line with the one that moved."""
         c = self.by_name
-        if moved == "kernel":
-            self._offer_configs()
-        if moved in ("kernel", "tile", "gpu"):
+        if moved == "dtype" and c["dtype"].value in self._dtypes_of(self.config):
+            self.choose(self.config)
+        elif moved in ("kernel", "dtype"):
+            self.choose(self._best_config())
+        if moved == "kernel" and c["along"].value == "work":
+            shape = c["m"].value, c["n"].value, c["k"].value
+            if not self._home.stands_alone(self.config, shape, c["dtype"].value):
+                c["along"].value = "tile"
+        if moved in ("tile", "gpu"):
             self.offer_unused(c["unused"].value)
-        if moved in ("kernel", "config", "tile", "unused", "pad", "gpu", "dtype", "cache"):
-            self._offer_runs()
         if moved == "run" and c["run"].value:
             for name, value in zip(RUN, c["run"].value, strict=True):
                 move(c[name], name, value)
-        if moved in ALONG:
+        if moved in ALONG and not (moved in SHAPE and c["along"].value == "work"):  # which suits any shape
             c["along"].value = moved
-        here = tuple(c[name].value for name in RUN)
-        c["run"].value = here if any(here == run for _, run in c["run"].options) else ()
+        self._offer_runs()
 
-    def _offer_configs(self) -> None:
-        c, table = self.by_name, self._home.configs
-        kernel = c["kernel"].value
-        names = table.config[table.kernel == kernel].tolist()[:MOST_CONFIGS]
-        if self._home.kernel_of(self._chosen) == kernel:
-            names.insert(0, self._chosen)
-        offer(c["config"], [(name, name) for name in natural_order(names)], names[0])
-        for name in ("config", "tile", "unused", "pad"):
-            c[name].layout.display = "none" if self._tiled == (name == "config") else None
+    def _best_config(self) -> str:
+        """The kernel's fastest for this problem by the physics model, in this type if the kernel has it."""
+        c, kernel = self.by_name, self.by_name["kernel"].value
+        dtypes = self._home.dtypes[kernel]
+        dtype = c["dtype"].value if c["dtype"].value in dtypes else dtypes[0]
+        family = self._home.family(kernel, dtype)
+        problem = {name: c[name].value for name in RUN} | {"dtype": dtype}
+        with suppress(ValueError):  # none can run it, and the picture will say why
+            ranking = self._source.model("physics").recommend(**problem, families=kernel).config.values
+            return next((name for name in ranking if name in family), family[0])
+        return family[0]
 
     def _offer_runs(self) -> None:
-        c, own = self.by_name, own_config(self.config)
-        measured = sorted(
-            set(self._source.of_config(self.config).dtype), key=lambda t: (t != DEFAULT_DTYPE, t)
+        c = self.by_name
+        runs = self._source.notable_runs(self.config, dtype=c["dtype"].value, cache=c["cache"].value)
+        here, prompt = tuple(c[name].value for name in RUN), "jump to a run…" if runs else "no such runs"
+        offer(
+            c["run"], [(prompt, ()), *((_run_name(run), run) for run in runs)], here if here in runs else ()
         )
-        dtypes = [own.dtype] if own and own.dtype else measured or [DEFAULT_DTYPE]
-        dtype = c["dtype"].value if c["dtype"].value in dtypes else dtypes[0]
-        offer(c["dtype"], [(name, name) for name in dtypes], dtype)
-        runs = self._source.notable_runs(self.config, dtype=dtype, cache=c["cache"].value)
-        prompt = "jump to a run…" if runs else "no such runs"
-        offer(c["run"], [(prompt, ()), *((_run_name(run), run) for run in runs)], ())
 
 
 def _run_name(run: Run) -> str:
@@ -159,23 +167,3 @@ def _run_name(run: Run) -> str:
     if beta:
         words.append(f"beta {beta:g}")
     return " ".join(words)
-
-
-def _sliding(size: str, box: IntText) -> Box:
-    """A slider over the usual sizes, beside a box that takes any."""
-
-    def nearest() -> int:
-        return min(SIZES, key=lambda step: abs(step - box.value))
-
-    def slid(_: Bunch) -> None:
-        if steps.value != nearest():
-            box.value = steps.value
-
-    steps = SelectionSlider(description=size, options=SIZES, value=nearest(), readout=False)
-    steps.observe(slid, "value")
-    box.observe(lambda _: setattr(steps, "value", nearest()), "value")
-    return Box([steps, box]).add_class("gv-size")
-
-
-def _pair(*controls: ValueWidget) -> Box:
-    return Box(controls).add_class("gv-pair")

@@ -1,28 +1,33 @@
 """`gemmviz.explore`: shape, kernel, GPU and model in one dashboard."""
 
-import math
+import html
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import xarray as xr
 from traitlets import Bunch
 
-from gemmviz.configs import parse_config
+from gemmviz.configs import own_config
+from gemmviz.datasets.schema import UNNAMED_CONFIG
 from gemmviz.devices import DEVICES, Device, find_device
 from gemmviz.dtypes import DEFAULT_DTYPE, parse_dtype
 from gemmviz.models import Model
 from gemmviz.problem import parse_cache, parse_layout, parse_scalar
 from gemmviz.shapes import parse_size
 from gemmviz.views.case import Case, sizes_of
-from gemmviz.views.dashboard import overview
+from gemmviz.views.dashboard import bar, overview
 from gemmviz.views.dashboard.controls import Controls, Position
-from gemmviz.views.dashboard.sources import Run, Source, gpu_name, sources_of
-from gemmviz.views.drawing.markup import Content, caption, tag
+from gemmviz.views.dashboard.reopening import Data, data_of, line_of
+from gemmviz.views.dashboard.series import LastCurves
+from gemmviz.views.dashboard.sources import USUAL, Source, gpu_name, sources_of
+from gemmviz.views.drawing.markup import Content, caption, join
 from gemmviz.views.versus import Comparison, Versus, parse_versus
 
-_USUAL_SIZE = 2048
-_USUAL: Run = (_USUAL_SIZE, _USUAL_SIZE, _USUAL_SIZE, DEFAULT_DTYPE, "nn", 0.0, 1, "warm")
+# A kernel opens on its best config, so it is set after the problem and before its own controls.
+_AFTER_THE_PROBLEM = {"kernel": 1, "dtype": 2, "tile": 3, "pad": 3, "unused": 3, "run": 3, "along": 4}
 _DEFAULTS = {"alpha": 1.0, "batch": 1, "cache": "warm", "target": "time", "versus": "", "along": "tile"}
 
 
@@ -64,7 +69,11 @@ def explore(
         dtype = parse_dtype(dtype)
     batch, cache, rival = parse_size("batch", batch), parse_cache(cache), parse_versus(versus)
     wanted = {"batch": batch, "cache": cache} | ({"dtype": dtype} if dtype else {})
-    run_m, run_n, run_k, run_dtype, run_layout, run_beta, *_ = _first_run(home, config, wanted)
+    unmeasured = (*USUAL[:3], (own := own_config(config)) and own.dtype or DEFAULT_DTYPE, *USUAL[4:])
+    run_m, run_n, run_k, run_dtype, run_layout, run_beta, *_ = (
+        home.typical_run(config, **wanted) or unmeasured
+    )
+    is_placed = (m, n, k) != (None, None, None)
     m = run_m if m is None else parse_size("m", m)
     n = run_n if n is None else parse_size("n", n)
     k = run_k if k is None else parse_size("k", k)
@@ -85,11 +94,12 @@ def explore(
         "versus": _named(home, rival),
         "along": along,
     }
+    if along == "tile" and not is_placed and home.stands_alone(config, (m, n, k), start["dtype"]):
+        start["along"] = "work"
     controls = Controls(sources, home, list({**sources, **devices}), start)
     if (possible := controls.by_name["dtype"].value) != start["dtype"]:
         raise ValueError(f"{config} does not compute in {start['dtype']} here: use {possible}.")
-    argument = "" if runs is None else "model, " if isinstance(runs, Model) else "runs, "
-    return Dashboard(controls, sources, home, devices, argument)
+    return Dashboard(controls, sources, home, devices, runs)
 
 
 def _named(source: Source, versus: Versus) -> Versus:
@@ -97,15 +107,6 @@ def _named(source: Source, versus: Versus) -> Versus:
     if isinstance(versus, str):
         return versus and source.name_of(versus)
     return versus | {"config": source.name_of(str(versus["config"]))} if "config" in versus else versus
-
-
-def _first_run(source: Source, config: str, wanted: dict[str, object]) -> Run:
-    """The config's measured run that is most like the usual one, with the wanted values if any has them."""
-    runs = source.notable_runs(config, **wanted) or source.notable_runs(config)
-    if not runs:
-        return *_USUAL[:3], parse_config(config).dtype or DEFAULT_DTYPE, *_USUAL[4:]
-    runs.sort(key=lambda run: abs(sum(math.log(size / _USUAL_SIZE) for size in run[:3])))
-    return max(runs, key=lambda run: sum(value == usual for value, usual in zip(run, _USUAL, strict=True)))
 
 
 class Dashboard(Comparison):
@@ -117,12 +118,12 @@ class Dashboard(Comparison):
         sources: dict[str, Source],
         home: Source,
         devices: dict[str, Device],
-        argument: str,
+        given: xr.Dataset | Model | None,
     ) -> None:
         self._controls, self._sources, self._home, self._devices = controls, sources, home, devices
-        self._argument, self._following = argument, False
+        self._given, self._last_curves, self._following = given, LastCurves(), False
         super().__init__(self._picture, **controls.by_name)
-        self.bar.children = controls.boxes(self.pin)
+        self.bar.children = bar.rows(self.controls, self.pin)
         self.add_class("gv-dashboard")
 
     @property
@@ -151,8 +152,23 @@ class Dashboard(Comparison):
     def code(self) -> str:
         """The line of Python that opens the dashboard at this position."""
         state = dict(self.case) | {name: self.values[name] for name in ("gpu", "kind", *_DEFAULTS)}
-        keywords = (f"{name}={value!r}" for name, value in state.items() if _DEFAULTS.get(name, ...) != value)
-        return f"gv.explore({self._argument}{', '.join(keywords)})"
+        if state["gpu"] not in self._sources:
+            state["gpu"] = self._devices[self.values["gpu"]]
+        if set(self._home.configs.config) == {UNNAMED_CONFIG} == {state["config"]}:
+            del state["config"]
+        return line_of(self._data, {name: v for name, v in state.items() if _DEFAULTS.get(name, ...) != v})
+
+    @cached_property
+    def _data(self) -> Data:
+        return data_of(self._given)
+
+    @property
+    def text(self) -> str:
+        """The words and numbers in the picture, with those of every tab."""
+        if self.error:
+            return super().text
+        markup = str(join(self._overview().showing(*overview.TABS)))
+        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
     def set(self, **values: Any) -> None:
         """Moves several controls. `config` takes any config's name, and `unused` any number of bytes."""
@@ -162,9 +178,14 @@ class Dashboard(Comparison):
             if "config" in values:
                 with self._leading():
                     self._controls.choose(self._home.name_of(values.pop("config")))
-            if unused := values.get("unused"):
-                self._controls.offer_unused(parse_size("unused", unused))
-            super().set(**values)
+            if "kernel" in values:
+                values = dict(sorted(values.items(), key=lambda item: _AFTER_THE_PROBLEM.get(item[0], 0)))
+            if values.keys() - self.controls.keys():
+                super().set(**values)  # which refuses them, and moves nothing
+            for name, value in values.items():
+                if name == "unused" and value:
+                    self._controls.offer_unused(parse_size("unused", value))
+                super().set(**{name: value})
 
     @contextmanager
     def _leading(self) -> Iterator[None]:
@@ -186,13 +207,17 @@ class Dashboard(Comparison):
         if gpu in self._sources and kind not in self._sources[gpu].models:
             self.picture.markup = str(caption(f"Fitting the {kind} model to the runs of {gpu}…"))
 
-    def _picture(self, gpu: str, kind: str, along: str, versus: Versus, target: str, **_: object) -> Content:
-        case = self.case
+    def _picture(self, tab: str, **_: object) -> Content:
+        return self._overview().showing(tab)
+
+    def _overview(self) -> overview.Overview:
+        case, values = self.case, self.values
         self._home.name_of(case["config"])  # an impossible one names its limit
         for name, size in (sizes_of(case) | {"batch": case["batch"]}).items():
             parse_size(name, size)
-        if source := self._sources.get(gpu):
-            picture = overview.with_model(source, kind, case, along, versus, target)
-        else:
-            picture = overview.without_model(self._devices[gpu], self._home, case)
-        return picture, tag("div", tag("code", self.code), tag("button", "Copy"), class_="gv-code")
+        if not (source := self._sources.get(values["gpu"])):
+            return overview.without_model(self._devices[values["gpu"]], self._home, case, lambda: self.code)
+        curves = self._last_curves.of(source, self.model, case, values["along"])
+        return overview.with_model(
+            source, values["kind"], case, curves, values["versus"], values["target"], lambda: self.code
+        )

@@ -1,125 +1,114 @@
-"""The dashboard's picture."""
+"""The dashboard's picture: a heading and the time, which are always shown, beside one of several tabs."""
 
-import math
-from contextlib import suppress
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 
-import xarray as xr
+from markupsafe import Markup
 
-from gemmviz.analysis.roofline import roofline
-from gemmviz.analysis.waves import quantisation
 from gemmviz.configs import own_config
 from gemmviz.devices import Device
-from gemmviz.views.case import Case, problem_of
-from gemmviz.views.dashboard.cards import cards
+from gemmviz.models.queries import config_in_words
+from gemmviz.views.case import Case, problem_of, shortened
+from gemmviz.views.dashboard.cards import power_cards, time_card
+from gemmviz.views.dashboard.inside import inside_an_sm
+from gemmviz.views.dashboard.series import Curves
 from gemmviz.views.dashboard.sources import Source
-from gemmviz.views.drawing.markup import (
-    DERIVED,
-    FAINT,
-    Content,
-    alert,
-    caption,
-    columns,
-    count,
-    digits,
-    heading,
-    quantity,
-    rect,
-    svg,
-    tag,
-)
+from gemmviz.views.drawing.markup import Content, alert, caption, heading, quantity, tag
 from gemmviz.views.measurements import shape_name
 from gemmviz.views.versus import Versus
-from gemmviz.views.widgets.occupancy import limit_bars, resident, warp_slots
-from gemmviz.views.widgets.waterfall import explained
+from gemmviz.views.widgets.busy import busy_key, busy_units
+from gemmviz.views.widgets.waterfall import Explained
+
+TABS = {"why": "Why", "power": "Power", "busy": "Busy units", "sm": "One SM", "summary": "Summary"}
+_WIDTH = 480  # of a tab's drawings
 
 
-def with_model(source: Source, kind: str, case: Case, along: str, versus: Versus, target: str) -> Content:
-    model = source.model(kind)
-    drawn, p = cards(source, model, case, along)
+@dataclass(frozen=True)
+class Overview:
+    """A tab is computed only when it is asked for."""
+
+    heading: Markup
+    card: Markup
+    tabs: dict[str, Callable[[], Content]]
+
+    def showing(self, *tabs: str) -> Content:
+        shown = (tag("div", _or_alert(draw)) for draw in dict.fromkeys(self.tabs[name] for name in tabs))
+        return self.heading, tag("div", self.card, shown, class_="gv-overview")
+
+
+def _or_alert(draw: Callable[[], Content]) -> Content:
     try:
-        why = explained(model, case, versus, target)
+        return draw()
     except ValueError as error:  # the rest still holds
-        why = alert(str(error))
-    speed = quantity(1e12 * float(p.tflops), "FLOP/s")
-    outside = (
-        tag("span", "outside the measured range: trust it less", class_="gv-flag") if p.outside else None
-    )
-    setting = f"{case['dtype']}, {case['cache']} cache"
-    return [
-        heading(
-            _title(case),
-            [f"predicted for {model.gpu} ({setting}): {speed}, {p.bound.item()} bound ", outside],
+        return alert(str(error))
+
+
+def with_model(
+    source: Source,
+    kind: str,
+    case: Case,
+    curves: Curves,
+    versus: Versus,
+    target: str,
+    code: Callable[[], str],
+) -> Overview:
+    model, here = source.model(kind), curves.cases.index(case)
+    p = {name: values[here] for name, values in curves.predicted.items()}
+    explained = cache(lambda: Explained(model, case, versus, target))
+
+    def why() -> Content:
+        found = explained()
+        stand_in = "The average run stands in for Versus: see Summary." if found.stand_in else ""
+        return found.bars(_WIDTH), [caption(note) for note in (found.blind_spots, stand_in) if note]
+
+    def busy() -> Content:
+        sides = explained().sides()
+        return busy_units(sides, _WIDTH), busy_key(sides)
+
+    tabs: dict[str, Callable[[], Content]] = {
+        "why": why,
+        "power": lambda: power_cards(curves, here),
+        "busy": busy,
+        "sm": lambda: inside_an_sm(model.device, source, case, p),
+        "summary": lambda: (
+            heading("In words"),
+            _or_alert(lambda: caption(f"{explained().sentence} {explained().stand_in}")),
+            _copyable(code()),
         ),
-        drawn,
-        why,
-        _inside_an_sm(model.device, source, case, p),
-    ]
+    }
+    speed = quantity(1e12 * p["tflops"], "FLOP/s")
+    outside = tag("span", "outside the measured range", class_="gv-flag") if p["outside"] else None
+    origin = (
+        f"predicted for {model.gpu} ({case['dtype']}, {case['cache']} cache): {speed}, {p['bound']} bound "
+    )
+    return Overview(heading(_title(case), [origin, outside]), time_card(curves, here), tabs)
 
 
-def without_model(device: Device, home: Source, case: Case) -> Content:
+def without_model(device: Device, home: Source, case: Case, code: Callable[[], str]) -> Overview:
     """What the rules alone say of a GPU that was not measured. Registers are those of the measured one."""
     config, model = own_config(case["config"]), home.model("physics")
     if config and (reason := config.refusal(problem_of(case), device)):
         raise ValueError(reason)
-    return [
-        heading(_title(case), f"on {device.name}"),
-        caption(
-            f"There are no runs of {device.name} here, so time, power and energy are not predicted. "
-            f"The registers are those of the kernel on {model.gpu}. To get a model of your own GPU, "
-            "run gemmviz sweep on it, and pass the runs to gv.explore."
-        ),
-        _inside_an_sm(device, home, case, model.predict(**case)),
-    ]
+    inside = inside_an_sm(device, home, case, dict(model.predict(**case).variables))
+    words = caption(
+        f"There are no runs of {device.name} here, so time, power and energy are not predicted. "
+        f"The registers are those of the kernel on {model.gpu}. To get a model of your own GPU, "
+        "run gemmviz sweep on it, and pass the runs to gv.explore."
+    )
+    tabs = dict.fromkeys(TABS, lambda: inside) | {"summary": lambda: _copyable(code())}
+    title = heading(_title(case), f"on {device.name} ({case['dtype']})")
+    return Overview(title, tag("div", words, class_="gv-card"), tabs)
 
 
 def _title(case: Case) -> str:
-    title = f"{case['config']} at {shape_name([case['m'], case['n'], case['k']])}"
+    name = shortened(config_in_words(case["config"]), 36)
+    title = f"{name} at {shape_name([case['m'], case['n'], case['k']])}"
     return title if case["batch"] == 1 else f"{title}, batch of {case['batch']:,}"
 
 
-def _inside_an_sm(device: Device | None, source: Source, case: Case, p: xr.Dataset) -> Content:
-    if device is None:
-        return heading("Occupancy is not known"), caption(
-            "Describe the GPU with gv.Device when you read the runs."
-        )
-    config, origin = own_config(case["config"]), f"derived for {device.name}"
-    threads = config.threads if config else source.of_config(case["config"]).threads.iloc[0]
-    registers, shared = float(p.registers), float(p.shared_bytes)
-    facts = []
-    with suppress(ValueError):  # a rated figure is not known
-        roof = roofline(device, case["m"], case["n"], case["k"], case["dtype"], case["beta"])
-        facts.append(
-            f"At {digits(roof.intensity)} FLOP a byte, "
-            f"the {roof.bound} roof allows {quantity(case['batch'] * roof.time, 's')}. "
-        )
-    if not threads > 0 or math.isnan(registers + shared):
-        hidden = "The runs do not give this kernel's threads, registers and shared memory. "
-        return heading("Occupancy is not known", origin), caption(hidden, facts)
-
-    o, sm = resident(device, int(threads), int(registers), int(shared)), device.architecture
-    if config:
-        q = quantisation(device, config, case["m"], case["n"], o.blocks_per_sm)
-        facts.insert(0, f"{count(q.blocks, 'block')} in {count(q.waves, 'wave')}. ")
-    estimated = " (estimated)" if p.registers_estimated else ""
-    taken = rect(0, 0, 477, 17, FAINT, rx=3), rect(0, 0, 477 * o.shared_fraction, 17, DERIVED, rx=3)
-    slots = [
-        caption(
-            tag("b", f"Occupancy {o.fraction:.0%}"),
-            f": {count(o.blocks_per_sm, 'block')}, {count(o.warps_per_sm, 'warp')}",
-        ),
-        warp_slots(device, o),
-        caption(
-            tag("b", f"Shared memory {o.shared_fraction:.0%}"),
-            f": {o.shared_per_sm / 1024:.0f} of {sm.shared_per_sm // 1024} KiB",
-        ),
-        svg(480, 22, taken, label=f"{o.shared_fraction:.0%} of the shared memory is taken"),
-    ]
-    limits = [
-        limit_bars(o),
-        caption(
-            f"A block has {count(int(threads), 'thread')} of {registers:.0f} registers{estimated} and "
-            f"{shared:,.0f} shared bytes. ",
-            facts,
-        ),
-    ]
-    return heading("Inside one SM", origin), columns(slots, limits)
+def _copyable(code: str) -> Content:
+    return (
+        heading("Reopen it here", "after import gemmviz as gv"),
+        tag("div", tag("code", code), tag("button", "Copy"), class_="gv-code"),
+    )

@@ -1,7 +1,10 @@
 """The GPUs that the dashboard offers, with their runs and models, each made when first asked for."""
 
+import operator
+from collections import Counter
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,12 +12,15 @@ import xarray as xr
 
 from gemmviz.configs import Config, own_config, parse_config
 from gemmviz.devices import listed_device
+from gemmviz.dtypes import DEFAULT_DTYPE
 from gemmviz.models import Model, fit
 from gemmviz.models.bundled import STUDIES, model_for
-from gemmviz.views.measurements import MOST_SHAPES, SHAPE, given_or_bundled, whole_gpu_rows
+from gemmviz.shapes import Shape
+from gemmviz.views.measurements import MOST_SHAPES, SHAPE, at_shape, given_or_bundled, whole_gpu_rows
 
 RUN = (*SHAPE, "dtype", "layout", "beta", "batch", "cache")  # what tells the runs of one config apart
 Run = tuple[int, int, int, str, str, float, int, str]  # the values of RUN
+USUAL: Run = (2048, 2048, 2048, DEFAULT_DTYPE, "nn", 0.0, 1, "warm")
 
 
 class Source:
@@ -23,6 +29,7 @@ class Source:
     def __init__(self, get_runs: Callable[[], xr.Dataset], *models: Model) -> None:
         self._get_runs = get_runs
         self.models = {model.kind: model for model in models}
+        self.notable_runs = cache(self._notable_runs)
 
     @cached_property
     def runs(self) -> xr.Dataset:
@@ -40,6 +47,19 @@ class Source:
         table = groups.agg(kernel=("kernel", "first"), threads=("threads", "first"), runs=("time", "size"))
         return table.sort_values("runs", ascending=False, kind="stable")
 
+    def family(self, kernel: str, dtype: str) -> list[str]:
+        """The kernel's configs that were measured in this type."""
+        table = self.configs
+        return list(table.config.values[(table.kernel.values == kernel) & (table.dtype.values == dtype)])
+
+    @cached_property
+    def dtypes(self) -> dict[str, list[str]]:
+        """The types that each kernel was measured in, the usual one first."""
+        return {
+            kernel: sorted(set(dtypes), key=lambda name: (name != DEFAULT_DTYPE, name))
+            for kernel, dtypes in self.configs.groupby("kernel", sort=False)["dtype"]
+        }
+
     def of_config(self, config: str) -> pd.DataFrame:
         return self.rows.iloc[self._rows_by_config.get(config, [])]
 
@@ -52,8 +72,8 @@ class Source:
         return str(config) if str(config) in self._rows_by_config else parse_config(config).name
 
     def kernel_of(self, config: str) -> str:
-        rows = self.of_config(config)
-        return str(rows.kernel.iloc[0]) if len(rows) else parse_config(config).kernel
+        rows = self._rows_by_config.get(config)
+        return parse_config(config).kernel if rows is None else str(self.rows.kernel.iloc[rows[0]])
 
     def unused_amounts(self, tile: int) -> set[int]:
         """The unused shared bytes that this tile was measured with."""
@@ -62,20 +82,43 @@ class Source:
         )
         return {config.unused for config in configs if config}
 
-    def notable_runs(self, config: str, **wanted: object) -> list[Run]:
-        """The RUN of the config's rows that are most worth a look: cubes first, then those with power.
-
-        `wanted` gives the values that some of their columns must have.
-        """
+    def runs_of(self, config: str, **wanted: object) -> dict[Run, bool]:
+        """The RUN of the config's rows that have the wanted values, and whether its power was read."""
         rows = self.of_config(config)
+        columns = {name: rows[name].values for name in (*RUN, "power")}
+        kept = np.ones(len(rows), bool)
         for name, value in wanted.items():
-            rows = rows[rows[name] == value]
-        runs = zip(*(rows[name].tolist() for name in RUN), strict=True)
-        ranked = sorted(
-            zip(runs, rows.power.isna(), strict=True), key=lambda r: (len(set(r[0][:3])) > 1, r[1])
-        )
-        kept = list(dict.fromkeys(run for run, _ in ranked))[:MOST_SHAPES]
-        return sorted(kept, key=lambda run: (len(set(run[:3])) > 1, run))
+            kept &= columns[name] == value
+        powered = np.isfinite(columns["power"][kept]).tolist()
+        runs = zip(*(columns[name][kept].tolist() for name in RUN), strict=True)
+        return dict(sorted(zip(runs, powered, strict=True)))
+
+    def _notable_runs(self, config: str, **wanted: object) -> list[Run]:
+        """Those most worth a look: cubes first, then those with power, each from small to large."""
+        runs, kept = self.runs_of(config, **wanted), []
+        for kind in product((True, False), repeat=2):
+            alike = sorted((run for run in runs if (_is_cube(run), runs[run]) == kind), key=_work)
+            places = np.linspace(0, len(alike) - 1, min(len(alike), MOST_SHAPES - len(kept)))
+            kept += [alike[round(place)] for place in places]
+        return sorted(kept, key=lambda run: (not _is_cube(run), run))
+
+    def typical_run(self, config: str, **wanted: object) -> Run | None:
+        """In the most usual setting: the lessons' size if that was run, or else the middle of the sizes."""
+        runs = list(self.runs_of(config, **wanted) or self.runs_of(config))
+        if not runs:
+            return None
+        settings = Counter(run[3:] for run in runs)
+        setting = max(settings, key=lambda s: (sum(map(operator.eq, s, USUAL[3:])), settings[s]))
+        runs = [run for run in runs if run[3:] == setting]
+        sizes = np.log([run[:3] for run in runs])
+        aim = np.log(USUAL[:3]) if (*USUAL[:3], *setting) in runs else np.median(sizes, axis=0)
+        return runs[np.abs(sizes - aim).sum(1).argmin()]
+
+    def stands_alone(self, config: str, shape: Shape, dtype: str) -> bool:
+        """Whether a chart of the kernel's configs at this shape would show just one of the config's runs."""
+        rows = at_shape(self.rows, shape)
+        configs = rows.config[(rows.kernel == self.kernel_of(config)) & (rows.dtype == dtype)]
+        return set(configs) == {config} and len(self.runs_of(config)) > 1
 
     def model(self, kind: str) -> Model:
         if kind not in self.models:
@@ -94,6 +137,14 @@ class _Bundled(Source):
         if kind == "physics":
             self.models[kind] = model_for(self._gpu)
         return super().model(kind)
+
+
+def _is_cube(run: Run) -> bool:
+    return run[0] == run[1] == run[2]
+
+
+def _work(run: Run) -> int:
+    return run[0] * run[1] * run[2]
 
 
 def gpu_name(name: str) -> str:

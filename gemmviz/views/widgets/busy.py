@@ -24,7 +24,6 @@ from gemmviz.views.drawing.markup import (
     caption,
     heading,
     line,
-    quantity,
     rect,
     svg,
     tag,
@@ -39,10 +38,11 @@ _UNITS = {
     "DRAM": ("is the main memory", ("dram_busy",)),
     "Tensor cores": ("multiply small matrices", ("tensor_busy",)),
 }
-_WIDTH, _LEFT, _RIGHT = 520, 92, 342
-_PREDICTED_END, _MEASURED_END = 426, 519
-_ROW, _TITLE = 18, 22
-_LONGEST_LABEL = 9
+_LEFT = 78
+_COLUMN = 84  # of percentages
+_NUMBERS = 2 * _COLUMN + 6
+_ROW, _TITLE = 17, 20
+_LONGEST_LABEL = 8
 
 
 @dataclass(frozen=True)
@@ -54,42 +54,53 @@ class Side:
     measured: xr.Dataset
 
 
-def busy_units(sides: Sequence[Side]) -> Content:
+@dataclass(frozen=True)
+class _Scale:
+    """Where a time lies in a drawing of this width."""
+
+    axis: Axis
+    width: float
+
+    def x(self, seconds: float) -> float:
+        return _LEFT + (self.width - _NUMBERS - _LEFT) * self.axis.fraction(seconds)
+
+
+def busy_units(sides: Sequence[Side], width: float) -> Content:
     """For the chosen case, and then its rival if it has one."""
-    answers = [answer for side in sides for answer in (side.predicted, side.measured)]
-    title = heading("How busy is each unit?", f"on {answers[0].gpu}")
-    if all(np.isnan(_values(answer, BUSY)).all() for answer in answers):
+    title = heading("How busy is each unit?", f"on {sides[0].predicted.gpu}")
+    if not _any_known(sides):
         return title, caption(
             "Not known: this model does not count the work, and these runs have no counters."
         )
-    axis = Axis("", 0, float(np.nanmax([_seconds(answer) for answer in answers])), "s")
-    labels, rows, y = _labels(sides), [], 10
+    longest = np.nanmax([_seconds(answer) for side in sides for answer in (side.predicted, side.measured)])
+    scale, rows, y = _Scale(Axis("", 0, float(longest), "s"), width), [], 9
     for unit, (job, names) in _UNITS.items():
         rows.append(_title(y, unit, job))
-        for side, label in zip(sides, labels, strict=True):
+        for side, label in zip(sides, _labels(sides), strict=True):
             y += _ROW
-            rows.append(tag("g", _row(y, side, label, names, axis), data_unit=unit, data_side=side.name))
+            rows.append(tag("g", _row(y, side, label, names, scale), data_unit=unit, data_side=side.name))
         y += _TITLE
     columns = (
-        text(_PREDICTED_END, 10, "predicted", "end", PREDICTED, font_size=14, font_weight="bold"),
-        _mark(_MEASURED_END - 79, 10),
-        text(_MEASURED_END, 10, "measured", "end", font_size=14),
+        text(width - _COLUMN, 9, "predicted", "end", PREDICTED, font_size=15),
+        text(width, 9, "measured", "end", font_size=15),
     )
-    launches = [
-        f"{quantity(_seconds(side.predicted), 's')} for {side.name}"
-        + ("" if label in side.name else f" (“{label}”)")
-        for side, label in zip(sides, labels, strict=True)
-    ]
+    ticks = _ticks(scale, y - 9)
+    return title, svg(width, y + 15, columns, rows, ticks, label="The time that each unit is busy")
+
+
+def busy_key(sides: Sequence[Side]) -> Content:
+    if not _any_known(sides):
+        return None
     uncounted = any(np.isnan(_values(side.measured, BUSY)).all() for side in sides)
-    return [
-        title,
-        svg(_WIDTH, y + 14, columns, rows, _ticks(axis, y - 10), label="The time that each unit is busy"),
-        caption(
-            "A longer bar is more work. Its grey track is the whole launch, which is 100%: ",
-            f"a predicted {' and '.join(launches)}.",
-            " A dash means that no counters were read." if uncounted else None,
-        ),
-    ]
+    return caption(
+        "Bars are predicted, dots measured. Grey is the whole launch (100%).",
+        " A dash: no counters were read." if uncounted else None,
+    )
+
+
+def _any_known(sides: Sequence[Side]) -> bool:
+    answers = (answer for side in sides for answer in (side.predicted, side.measured))
+    return any(np.isfinite(_values(answer, BUSY)).any() for answer in answers)
 
 
 def _values(answer: xr.Dataset, names: Sequence[str]) -> np.ndarray:
@@ -110,23 +121,19 @@ def _labels(sides: Sequence[Side]) -> list[str]:
     return [label if 0 < len(label) <= _LONGEST_LABEL else role for label, role in roles]
 
 
-def _x(axis: Axis, seconds: float) -> float:
-    return _LEFT + (_RIGHT - _LEFT) * axis.fraction(seconds)
-
-
 def _title(y: float, unit: str, job: str) -> Content:
     if job:
         return tag("text", tag("tspan", unit, font_weight="bold", fill=INK), f" {job}", x=0, y=y, fill=MUTED)
-    key = ((_LEFT, PREDICTED, "shared +"), (_LEFT + 90, SKY, "global memory"))
+    key = ((_LEFT, PREDICTED, "shared +"), (_LEFT + 98, SKY, "global memory"))
     return text(0, y, unit, font_weight="bold"), [
         (rect(x, y - 6, 12, 12, colour, rx=2), text(x + 16, y, words, fill=MUTED)) for x, colour, words in key
     ]
 
 
-def _row(y: float, side: Side, label: str, names: Sequence[str], axis: Axis) -> Content:
+def _row(y: float, side: Side, label: str, names: Sequence[str], scale: _Scale) -> Content:
     predicted, measured = _values(side.predicted, names), _values(side.measured, names)
     launch = _seconds(side.predicted)
-    edges = [_x(axis, launch * share) for share in np.cumsum([0, *predicted])]
+    edges = [scale.x(launch * share) for share in np.cumsum([0, *predicted])]
     bars = [
         rect(start, y - 7, end - start, 14, colour, data_predicted=name)
         for name, start, end, colour in zip(names, edges, edges[1:], (PREDICTED, SKY), strict=False)
@@ -135,16 +142,16 @@ def _row(y: float, side: Side, label: str, names: Sequence[str], axis: Axis) -> 
     # An empty grey track would pass for an idle unit.
     fill, outline = (FAINT, None) if bars else ("none", MUTED)
     marks = [
-        tag("g", _mark(_x(axis, _seconds(side.measured) * share), y), data_measured=name)
+        tag("g", _mark(scale.x(_seconds(side.measured) * share), y), data_measured=name)
         for name, share in zip(names, np.cumsum(measured), strict=True)
         if math.isfinite(share)
     ]
     return [
-        text(_LEFT - 10, y, label, "end", font_size=14),
+        text(_LEFT - 9, y, label, "end", font_size=15),
         rect(
             _LEFT,
             y - 7,
-            _x(axis, launch) - _LEFT,
+            scale.x(launch) - _LEFT,
             14,
             fill,
             stroke=outline,
@@ -153,8 +160,8 @@ def _row(y: float, side: Side, label: str, names: Sequence[str], axis: Axis) -> 
         ),
         bars,
         marks,
-        _percent(_PREDICTED_END, y, predicted, "not known"),
-        _percent(_MEASURED_END, y, measured, "–"),
+        _percent(scale.width - _COLUMN, y, predicted, "not known"),
+        _percent(scale.width, y, measured, "–"),
     ]
 
 
@@ -164,16 +171,16 @@ def _mark(x: float, y: float) -> Markup:
 
 def _percent(x: float, y: float, shares: np.ndarray, unknown: str) -> Markup:
     if np.isnan(shares).any():
-        return text(x, y, unknown, "end", MUTED, font_size=14)
-    return text(x, y, "+".join(f"{100 * share:.0f}" for share in shares) + "%", "end")
+        return text(x, y, unknown, "end", MUTED, font_size=15)
+    return text(x, y, "+".join(f"{100 * share:.0f}" for share in shares) + "%", "end", font_size=15)
 
 
-def _ticks(axis: Axis, y: float) -> Content:
-    ticks = axis.ticks()
-    return line(_LEFT, y, _RIGHT, y), [
+def _ticks(scale: _Scale, y: float) -> Content:
+    axis, ticks = scale.axis, scale.axis.ticks()
+    return line(_LEFT, y, scale.x(axis.high), y), [
         (
-            line(_x(axis, tick), y, _x(axis, tick), y + 5),
-            text(_x(axis, tick), y + 15, axis.show(tick), "middle", MUTED),
+            line(scale.x(tick), y, scale.x(tick), y + 5),
+            text(scale.x(tick), y + 14, axis.show(tick), "middle", MUTED, font_size=15),
         )
-        for tick in ticks[:: 2 if len(ticks) > 4 else 1]
+        for tick in ticks[:: math.ceil(len(ticks) / 3)]
     ]

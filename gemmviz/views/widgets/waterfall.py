@@ -5,15 +5,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 from markupsafe import Markup
 
 from gemmviz.models import Model
 from gemmviz.models.bundled import model_for
-from gemmviz.models.cases import Columns
-from gemmviz.models.queries import ARGUMENTS, names_of, rival_query
+from gemmviz.models.queries import rival_query
 from gemmviz.models.wording import TARGETS
-from gemmviz.views.case import Case
+from gemmviz.views.case import Case, shortened
 from gemmviz.views.drawing.markup import (
     INK,
     MUTED,
@@ -35,13 +33,16 @@ from gemmviz.views.drawing.markup import (
 from gemmviz.views.drawing.panel import Panel, menu, slider
 from gemmviz.views.measurements import natural_order
 from gemmviz.views.versus import MOST_CONFIGS, Comparison, Versus, parse_versus, versus_menu, versus_name
-from gemmviz.views.widgets.busy import Side, busy_units
+from gemmviz.views.widgets.busy import Side, busy_key, busy_units
 
 if TYPE_CHECKING:
     import shap
 
-_WIDTH, _ROW = 520, 39
-_LABEL_LETTER, _BOLD_LETTER = 7.8, 9.2  # their usual widths
+_WIDTH = 408
+_ROW = {6: 38, 7: 36}  # by the number of bars
+_FACTOR_END = 218
+_LABEL_LETTER, _BOLD_LETTER = 8.3, 9.9  # their usual widths
+_BLIND = "This model's features cannot see occupancy, shared memory or instructions."
 
 
 def waterfall(
@@ -60,7 +61,7 @@ def waterfall(
         raise ValueError(f"waterfall takes a model from gemmviz.fit, not a {type(model).__name__}.")
     config = str(config or ("tiled-8" if "tiled-8" in model.configs else model.configs[0]))
     return _Waterfall(
-        lambda size, config, versus, target: explained(model, _cube(config, size), versus, target),
+        lambda size, config, versus, target: _draw(model, _cube(config, size), versus, target),
         size=slider("m = n = k", sorted({*(2**power for power in range(4, 15)), size}), size),
         config=menu("Config", natural_order([*model.configs[:MOST_CONFIGS], config]), config),
         versus=versus_menu(model.configs, parse_versus(versus)),
@@ -78,61 +79,65 @@ def _cube(config: str, size: int) -> Case:
     return {"config": config, "m": size, "n": size, "k": size}
 
 
-def explained(model: Model, case: Case, versus: Versus, target: str) -> Content:
-    """The SHAP bars, beside how busy each unit is."""
-    own, stand_in = model.predict(**case), None
-    sides = [Side(case["config"], own, model.measured(**case))]
-    if versus:
-        query = rival_query(dict(case), _arguments(own), versus)
+def _draw(model: Model, case: Case, versus: Versus, target: str) -> Content:
+    explained = Explained(model, case, versus, target)
+    sides = explained.sides()
+    words = caption(f"{explained.sentence} {explained.blind_spots} {explained.stand_in}"), busy_key(sides)
+    return columns(explained.bars(_WIDTH), busy_units(sides, _WIDTH)), tag("div", words, class_="gv-remarks")
+
+
+class Explained:
+    """A case against its rival, or against the average run if the rival cannot run it."""
+
+    def __init__(self, model: Model, case: Case, versus: Versus, target: str) -> None:
+        self._model, self._case, self._versus, self._target = model, case, versus, target
+        self.blind_spots, self.stand_in = "" if model.kind == "physics" else _BLIND, ""
         try:
-            rival = model.predict(**query)
+            self._explanation = model.explain(**case, versus=versus or None, target=target)
         except ValueError as objection:
-            stand_in, versus = (
-                caption(f"The average run stands in for {versus_name(versus)}. {objection}"),
-                "",
+            self._explanation, self._versus = model.explain(**case, target=target), ""
+            self.stand_in = f"The average run stands in for {versus_name(versus)}. {objection}"
+        self.sentence: str = self._explanation.sentence
+
+    def bars(self, width: float) -> Content:
+        title = heading(f"Why this {self._target}?", f"SHAP, {self._model.kind} model")
+        return title, _steps(self._explanation, TARGETS[self._target], width)
+
+    def sides(self) -> list[Side]:
+        model, case = self._model, self._case
+        sides = [Side(self._explanation.subject, model.predict(**case), model.measured(**case))]
+        if self._versus:
+            query = rival_query(
+                dict(case), {"dtype": sides[0].predicted["dtype"].values.ravel()}, self._versus
             )
-        else:
-            own_name, rival_name = names_of(_arguments(own), _arguments(rival))
-            sides = [Side(own_name, own, sides[0].measured), Side(rival_name, rival, model.measured(**query))]
-    explanation = model.explain(**case, versus=versus or None, target=target)
-    blind = " This model's features cannot see occupancy, shared memory or instructions."
-    why = [
-        heading(f"Why this {target}?", f"SHAP, {model.kind} model"),
-        _steps(explanation, sides[0].name, TARGETS[target]),
-        caption(explanation.sentence, None if model.kind == "physics" else blind),
-        stand_in,
-    ]
-    return columns(why, busy_units(sides))
+            sides.append(Side(self._explanation.versus, model.predict(**query), model.measured(**query)))
+        return sides
 
 
-def _arguments(answer: xr.Dataset) -> Columns:
-    return {name: answer.variables[name].values.ravel() for name in ARGUMENTS}
-
-
-def _steps(explanation: "shap.Explanation", subject: str, unit: str) -> Markup:
+def _steps(explanation: "shap.Explanation", unit: str, width: float) -> Markup:
     """The axis is logarithmic, so each bar is a factor, and the factors multiply to the prediction."""
     levels = float(explanation.base_values) + np.cumsum([0, *explanation.values])
     middle, span = (levels.max() + levels.min()) / 2, max(np.ptp(levels), 0.1)
     longest = max(len(label) for label in explanation.display_data)
-    left, right = max(215, _LABEL_LETTER * longest + 10), _WIDTH - 72
+    left, right = max(_FACTOR_END + 32, _LABEL_LETTER * longest + 8), width - 8
     xs = left + (right - left) * (0.5 + (levels - middle) / span)
-    rows, bottom = [], _ROW * len(levels) + 4
+    pitch = _ROW[len(explanation.values)]
+    rows, bottom = [], pitch * len(explanation.values) + 36
     for row, (group, value) in enumerate(zip(explanation.feature_names, explanation.values, strict=True)):
-        y, (low, high) = _ROW * (row + 1) + 8, sorted(xs[row : row + 2])
-        factor = f"×{math.exp(value):.2f}" if abs(value) < 2 else f"×{digits(math.exp(value))}"
+        y, (low, high) = 23 + pitch * (row + 0.5), sorted(xs[row : row + 2])
+        factor = f"×{math.exp(value):.2f}" if abs(value) < 2 else f"×{_brief(math.exp(value))}"
         label, moved = str(explanation.display_data[row]), factor != "×1.00"
         if label == "not known" and not value:
             factor = "?"
+        weight = "bold" if moved else None
         rows.append(
             tag(
                 "g",
-                text(0, y - 8, group, font_weight="bold"),
-                text(0, y + 8, label, fill=MUTED, font_size=14),
-                line(xs[row], y - _ROW + 11, xs[row], y + 11),
-                rect(low, y - 11, high - low, 22, RED if value > 0 else SKY, rx=2),
-                text(
-                    high + 7, y, factor, fill=INK if moved else MUTED, font_weight="bold" if moved else None
-                ),
+                text(0, y - 8, group, font_weight=weight),
+                text(0, y + 9, label, fill=MUTED, font_size=15),
+                line(xs[row], y - pitch + 12, xs[row], y + 12, stroke_width=2),
+                rect(low, y - 12, high - low, 24, RED if value > 0 else SKY, rx=2),
+                text(_FACTOR_END, y - 8, factor, "end", INK if moved else MUTED, font_weight=weight),
                 data_group=group,
                 data_value=float(value),
             )
@@ -140,22 +145,22 @@ def _steps(explanation: "shap.Explanation", subject: str, unit: str) -> Markup:
 
     def end(level: int, y: float, name: str, colour: str) -> Content:
         x, amount = xs[level], f": {quantity(math.exp(levels[level]), unit)}"
-        before, after = (int((room - 10) / _BOLD_LETTER) - len(amount) for room in (x, _WIDTH - x))
+        before, after = (int((room - 11) / _BOLD_LETTER) - len(amount) for room in (x, width - x))
         anchor, dx, letters = (
-            ("start", 10, after) if after >= min(len(name), before) else ("end", -10, before)
+            ("end", -11, before) if before >= min(len(name), after) else ("start", 11, after)
         )
-        words = _shortened(name, letters) + amount
-        dot = tag("circle", cx=xs[level], cy=y, r=6, fill=colour)
-        return dot, text(xs[level] + dx, y, words, anchor, font_weight="bold")
+        dot = tag("circle", cx=x, cy=y, r=7, fill=colour)
+        return dot, text(x + dx, y, shortened(name, letters) + amount, anchor, font_weight="bold")
 
     ends = (
-        end(0, 13, explanation.versus, MUTED),
-        line(xs[-1], bottom - 22, xs[-1], bottom),
-        end(-1, bottom, subject, PREDICTED),
+        end(0, 11, explanation.versus, MUTED),
+        line(xs[-1], bottom - pitch / 2, xs[-1], bottom, stroke_width=2),
+        end(-1, bottom, explanation.subject, PREDICTED),
     )
-    return svg(_WIDTH, bottom + 14, rows, ends, label=explanation.sentence)
+    return svg(width, bottom + 11, rows, ends, label=explanation.sentence)
 
 
-def _shortened(name: str, letters: int) -> str:
-    """Two names differ most often at their ends."""
-    return name if len(name) <= letters else f"{name[: letters // 2 - 1]}…{name[-(letters // 2) :]}"
+def _brief(factor: float) -> str:
+    return (
+        digits(factor) if 0.01 <= factor < 1e4 else f"{factor:.0e}".replace("e-0", "e-").replace("e+0", "e")
+    )

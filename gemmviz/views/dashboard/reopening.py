@@ -1,0 +1,85 @@
+"""The line of Python that opens the dashboard again, in any notebook."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import xarray as xr
+
+from gemmviz.datasets.origin import Origin, origin_of
+from gemmviz.datasets.readers import read
+from gemmviz.datasets.storage import load
+from gemmviz.devices import DEVICES, Device, listed_device
+from gemmviz.models import Model
+from gemmviz.models.bundled import STUDIES, bundled_runs
+from gemmviz.models.cases import usable
+from gemmviz.views.drawing.markup import count
+
+
+@dataclass(frozen=True)
+class Data:
+    """The first argument of `explore`, as Python."""
+
+    code: str
+    caveat: str = ""  # why the line does not stand alone
+
+
+def data_of(given: xr.Dataset | Model | None) -> Data:
+    """A file is named only if reading it again gives these very runs."""
+    if given is None:
+        return Data("")
+    runs = given.runs if isinstance(given, Model) else usable(given)
+    origin = origin_of(runs)
+    if origin and _gives(origin, runs):
+        return Data(f"gv.{origin.function}({_arguments(repr(origin.source), origin.keywords)})")
+    if isinstance(given, Model) and (gpu := _bundled_gpu(given)):
+        return Data(f"gv.model_for({gpu!r})")
+    # A filtered copy is not called `runs`, which is likely to be the name of the whole.
+    name = "model" if isinstance(given, Model) else "changed_runs" if origin else "runs"
+    history = "differ from the file that they came from" if origin else "were made in memory"
+    amount = count(runs.sizes["run"], "run")
+    return Data(name, f"Supply {name} yourself: these {amount} {history}. gv.save keeps them.")
+
+
+def line_of(data: Data, keywords: Mapping[str, object]) -> str:
+    line = f"gv.explore({_arguments(data.code, keywords)})"
+    return f"{line}  # {data.caveat}" if data.caveat else line
+
+
+def _gives(origin: Origin, runs: xr.Dataset) -> bool:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the first reading gave them
+            again = (
+                load(origin.source) if origin.function == "load" else read(origin.source, **origin.keywords)
+            )
+        return usable(again).equals(runs)
+    except (OSError, ValueError):  # the file is gone, or is another
+        return False
+
+
+def _bundled_gpu(model: Model) -> str | None:
+    device = listed_device(model.gpu)
+    if device and device.name in STUDIES and usable(bundled_runs(device.name)).equals(model.runs):
+        return device.name
+    return None
+
+
+def _arguments(first: str, keywords: Mapping[str, object]) -> str:
+    return ", ".join(filter(None, [first, *(f"{name}={_code(value)}" for name, value in keywords.items())]))
+
+
+def _code(value: object) -> str:
+    if not isinstance(value, Device):
+        return repr(value)
+    if DEVICES.get(value.name) == value:
+        return repr(value.name)
+    figures = {name: figure for name, figure in vars(value).items() if name != "limits"}
+    known = (
+        f"{name}={figure!r}" if isinstance(figure, str) else f"{name}={figure}"  # NumPy's repr names NumPy
+        for name, figure in figures.items()
+        if isinstance(figure, str) or not math.isnan(figure)
+    )
+    limits = f", limits=gv.devices.{value.limits!r}" if value.limits else ""
+    return f"gv.Device({', '.join(known)}{limits})"

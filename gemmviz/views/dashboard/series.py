@@ -1,0 +1,172 @@
+"""The cases that the dashboard's charts run through, with their predictions and measurements."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gemmviz.configs import own_config
+from gemmviz.dtypes import DTYPES
+from gemmviz.models import Model
+from gemmviz.views.case import Case, problem_of, sizes_of
+from gemmviz.views.dashboard.sources import Source
+from gemmviz.views.drawing.chart import Axis
+from gemmviz.views.measurements import SHAPE, at_shape
+
+ALONG = ("tile", "unused", "size", "m", "n", "k", "work")
+SIZES = tuple(sorted({lead << power for lead in (2, 3) for power in range(3, 14)} - {24576}))
+UNUSED_STEP = 8192
+_MAX_POINTS = 48
+_WORK_POINTS = 24
+_ALIGNMENT = 16  # elements: some kernels refuse a size that loses it
+
+
+@dataclass(frozen=True)
+class Series:
+    """Cases that differ from the chosen one in one thing, and their places on an axis."""
+
+    axis: Axis
+    xs: list[float]
+    cases: list[Case]
+    ranked: bool = False  # the places are still to be given, by predicted time
+    by_work: bool = False  # runs of any shape have a place on the axis
+
+
+@dataclass(frozen=True)
+class Curves:
+    """The possible cases of a series, with a value for each in every column."""
+
+    axis: Axis
+    xs: np.ndarray
+    cases: list[Case]
+    predicted: dict[str, np.ndarray]
+    measured: dict[str, np.ndarray]
+    runs: pd.DataFrame | None  # along the work, all those of the config, with their `work`
+
+    @property
+    def compares_configs(self) -> bool:
+        return self.cases[0]["config"] != self.cases[-1]["config"]
+
+
+class LastCurves:
+    """Keeps the last curves, since a slider that moves along their axis does not change them."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Model, Series, Curves] | None = None
+
+    def of(self, source: Source, model: Model, case: Case, along: str) -> Curves:
+        if reason := _refusal(model, case):
+            raise ValueError(reason)
+        series = _series(source, model, case, along)
+        if self._last is None or self._last[:2] != (model, series):
+            self._last = model, series, _curves(source, model, series)
+        return self._last[2]
+
+
+def _refusal(model: Model, case: Case) -> str | None:
+    config = own_config(case["config"])
+    if config is None or model.device is None or case["dtype"] not in DTYPES:
+        return None
+    return config.refusal(problem_of(case), model.device)
+
+
+def _curves(source: Source, model: Model, series: Series) -> Curves:
+    kept = [i for i, case in enumerate(series.cases) if not _refusal(model, case)]
+    cases, xs = [series.cases[i] for i in kept], np.array(series.xs)[kept]
+    query: dict[str, list] = {name: [dict(case)[name] for case in cases] for name in cases[0]}
+    predicted, measured = (
+        {str(name): variable.values for name, variable in ask(**query).variables.items()}
+        for ask in (model.predict, model.measured)
+    )
+    if series.ranked:
+        xs = 1 + predicted["time"].argsort().argsort()
+    runs = _alike_runs(source, cases[0]) if series.by_work else None
+    return Curves(series.axis, xs, cases, predicted, measured, runs)
+
+
+def _series(source: Source, model: Model, case: Case, along: str) -> Series:
+    config = own_config(case["config"])
+    tiled = config if config and config.family.has_square_tile else None
+    if tiled and along == "tile":
+        names = {t: replace(tiled, tile_m=t, tile_n=t, tile_k=t).name for t in range(1, 33)}
+        names = {tile: name for tile, name in names.items() if own_config(name)}
+        axis = Axis("Tile", 0, 33, marks=(1, 8, 16, 24, 32))
+        return Series(axis, list(names), [case | {"config": name} for name in names.values()])
+    if tiled and along == "unused":
+        most = model.device.architecture.shared_per_block if model.device else 48 * 1024
+        steps = {*range(0, most, UNUSED_STEP // 2), *source.unused_amounts(tiled.tile_k), tiled.unused}
+        names = {unused: replace(tiled, unused=unused).name for unused in sorted(steps)}
+        names = {unused: name for unused, name in names.items() if own_config(name)}
+        axis = Axis("Unused shared memory (KiB)", 0, max(steps) / 1024)
+        return Series(axis, [u / 1024 for u in names], [case | {"config": name} for name in names.values()])
+    if along in ("tile", "unused") and (family := _along_configs(source, case)):
+        return family
+    if along == "work":
+        return _along_work(source, case)
+    sizes, own = sizes_of(case), source.of_config(case["config"])
+    if along in SHAPE:
+        first, second = (own[size].values == sizes[size] for size in SHAPE if size != along)
+        measured = pd.unique(own[along].values[first & second])
+        xs = sorted({*SIZES, sizes[along], *measured[:_MAX_POINTS].tolist()})
+        return Series(_size_axis(along, xs), xs, [_resized(case, sizes | {along: size}) for size in xs])
+    xs = sorted({*SIZES, case["m"]})
+    return Series(_size_axis("m, with n and k in step", xs), xs, [_scaled(case, m / case["m"]) for m in xs])
+
+
+def _along_configs(source: Source, case: Case) -> Series | None:
+    """A large family is thinned out, but never by its best measured configs."""
+    family = source.family(source.kernel_of(case["config"]), case["dtype"])
+    here = at_shape(source.rows, (case["m"], case["n"], case["k"]))
+    medians = _alike(here[here.config.isin(family)], case).groupby("config")[["time", "energy"]].median()
+    best = medians.dropna(axis="columns", how="all").idxmin().tolist()
+    names = sorted({case["config"], *best, *family[:: len(family) // _MAX_POINTS + 1]})
+    if len(names) == 1:
+        return None
+    label = f"{len(names)} of {len(family):,} configs" if len(names) < len(family) else "Configs"
+    axis = Axis(f"{label}, by time", 0, len(names) + 1, marks=(1, len(names)))
+    return Series(axis, [0.0] * len(names), [case | {"config": name} for name in names], ranked=True)
+
+
+def _along_work(source: Source, case: Case) -> Series:
+    """The chosen shape is scaled to span the config's runs."""
+    own = _work(case)
+    works = np.append(_alike_runs(source, case).work, [own / 10, own * 10])
+    spanning = np.geomspace(works.min(), works.max(), _WORK_POINTS)
+    scaled = [*(_scaled(case, float(work / own) ** (1 / 3), _ALIGNMENT) for work in spanning), case]
+    cases = {_work(each): each for each in scaled}
+    low, high = min(*cases, works.min()) / 2, max(*cases, works.max()) * 2
+    thousands = [tick for tick in 1e3 ** np.arange(8) if low <= tick <= high]
+    axis = Axis("Work (FLOP)", low, high, " ", log=True, marks=thousands)
+    return Series(axis, list(cases), list(cases.values()), by_work=True)
+
+
+def _alike(rows: pd.DataFrame, case: Case) -> pd.DataFrame:
+    """Those of the case's setting, whatever their shape and config."""
+    same = [rows[name].values == dict(case)[name] for name in ("dtype", "layout", "batch", "cache")]
+    return rows[np.all([*same, (rows.beta.values != 0) == (case["beta"] != 0)], axis=0)]
+
+
+def _alike_runs(source: Source, case: Case) -> pd.DataFrame:
+    rows = _alike(source.of_config(case["config"]), case)
+    return rows.assign(work=2.0 * rows.batch * rows.m * rows.n * rows.k)
+
+
+def _work(case: Case) -> float:
+    return 2.0 * case["batch"] * case["m"] * case["n"] * case["k"]
+
+
+def _scaled(case: Case, factor: float, alignment: int = 1) -> Case:
+    def scaled(size: int) -> int:
+        unit = math.gcd(size, alignment)
+        return unit * max(1, round(size * factor / unit))
+
+    return _resized(case, {name: scaled(size) for name, size in sizes_of(case).items()})
+
+
+def _resized(case: Case, sizes: dict[str, int]) -> Case:
+    return case | {"m": sizes["m"], "n": sizes["n"], "k": sizes["k"]}
+
+
+def _size_axis(label: str, sizes: list[int]) -> Axis:
+    return Axis(label, sizes[0] / 1.3, sizes[-1] * 1.3, log=True, marks=(16, 128, 1024, 8192))
