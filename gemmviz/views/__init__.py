@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "banks": "widgets.banks",
     "compare": "widgets.compare",
+    "launch": "widgets.launch",
     "measured": "widgets.compare",
     "occupancy": "widgets.occupancy",
     "pareto": "widgets.pareto",

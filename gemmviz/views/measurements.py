@@ -7,13 +7,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gemmviz.configs import own_config, parse_config
 from gemmviz.datasets.schema import upgraded
 from gemmviz.datasets.selection import energy_of, plainly_measured, well_measured
 from gemmviz.datasets.storage import load
+from gemmviz.problem import LAYOUTS
 from gemmviz.shapes import Shape, parse_shape
 
 SHAPE = ["m", "n", "k"]
 MOST_SHAPES = 60
+_STORED = ("neither transposed", "B transposed", "A transposed", "both transposed")
+LAYOUT_NAMES = {name: f"{name}: {words}" for name, words in zip(LAYOUTS, _STORED, strict=True)}
 
 _COLUMNS = (
     "m n k dtype layout alpha beta batch cache kernel config threads registers shared_bytes time power "
@@ -77,3 +81,10 @@ def offered_shapes(
 def natural_order(names: Sequence[str]) -> list[str]:
     """tiled-8 before tiled-16."""
     return sorted(set(names), key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+
+
+def short_name(config: str) -> str:
+    """As the lessons write it: "pipelined" for that family's default. A tile's side is worth keeping."""
+    family = config.partition("-")[0]
+    is_default = own_config(config) is not None and parse_config(family).name == config
+    return family if is_default and config.count("-") > 1 else config

@@ -1,5 +1,6 @@
 """The pictures that are drawn from a kernel's accesses, against counts made by hand."""
 
+import html
 import math
 import re
 from itertools import product
@@ -10,12 +11,84 @@ from checker.edited import edited_kernel
 from ipywidgets import Widget
 from views.made_up import run
 
+import gemmviz as gv
 from gemmviz import views
 from gemmviz.datasets.schema import from_rows
+from gemmviz.problem import LAYOUTS
+from gemmviz.views.widgets import banks, tiling, warp
+from gemmviz.views.widgets.listing import kernel_from
 
 
 def number_before(words, panel):
     return float(re.search(rf"([\d,.]+) {words}", panel.text)[1].replace(",", ""))
+
+
+def line_at_work(panel):
+    marked = re.findall(r'aria-current="step">([^<]*)', panel.picture.markup)
+    return html.unescape("|".join(marked))
+
+
+@pytest.mark.parametrize(
+    ("source", "layout"),
+    [
+        (warp._SOURCES["coalesced"], "nn"),
+        (warp._SOURCES["naive"], "nn"),
+        (tiling._PLAIN, "nn"),
+        (tiling._TILED, "nn"),
+    ]
+    + [(banks._source(layout), layout) for layout in LAYOUTS],
+)
+def test_the_code_that_is_shown_multiplies_matrices(source, layout):
+    assert gv.check(kernel_from(source, TILE=4, WIDTH=5), (8, 8, 8), (2, 2), (4, 4), layout=layout).ok
+
+
+def test_the_line_of_the_chosen_access_is_marked():
+    assert line_at_work(views.warp()) == "total += A[row, i] * B[i, col]"
+    panel = views.banks()
+    assert line_at_work(panel) == "tile_b[x, y] = B[start + x, left + y]"
+    panel.set(layout="nn")
+    assert line_at_work(panel) == "tile_b[y, x] = B[start + y, col]"
+    panel.set(access="read of tile_a")
+    assert line_at_work(panel) == "total += tile_a[y, i] * tile_b[i, x]"
+
+
+def test_each_barrier_is_marked_in_its_own_place():
+    panel, places = views.tiling(), []
+    for step in range(1, 10):
+        panel.set(step=step)
+        shown = re.search(r'class="gv-listing">(.*?)</g>', panel.picture.markup)[1]
+        places.append(shown[: shown.index("aria-current")].count("<text"))
+    assert places == [2, 3, 4, 6, 6, 6, 6, 7, 2]
+    assert line_at_work(panel) == "tile_a[y, x] = cell_or_zero(A, row, start + x)"
+    assert "Thread (x=2, y=1) reads A[1, 6] and writes tile_a[1, 2]" in panel.text
+
+
+def test_a_launch_finds_each_threads_cell():
+    panel = views.launch(size=20, block_shape=(16, 4))
+    assert "10 blocks of 64 threads: 640 threads for 400 cells 240 fall outside" in panel.text
+    assert "# grid = (2, 5), block = (16, 4)" in panel.text
+    panel.set(block=7, thread=35)
+    assert "threadIdx.x # 1 * 16 + 3 = 19" in panel.text and "threadIdx.y # 3 * 4 + 2 = 14" in panel.text
+    assert "computes C[14, 19]" in panel.text and "Thread 35 is in warp 1" in panel.text
+    panel.set(thread=36)
+    assert "is outside C" in panel.text
+
+
+def test_a_launch_computes_each_cell_once():
+    panel, cells = views.launch(size=9, block_shape=(8, 4)), []
+    for block, thread in product(range(6), range(32)):
+        panel.set(block=block, thread=thread)
+        cells += re.findall(r"computes C\[(\d+), (\d+)]", panel.text)
+    assert sorted(cells) == list(product("012345678", repeat=2))
+
+
+def test_blocks_wait_for_a_place_on_an_sm_and_the_sliders_follow_the_launch():
+    panel = views.launch()
+    assert "3 waiting 6 7 8 SM 0 0 3 registers" in panel.text and "0 blocks finished" in panel.text
+    panel.set(block=7, thread=63)
+    assert "1 waiting 8 SM 0 3 6 registers" in panel.text and "2 blocks finished" in panel.text
+    panel.set(block_shape=(4, 4), size=8)
+    assert (panel.values["block"], panel.values["thread"]) == (3, 15) and "has only 16" in panel.text
 
 
 @pytest.mark.parametrize(("kernel", "width"), list(product(("naive", "coalesced"), (8, 16, 32))))
@@ -115,6 +188,8 @@ def test_bars_show_medians_and_say_what_was_not_measured():
     assert table.time.tolist() == [2e-3, 5e-4] and (table.energy.iloc[0], table.occupancy.iloc[0]) == (0.2, 1)
     text = views.compare(["tiled", "cublas", "naive"], 64, runs=runs).text
     assert "cublas is fastest, 4 times as fast as tiled" in text and "not measured" in text
+    assert "500 µs, fastest" in text and "Power was not measured for cublas. Of the rest, tiled" in text
+    assert "Power was not measured at this size" in views.compare(["cublas"], 64, runs=runs).text
     for configs, size, words in (
         [["naive"], 64, "other configs"],
         [["tiled"], 8, "try 64 nn"],
@@ -126,9 +201,18 @@ def test_bars_show_medians_and_say_what_was_not_measured():
         views.measured(["tiled", "naive"], 64, runs=runs)
 
 
+def test_bars_show_occupancy_only_where_it_differs_much_or_is_asked_for():
+    tiles = ["coalesced", "tiled-4", "tiled-32"]
+    assert "Occupancy" not in views.compare(tiles).text
+    assert "Occupancy" in views.compare(tiles, occupancy=True).text
+    assert "Occupancy" in views.compare(["tiled-16", "tiled-16-unused100000"]).text
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
+        (lambda: views.launch(size=100), "8 to 24"),
+        (lambda: views.launch(block_shape=(3, 3)), r"\(8, 8\)"),
         (lambda: views.warp("tiled"), "naive, coalesced"),
         (lambda: views.banks(tile=33), "8, 16, 32"),
         (lambda: views.banks(pad=-1), "0 to 8"),

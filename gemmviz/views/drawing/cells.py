@@ -42,15 +42,19 @@ class Cells:
         path = "".join(f"M{x:.2f},{y:.2f}{square}" for x, y in map(self.corner, cells))
         return tag("path", d=path, fill=colour, **style) if path else Markup()
 
+    def area(self, row: int, column: int, rows: int, columns: int, fill: str, **style: object) -> Markup:
+        x, y = self.x + column * self.side, self.y + row * self.side
+        return rect(x, y, columns * self.side, rows * self.side, fill, **style)
+
     def outline(self, cells: Iterable[int]) -> Markup:
-        return self.fill(cells, "none", stroke=INK, stroke_width=min(3.0, self.side / 3.5))
+        return self.fill(cells, "none", stroke=INK, stroke_width=2 if self.side < 12 else 3)
 
     def draw(self, title: str, *fills: Content) -> Content:
         width, height = self.columns * self.side, self.rows * self.side
         lines = [f"M{self.x + i * self.side:.2f},{self.y:.2f}v{height:.2f}" for i in range(1, self.columns)]
         lines += [f"M{self.x:.2f},{self.y + i * self.side:.2f}h{width:.2f}" for i in range(1, self.rows)]
         return [
-            text(self.middle, self.y - 13, title, "middle", font_weight="bold"),
+            text(self.middle, self.y - 13, title, "middle", font_weight="bold") if title else None,
             rect(self.x, self.y, width, height, FAINT),
             fills,
             tag("path", d="".join(lines), stroke=PAPER, stroke_width=min(1.5, self.side / 10)),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gemmviz.views.drawing.markup import FAINT, MUTED, PAPER, Content, digits, line, quantity, svg, tag, text
 
-_RIGHT, _TOP, _BOTTOM = 28, 12, 48
+_TOP, _BOTTOM = 12, 48
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,10 @@ class Chart:
     width: float = 760
     height: float = 340
     left: float = 88  # room for the y axis's ticks and label
+    right: float = 28
 
     def px(self, x: float) -> float:
-        return self.left + self.x.fraction(x) * (self.width - self.left - _RIGHT)
+        return self.left + self.x.fraction(x) * (self.width - self.left - self.right)
 
     def py(self, y: float) -> float:
         return self.height - _BOTTOM - self.y.fraction(y) * (self.height - _TOP - _BOTTOM)
@@ -89,6 +90,10 @@ class Chart:
         style = {"fill": colour, "stroke": PAPER} | style
         return tag("circle", tooltip, cx=self.px(x), cy=self.py(y), r=r, **style)
 
+    def rule(self, x: float, colour: str, **style: object) -> Markup:
+        """An upright line across the chart."""
+        return self.curve([x, x], [self.y.low, self.y.high], colour, **style)
+
     def ring(self, x: float, y: float, colour: str) -> Markup:
         """Marks the point that the controls have chosen."""
         return self.dot(x, y, "none", r=10, stroke=colour, stroke_width=2.5)
@@ -99,7 +104,7 @@ class Chart:
         return text(self.px(x) + dx, max(self.py(y) + dy, 9), words, anchor, class_="gv-halo")
 
     def draw(self, *marks: Content) -> Markup:
-        right, bottom = self.width - _RIGHT, self.height - _BOTTOM
+        right, bottom = self.width - self.right, self.height - _BOTTOM
         frame = []
         for tick in self.y.ticks():
             y = self.py(tick)

@@ -10,9 +10,11 @@ from markupsafe import Markup, escape
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
     f"var(--gv-{name})" for name in ("blue", "orange", "green", "red", "purple", "sky", "yellow")
 )
-INK, MUTED, FAINT, PAPER = (f"var(--gv-{name})" for name in ("ink", "muted", "faint", "paper"))
+INK, MUTED, FAINT, CARD, PAPER = (f"var(--gv-{name})" for name in ("ink", "muted", "faint", "card", "paper"))
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, YELLOW, MUTED, INK)
 MEASURED, PREDICTED, DERIVED = ORANGE, BLUE, GREEN
+
+WIDTH = 840  # of a drawing that fills its panel, at about a pixel a unit
 
 Content = str | None | Iterable["Content"]
 
@@ -22,18 +24,23 @@ _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 
 
 def join(*content: Content) -> Markup:
     """Strings, markup and nested lists of them, in order. None is left out."""
-    parts = (escape(part) if isinstance(part, str) else join(*part) for part in content if part is not None)
-    return Markup("".join(parts))
+    return Markup(_escaped(content))
+
+
+def _escaped(content: Content) -> str:
+    if isinstance(content, str):
+        return content if isinstance(content, Markup) else escape(content)
+    return "".join(map(_escaped, content)) if content is not None else ""
 
 
 def tag(name: str, *content: Content, **attributes: object) -> Markup:
     """An element. `stroke_width` becomes `stroke-width` and `class_` becomes `class`; None is left out."""
     pairs = "".join(_attribute(key, value) for key, value in attributes.items() if value is not None)
-    return Markup(f"<{name}{pairs}>{join(*content)}</{name}>")
+    return Markup(f"<{name}{pairs}>{_escaped(content)}</{name}>")
 
 
 def _attribute(key: str, value: object) -> str:
-    shown = f"{value:.6g}" if isinstance(value, float) else escape(value)
+    shown = f"{value:.6g}" if isinstance(value, float) else value if type(value) is int else escape(value)
     return f' {key.rstrip("_").replace("_", "-")}="{shown}"'
 
 

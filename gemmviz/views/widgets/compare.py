@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gemmviz.analysis.occupancy import occupancy
+from gemmviz.analysis.occupancy import occupancy as derive_occupancy
 from gemmviz.configs import Config, parse_config
 from gemmviz.datasets.schema import device_of
 from gemmviz.dtypes import parse_dtype
 from gemmviz.families import has_trait
-from gemmviz.problem import LAYOUTS, parse_layout
+from gemmviz.problem import parse_layout
 from gemmviz.views.drawing.markup import (
     DERIVED,
     MEASURED,
     MUTED,
+    WIDTH,
     Content,
+    caption,
     digits,
     heading,
     quantity,
@@ -25,27 +27,42 @@ from gemmviz.views.drawing.markup import (
     text,
 )
 from gemmviz.views.drawing.panel import Panel, menu, slider
-from gemmviz.views.measurements import given_or_bundled, good_rows
+from gemmviz.views.measurements import LAYOUT_NAMES, given_or_bundled, good_rows
 
-_ROW, _WIDTH, _LETTER = 30, 880, 9
-_COLUMNS = {"time": "s", "power": "W", "energy": "J", "occupancy": "%"}
+_ROW, _LETTER = 50, 10
+_UNITS = {"time": "s", "power": "W", "energy": "J", "occupancy": "%"}
+_BEST = {"time": "fastest", "energy": "least"}
 
 
 def compare(
-    configs: Sequence[str], size: int = 2048, layout: str = "nn", runs: xr.Dataset | None = None
+    configs: Sequence[str],
+    size: int = 2048,
+    layout: str = "nn",
+    runs: xr.Dataset | None = None,
+    occupancy: bool | None = None,
 ) -> Panel:
-    """Bars of the configs' time, power, energy and occupancy, where m, n and k are all `size`."""
+    """Bars of the configs' time, power and energy, where m, n and k are all `size`.
+
+    Unless `occupancy` says otherwise, it gets bars too where the configs differ in it more than twofold.
+    """
     runs = given_or_bundled(runs)
     table, gpu = _cubes(runs, configs), device_of(runs).name
     _at(table, size, layout)
+    if occupancy is None:
+        occupancy = table.occupancy.max() > 2 * table.occupancy.min()
+    figures = [name for name in _UNITS if occupancy or name != "occupancy"]
     complete = table.groupby(["size", "layout"]).size().loc[lambda found: found == found.max()].index
     sizes, layouts = {size, *complete.unique("size")}, {parse_layout(layout), *complete.unique("layout")}
     controls = {"size": slider("m = n = k", sorted(map(int, sizes)), size)}
     if len(layouts) > 1:
-        controls["layout"] = menu(
-            "Layout", [name for name in LAYOUTS if name in layouts], parse_layout(layout)
-        )
-    return Panel(lambda size, layout=layout: _draw(_at(table, size, layout), size, layout, gpu), **controls)
+        options = [(words, name) for name, words in LAYOUT_NAMES.items() if name in layouts]
+        controls["layout"] = menu("Layout", options, parse_layout(layout))
+
+    def draw(size: int, layout: str = layout) -> Content:
+        stored = "" if layouts == {"nn"} else f", layout {layout}"
+        return _draw(_at(table, size, layout), figures, f"measured on {gpu} at size {size}{stored}")
+
+    return Panel(draw, **controls)
 
 
 def measured(
@@ -72,7 +89,7 @@ def _cubes(runs: xr.Dataset, configs: Sequence[str]) -> pd.DataFrame:
     figures = ["time", "power", "energy", "threads", "registers", "shared_bytes"]
     table = rows.groupby(["size", "layout", "config"])[figures].median()
     launch = table[figures[3:]].dropna()
-    fractions = occupancy(device, *np.ceil(launch.to_numpy().T)).fraction if len(launch) else []
+    fractions = derive_occupancy(device, *np.ceil(launch.to_numpy().T)).fraction if len(launch) else []
     table["occupancy"] = pd.Series(fractions, launch.index, float)
     table.attrs["configs"] = names
     return table
@@ -94,26 +111,60 @@ def _at(table: pd.DataFrame, size: int, layout: str) -> pd.DataFrame:
     return table.loc[size, parse_layout(layout)].reindex(table.attrs["configs"])
 
 
-def _draw(table: pd.DataFrame, size: int, layout: str, gpu: str) -> Content:
-    left = 16 + _LETTER * max(map(len, table.index))
-    room = (_WIDTH - left) / len(_COLUMNS)
-    marks = [text(left - 12, 46 + _ROW * row, name, "end") for row, name in enumerate(table.index)]
-    for place, (column, unit) in enumerate(_COLUMNS.items()):
-        x, values, derived = left + place * room, table[column], unit == "%"
-        longest, colour = (1, DERIVED) if derived else (values.max(), MEASURED)
-        label = f"{column}, derived" if derived else column
-        marks.append(text(x, 14, label.capitalize()))
-        for row, value in enumerate(values):
-            y = 46 + _ROW * row
-            if np.isnan(value):
-                marks.append(text(x, y, "not known" if derived else "not measured", fill=MUTED))
-                continue
-            length = max((room - 84) * value / longest, 1)
-            marks.append(rect(x, y - 10, length, 20, colour, rx=2))
-            marks.append(text(x + length + 6, y, f"{value:.0%}" if derived else quantity(value, unit)))
-    ratio = table.time.max() / table.time.min()
-    title = f"{table.time.idxmin()} is fastest, {digits(ratio)} times as fast as {table.time.idxmax()}"
-    return [
-        heading(title, f"measured on {gpu} at {size}³ {layout}"),
-        svg(_WIDTH, 34 + _ROW * len(table), marks, label=title),
+def _draw(table: pd.DataFrame, figures: list[str], source: str) -> Content:
+    names, times = table.index.tolist(), table.time.to_numpy()
+    left = 16 + _LETTER * max(map(len, names))
+    room = (WIDTH - left) / len(figures)
+    marks: list[Content] = [text(left - 12, 58 + _ROW * row, name, "end") for row, name in enumerate(names)]
+    marks += [
+        _bars(name, table[name].to_numpy(), left + i * room, room - 14) for i, name in enumerate(figures)
     ]
+    fastest, slowest = np.nanargmin(times), np.nanargmax(times)
+    ratio = times[slowest] / times[fastest]
+    title = f"{names[fastest]} is fastest, {digits(ratio)} times as fast as {names[slowest]}"
+    if fastest == slowest:
+        title = f"{names[fastest]} takes {quantity(times[fastest], 's')}"
+    return [
+        heading(title, source),
+        svg(WIDTH, 32 + _ROW * len(names), marks, label=title),
+        caption(_energy_verdict(names, times, table.energy.to_numpy()), _types_note(names)),
+    ]
+
+
+def _bars(figure: str, values: np.ndarray, x: float, room: float) -> Content:
+    derived, known = figure == "occupancy", values[~np.isnan(values)]
+    label = "Occupancy, derived" if derived else figure.capitalize()
+    marks = [text(min(x, WIDTH - _LETTER * len(label) + 16), 14, label, fill=MUTED)]
+    for row, value in enumerate(values):
+        y = 44 + _ROW * row
+        if np.isnan(value):
+            marks.append(text(x, y + 14, "not known" if derived else "not measured", fill=MUTED))
+            continue
+        best = figure in _BEST and len(known) > 1 and value == known.min()
+        words = f"{value:.0%}" if derived else quantity(value, _UNITS[figure])
+        length = max(room * value / (1 if derived else known.max()), 2)
+        marks += [
+            text(x, y, f"{words}, {_BEST[figure]}" if best else words, font_weight="bold" if best else None),
+            rect(x, y + 11, length, 20, DERIVED if derived else MEASURED, rx=2),
+        ]
+    return marks
+
+
+def _energy_verdict(names: list[str], times: np.ndarray, energies: np.ndarray) -> str:
+    if np.isnan(energies).all():
+        return "Power was not measured at this size, so the energy is not known."
+    least = names[np.nanargmin(energies)]
+    if lacking := [
+        name for name, lacks in zip(names, np.isnan(energies) & ~np.isnan(times), strict=True) if lacks
+    ]:
+        return f"Power was not measured for {', '.join(lacking)}. Of the rest, {least} uses the least energy."
+    return f"{least} uses the least energy. Energy is power times time."
+
+
+def _types_note(names: list[str]) -> str:
+    by_dtype: dict[str, list[str]] = {}
+    for name in names:
+        by_dtype.setdefault(_with_dtype(name)[1], []).append(name)
+    usual, *others = by_dtype
+    exceptions = "; ".join(f"{' and '.join(by_dtype[dtype])} in {dtype}" for dtype in others)
+    return f" These ran in {usual}, except {exceptions}." if others else ""

@@ -7,6 +7,7 @@ from ipywidgets import IntSlider
 from markupsafe import Markup
 
 from gemmviz.analysis import occupancy as analysis
+from gemmviz.analysis.counts import round_up
 from gemmviz.devices import (
     DEVICES,
     MAX_REGISTERS_PER_THREAD,
@@ -18,18 +19,20 @@ from gemmviz.devices import (
 )
 from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.markup import (
+    CARD,
     DERIVED,
     FAINT,
     INK,
     MUTED,
     RED,
+    WIDTH,
     Content,
     caption,
-    columns,
     count,
     heading,
     rect,
     svg,
+    tag,
     text,
 )
 from gemmviz.views.drawing.panel import Panel, menu, slider
@@ -37,6 +40,8 @@ from gemmviz.views.drawing.panel import Panel, menu, slider
 _NAMES = {"warps": "warp slots", "registers": "registers", "shared": "shared memory", "blocks": "block slots"}
 _KIB = 1024
 _SHARED_STEPS = (*range(0, 16 * _KIB, _KIB), *range(16 * _KIB, 233 * _KIB, 4 * _KIB))
+_UNROUND_SHARED = (100, 5000, 34_000, 52_000, 100_000, 200_000)  # on which the rounding shows
+_LINE = 21
 
 
 def occupancy(
@@ -52,8 +57,10 @@ def occupancy(
         threads=slider("Threads", sorted({*range(32, 1057, 32), threads}), threads),
         registers=IntSlider(registers, 0, max(MAX_REGISTERS_PER_THREAD, registers), description="Registers"),
         shared_bytes=slider(
-            "Shared bytes", [(f"{b:,}", b) for b in sorted({*_SHARED_STEPS, shared_bytes})], shared_bytes
-        ),
+            "Shared bytes",
+            [(f"{b:,}", b) for b in sorted({*_SHARED_STEPS, *_UNROUND_SHARED, shared_bytes})],
+            shared_bytes,
+        ).add_class("gv-double"),
     )
 
 
@@ -85,21 +92,21 @@ def _limited_by(o: analysis.Occupancy) -> str:
     return " and ".join(_NAMES[name] for name in o.limiters)
 
 
-def warp_slots(device: Device, o: analysis.Occupancy, width: float = 480) -> Markup:
+def warp_slots(device: Device, o: analysis.Occupancy, width: float = 480, rows: int = 4) -> Markup:
     """A cell for each warp that an SM can hold. Neighbouring blocks differ in shade."""
     slots, warps_per_block = (
         device.architecture.threads_per_sm // WARP_SIZE,
         o.warps_per_sm // o.blocks_per_sm,
     )
-    step, cells = width / (slots // 4), []
+    step, cells = width / (slots // rows), []
     for slot in range(slots):
         block, filled = slot // warps_per_block, slot < o.warps_per_sm
-        x, y = slot // 4 * step, slot % 4 * 17
+        x, y = slot // rows * step, slot % rows * 17
         colour, tip = (DERIVED, f"block {block}") if filled else (FAINT, "idle")
         cells.append(
             rect(x, y, step - 3, 14, colour, tip, rx=3, opacity=0.55 if filled and block % 2 else None)
         )
-    return svg(width, 68, cells, label=f"{o.warps_per_sm} of {slots} warp slots are filled")
+    return svg(width, 17 * rows, cells, label=f"{o.warps_per_sm} of {slots} warp slots are filled")
 
 
 def limit_bars(o: analysis.Occupancy, width: float = 480) -> Markup:
@@ -126,34 +133,86 @@ def limit_bars(o: analysis.Occupancy, width: float = 480) -> Markup:
 
 def _draw(device: Device, threads: int, registers: int, shared_bytes: int) -> Content:
     o = resident(device, threads, registers, shared_bytes)
-    sm, limit = device.architecture, _limited_by(o)
+    sm = device.architecture
     all_registers = np.arange(MAX_REGISTERS_PER_THREAD + 1)
     all_shared = np.arange(0, sm.shared_per_block + 1, _KIB // 2)
     by_registers = analysis.occupancy(device, threads, all_registers, shared_bytes).fraction
     by_shared = analysis.occupancy(device, threads, registers, all_shared).fraction
     return [
         heading(
-            f"Occupancy {o.fraction:.0%}: {count(o.blocks_per_sm, 'block')} an SM, limited by {limit}",
+            f"Occupancy {o.fraction:.0%}: {count(o.blocks_per_sm, 'block')} an SM, "
+            f"limited by {_limited_by(o)}",
             f"derived for {device.name}",
         ),
-        columns(
-            [caption("Each resource alone has room for"), limit_bars(o)],
-            [
-                caption(f"{o.warps_per_sm} of {sm.threads_per_sm // WARP_SIZE} warp slots are filled"),
-                warp_slots(device, o),
-                caption(f"{o.shared_per_sm:,} of {sm.shared_per_sm:,} shared bytes are taken"),
-            ],
+        _table(_sums(device, threads, registers, shared_bytes), o),
+        caption(
+            f"The least wins, so {o.warps_per_sm} of {sm.threads_per_sm // WARP_SIZE} warp slots are filled:"
         ),
-        columns(
+        warp_slots(device, o, WIDTH, rows=1),
+        tag(
+            "div",
             _steps("Registers a thread", all_registers, by_registers, registers, o.fraction),
-            _steps(
-                "Shared memory a block (KiB)", all_shared / _KIB, by_shared, shared_bytes / _KIB, o.fraction
-            ),
+            _steps("Shared KiB a block", all_shared / _KIB, by_shared, shared_bytes / _KIB, o.fraction),
+            class_="gv-beside",
         ),
     ]
 
 
+def _sums(device: Device, threads: int, registers: int, shared_bytes: int) -> dict[str, list[str]]:
+    """For each resource, the arithmetic that leads to the blocks that it has room for."""
+    sm, warps = device.architecture, math.ceil(threads / WARP_SIZE)
+    slots = sm.threads_per_sm // WARP_SIZE
+    sums = {
+        "warps": [
+            f"{threads:,} threads are {count(warps, 'warp')}; "
+            f"an SM's {slots} slots // {warps} = {slots // warps}"
+        ],
+        "registers": ["none are asked for"],
+        "shared": ["none is asked for"],
+        "blocks": [f"an SM has {sm.blocks_per_sm}"],
+    }
+    if registers:
+        unit, quarters = analysis.REGISTER_UNIT // WARP_SIZE, analysis.REGISTER_PARTITIONS
+        given = int(round_up(np.array(registers), unit))
+        fitting = REGISTERS_PER_SM // (given * WARP_SIZE)
+        usable = fitting // quarters * quarters
+        sums["registers"] = [
+            f"{registers} rounded up to a multiple of {unit} is {given}; "
+            f"a warp takes {WARP_SIZE} × {given} = {given * WARP_SIZE:,}",
+            f"an SM's {REGISTERS_PER_SM:,} registers // {given * WARP_SIZE:,} = {fitting} warps",
+            f"rounded down to a multiple of {quarters} is {usable}; {usable} // {warps} = {usable // warps}",
+        ]
+    if asked := shared_bytes + sm.shared_reserved:
+        given = int(round_up(np.array(asked), sm.shared_unit))
+        reserved = (
+            f" + {sm.shared_reserved:,} that the system takes = {asked:,}" if sm.shared_reserved else ""
+        )
+        sums["shared"] = [
+            f"{shared_bytes:,}{reserved} bytes",
+            f"rounded up to a multiple of {sm.shared_unit} is {given:,}; "
+            f"{sm.shared_per_sm:,} // {given:,} = {sm.shared_per_sm // given}",
+        ]
+    return sums
+
+
+def _table(sums: dict[str, list[str]], o: analysis.Occupancy) -> Markup:
+    marks, y, limiters = [], 0, o.limiters
+    for name, lines in sums.items():
+        height, blocks, limits = _LINE * len(lines) + 4, o.limits[name], name in limiters
+        last, weight = y + height - 2 - _LINE / 2, "bold" if limits else None
+        answer = count(int(blocks), "block") if math.isfinite(blocks) else "any number"
+        marks += [
+            rect(0, y, WIDTH, height, RED if limits else CARD, opacity=0.25 if limits else None, rx=4),
+            text(6, y + 2 + _LINE / 2, _NAMES[name], font_weight=weight),
+            [text(156, y + 2 + _LINE * (row + 0.5), words) for row, words in enumerate(lines)],
+            text(WIDTH - 6, last, answer, "end", font_weight=weight),
+        ]
+        y += height + 3
+    return svg(WIDTH, y, marks, label=f"Limited by {_limited_by(o)}")
+
+
 def _steps(label: str, xs: np.ndarray, fractions: np.ndarray, x: float, fraction: float) -> Markup:
-    share = Axis("Occupancy", 0, 1.05, "%", marks=(0, 0.25, 0.5, 0.75, 1))
-    chart = Chart(Axis(label, 0, xs[-1]), share, 480, 230)
-    return chart.draw(chart.curve(xs, fractions, DERIVED), chart.ring(x, fraction, INK))
+    share = Axis("Occupancy", 0, 1.1, "%", marks=(0, 0.5, 1))
+    chart = Chart(Axis(label, 0, xs[-1]), share, WIDTH / 2, 176, left=76, right=20)
+    corners = np.r_[True, fractions[:-2] != fractions[2:], True]  # the curve only falls
+    return chart.draw(chart.curve(xs[corners], fractions[corners], DERIVED), chart.ring(x, fraction, INK))

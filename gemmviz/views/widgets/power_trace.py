@@ -11,9 +11,13 @@ from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.markup import (
     BLUE,
     FAINT,
+    GREEN,
     ORANGE,
+    WIDTH,
     Content,
     caption,
+    count,
+    digits,
     heading,
     legend,
     quantity,
@@ -23,6 +27,7 @@ from gemmviz.views.drawing.markup import (
 from gemmviz.views.drawing.panel import Panel, move
 
 _MAX_POINTS = 1500
+_HEIGHT = 310
 _SENSORS = {"power": ("instant reading", ORANGE), "average_power": ("one-second average", BLUE)}
 
 
@@ -56,25 +61,64 @@ def _draw(trace: xr.Dataset, start: float, end: float) -> Content:
         )
     watts = {name: trace[name].values for name in _SENSORS}
     estimates = {words: _mean(watts[name][inside]) for name, (words, _) in _SENSORS.items()}
-    counted = inside & np.isfinite(trace.energy.values)
-    joules, moments = trace.energy.values[counted], times[counted]
-    estimates["energy counter"] = (joules[-1] - joules[0]) / np.ptp(moments) if len(joules) > 1 else math.nan
+    counted = np.isfinite(trace.energy.values)
+    estimates["energy counter"], stairs, explanation = _counter(
+        times[counted], trace.energy.values[counted], start, end
+    )
 
-    chart = Chart(Axis("Time (s)", 0, times[-1]), Axis.around("Power", list(watts.values()), "W"), 860, 320)
-    left, top = chart.px(start), chart.py(chart.y.high)
+    chart = Chart(
+        Axis("Time (s)", 0, times[-1]), Axis.around("Power", list(watts.values()), "W"), WIDTH / 2, _HEIGHT
+    )
     shown = slice(None, None, math.ceil(len(times) / _MAX_POINTS))
+    curves = [chart.curve(times[shown], watts[name][shown], colour) for name, (_, colour) in _SENSORS.items()]
     return [
-        heading("Power over time", f"measured on {trace.attrs.get('gpu', 'an unnamed GPU')}"),
-        legend(dict(_SENSORS.values()) | {"the window": FAINT}),
-        chart.draw(
-            rect(left, top, chart.px(end) - left, chart.py(0) - top, FAINT, opacity=0.7),
-            [chart.curve(times[shown], watts[name][shown], colour) for name, (_, colour) in _SENSORS.items()],
+        heading(
+            f"Mean power from {start:.2f} to {end:.2f} s",
+            f"measured on {trace.attrs.get('gpu', 'an unnamed GPU')}",
         ),
+        legend(dict(_SENSORS.values()) | {"energy counter, close up": GREEN, "window": FAINT}),
+        tag("div", chart.draw(_window(chart, start, end), curves), stairs, class_="gv-beside"),
         caption(
-            f"The mean power from {start:.2f} to {end:.2f} s.",
-            [[f" By the {words}: ", tag("b", quantity(mean, "W")), "."] for words, mean in estimates.items()],
+            [[f"By the {words}: ", tag("b", quantity(mean, "W")), ". "] for words, mean in estimates.items()]
         ),
+        caption(explanation),
     ]
+
+
+def _window(chart: Chart, start: float, end: float) -> Content:
+    left, top = chart.px(start), chart.py(chart.y.high)
+    return rect(left, top, chart.px(end) - left, chart.py(chart.y.low) - top, FAINT)
+
+
+def _counter(times: np.ndarray, joules: np.ndarray, start: float, end: float) -> tuple[float, Content, str]:
+    """The mean power by the energy counter, a close-up of its steps, and what they mean for that figure."""
+    changed = np.flatnonzero(np.diff(joules)) + 1
+    if len(changed) < 2:
+        return math.nan, None, "The energy counter did not count during this trace."
+    times, joules = times[np.r_[0, changed]], joules[np.r_[0, changed]]
+    period, length = float(np.median(np.diff(times[1:]))), end - start
+    margin = max(2.5 * period, length / 5)
+    left, right = max(start - margin, 0), end + margin
+    before, first, last, after = np.maximum(
+        np.searchsorted(times, np.add([left, start, end, right], 1e-9)) - 1, 0
+    )
+    gained = joules[last] - joules[first]
+
+    seen = np.unique(
+        np.linspace(before, after, min(after - before + 1, _MAX_POINTS // 2)).round().astype(int)
+    )
+    levels = joules[seen] - joules[before]
+    chart = Chart(
+        Axis("Time (s)", left, right), Axis.around("Energy counted", levels, "J"), WIDTH / 2, _HEIGHT
+    )
+    stairs = chart.curve(np.repeat([left, *times[seen[1:]], right], 2)[1:-1], np.repeat(levels, 2), GREEN)
+    step = gained / (last - first) if last > first else np.diff(joules)[min(first, len(joules) - 2)]
+    explanation = (
+        f"The counter adds up joules, but moves only every {period:.2g} s. The window holds "
+        f"{count(last - first, 'step')}: {digits(gained)} J in {length:.2f} s. "
+        f"One step more or fewer changes the answer by {quantity(step / length, 'W')}."
+    )
+    return gained / length, chart.draw(_window(chart, start, end), stairs), explanation
 
 
 def _mean(watts: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """A checked launch as a series of steps, in each of which a block's threads run one line together."""
 
-import linecache
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from gemmviz.checker.machine import READ
 @dataclass(frozen=True)
 class Step:
     block: int
-    line: int  # 0 at a barrier
+    line: int  # 0 at a barrier whose line cannot be told
     start: int  # its rows in `Replay.accesses`
     stop: int
 
@@ -21,15 +21,11 @@ class Step:
 @dataclass(frozen=True)
 class Replay:
     report: Report
-    file: str
+    source: Sequence[str]  # the lines of the kernel's file
+    body: range  # the numbers of the kernel's own
     accesses: np.recarray  # in the order of the steps
     origin: np.ndarray  # for each shared write, the array that its thread read in that step; -1 if none
     steps: list[Step]
-
-    def source(self, step: Step) -> str:
-        if not step.line:
-            return "cuda.syncthreads()"
-        return linecache.getline(self.file, step.line).strip() or f"line {step.line}"
 
 
 def select(accesses: np.recarray, rows: slice | np.ndarray) -> np.recarray:
@@ -37,11 +33,16 @@ def select(accesses: np.recarray, rows: slice | np.ndarray) -> np.recarray:
     return accesses[rows].view(np.recarray)
 
 
-def replay(report: Report, file: str) -> Replay:
-    """The checker ran the threads one after another. This puts their n-th visits to a line side by side."""
+def replay(report: Report, source: Sequence[str], body: range, helper: range = range(0)) -> Replay:
+    """The checker ran the threads one after another. This puts their n-th visits to a line side by side.
+
+    `body` and `helper` hold line numbers. A helper's read counts on the line that stores its result.
+    """
     table = pd.DataFrame(report.accesses)
+    table["line"] = table.line.mask(table.line.isin(helper)).bfill().astype(int)
+    barriers = [line for line in body if "syncthreads(" in source[line - 1].partition("#")[0]]
     turn = ["block", "phase", "thread"]
-    table["visit"] = table.groupby([*turn, "site"]).cumcount()
+    table["visit"] = table.groupby([*turn, "line", "site"]).cumcount()
     table["order"] = table.groupby(turn).cumcount()
     # A thread at a matrix's edge skips accesses, so the busiest thread sets the order.
     table["order"] = table.groupby(["block", "phase", "line", "visit"]).order.transform("max")
@@ -52,11 +53,21 @@ def replay(report: Report, file: str) -> Replay:
 
     accesses = report.accesses[table.index].view(np.recarray)
     starts = np.flatnonzero(np.diff(table.step, prepend=-1)).tolist()
-    steps = []
+    lines, steps = table.line.tolist(), []
     for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
         first, previous = accesses[start], accesses[start - 1]
-        phase = previous.phase if start and previous.block == first.block else 0
-        for _ in range(phase, first.phase):  # the barriers passed since the last access
-            steps.append(Step(int(first.block), 0, start, start))
-        steps.append(Step(int(first.block), int(first.line), start, stop))
-    return Replay(report, file, accesses, origin, steps)
+        phase, last_line = 0, 0
+        if start and previous.block == first.block:
+            phase, last_line = previous.phase, lines[start - 1]
+        for line in _barriers_passed(barriers, last_line, lines[start], first.phase - phase):
+            steps.append(Step(int(first.block), line, start, start))
+        steps.append(Step(int(first.block), lines[start], start, stop))
+    return Replay(report, source, body, accesses, origin, steps)
+
+
+def _barriers_passed(barriers: list[int], before: int, after: int, passed: int) -> list[int]:
+    """The lines of the barriers between two accesses. The checker records only how many there were."""
+    between = [line for line in barriers if before < line < after]
+    if after <= before:  # a loop went round
+        between = [line for line in barriers if line > before] + [line for line in barriers if line < after]
+    return between if len(between) == passed else [0] * passed

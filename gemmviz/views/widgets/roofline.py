@@ -1,106 +1,197 @@
 """Measured speeds under a GPU's roofline."""
 
+import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from gemmviz.analysis import roofline as analysis
+from gemmviz.analysis.traffic import least_bytes
+from gemmviz.configs import parse_config
 from gemmviz.datasets.schema import device_of
 from gemmviz.devices import Device
+from gemmviz.shapes import Shape
 from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.markup import (
     DERIVED,
     INK,
     MEASURED,
     MUTED,
+    WIDTH,
     Content,
     caption,
     digits,
     heading,
     legend,
     quantity,
+    tag,
+    text,
 )
-from gemmviz.views.drawing.panel import Panel, menu, slider
-from gemmviz.views.measurements import (
-    SHAPE,
-    Shape,
-    at_shape,
-    given_or_bundled,
-    good_rows,
-    natural_order,
-    offered_shapes,
-    shape_name,
-)
+from gemmviz.views.drawing.panel import Panel, menu, offer, slider
+from gemmviz.views.measurements import SHAPE, given_or_bundled, good_rows, offered_shapes, shape_name
+from gemmviz.views.widgets.linked import LinkedPanel
 
-_MAX_DOTS = 300
+_TAUGHT = ("naive", "coalesced", "tiled-16", "tiled-32", "register", "pipelined", "cublas", "mma", "wgmma")
+_RANKING_WIDTH, _LONGEST_NAME = 190, 12
+
+Speeds = dict[Shape, dict[str, float]]  # of each config that was measured at a shape, in FLOP/s
 
 
 def roofline(
     runs: xr.Dataset | None = None, shape: Sequence[int] | None = None, config: str | None = None
 ) -> Panel:
-    """One config at every shape that it was measured on, and every config at one shape."""
+    """One config at a shape for each doubling of intensity, and the lessons' other configs at one shape."""
     runs = given_or_bundled(runs)
     device, rows = device_of(runs), good_rows(runs)
     rows = rows.groupby([*SHAPE, "dtype", "config"], as_index=False)[["time"]].min()
     rows["speed"] = analysis.flops(rows.m, rows.n, rows.k) / rows.time
-    shapes, start = offered_shapes(rows, shape)
-    shapes.sort(key=lambda shape: analysis.intensity(*shape))
+    start = offered_shapes(rows, shape)[1]
+    dtypes = dict(
+        sorted(zip(rows.config.tolist(), rows.dtype.tolist(), strict=True))
+    )  # float32, if it ran in both
+    speeds = {dtype: _speeds(own) for dtype, own in rows.groupby("dtype")}
+    taught = {parse_config(name).name: name for name in _TAUGHT}
+    labels = {name: taught.get(name, name) for name in dtypes}
+    commonest = rows.config.value_counts().index.tolist()
+    listed = [name for name in dict.fromkeys([*taught, *commonest]) if name in labels][: len(_TAUGHT)]
     if config is None:
-        here = at_shape(rows, start)
-        config = max(here.config, key=rows.config.value_counts().to_dict().__getitem__)
-    by_config = {str(name): own for name, own in rows.groupby("config")}
-    return Panel(
-        lambda shape, config: _draw(device, at_shape(rows, shape), by_config[config], shape),
-        shape=slider("Shape", [(shape_name(shape), shape) for shape in shapes], start),
-        config=menu("Config", natural_order(list(by_config)), str(config)),
+        config = next(name for name in commonest if name in speeds[dtypes[name]].get(start, ()))
+    config = {label: name for name, label in labels.items()}.get(str(config), str(config))
+    if config in labels and config not in listed:
+        listed.append(config)
+
+    @cache
+    def shapes_of(name: str) -> list[Shape]:
+        return _spread(device, speeds[dtypes[name]], name, dtypes[name], start)
+
+    def options(shapes: set[Shape]) -> list[tuple[str, Shape]]:
+        return [(shape_name(shape), shape) for shape in sorted(shapes, key=_intensity)]
+
+    def offer_shapes() -> None:
+        here, own = shapes.value, shapes_of(configs.value)
+        if configs.value not in speeds[dtypes[configs.value]].get(here, ()):
+            here = min(own, key=lambda shape: abs(math.log(_intensity(shape) / _intensity(here))))
+        offer(shapes, options({*own, here}), here)
+
+    def draw(config: str, shape: Shape) -> Content:
+        measured = speeds[dtypes[config]]
+        rivals = {
+            labels[name]: speed
+            for name, speed in measured.get(shape, {}).items()
+            if name in (*listed, config)
+        }
+        own = {shape: measured[shape][config] for shape in shapes_of(config)}
+        return _draw(device, dtypes[config], labels[config], own, shape, rivals)
+
+    configs = menu("Config", [(labels[name], name) for name in listed], config)
+    shapes = slider("Shape", options({*shapes_of(config), start}), start).add_class("gv-double")
+    every_shape = {shape: shape_name(shape) for measured in speeds.values() for shape in measured}
+    return LinkedPanel(
+        draw, offer_shapes, {"config": labels, "shape": every_shape}, config=configs, shape=shapes
     )
 
 
-def _draw(device: Device, others: pd.DataFrame, own: pd.DataFrame, shape: Shape) -> Content:
-    config, dtype = own.config.iloc[0], max(own.dtype)  # float32, if the config ran in both
-    own, others = own[own.dtype == dtype], others[others.dtype == dtype]
+def _speeds(rows: pd.DataFrame) -> Speeds:
+    speeds: Speeds = {}
+    for m, n, k, config, speed in zip(
+        *(rows[name].tolist() for name in (*SHAPE, "config", "speed")), strict=True
+    ):
+        speeds.setdefault((m, n, k), {})[config] = speed
+    return speeds
+
+
+def _intensity(shape: Shape) -> float:
+    return float(analysis.intensity(*shape))
+
+
+def _spread(device: Device, speeds: Speeds, config: str, dtype: str, start: Shape) -> list[Shape]:
+    """For each doubling of intensity, the config's fastest shape. One too large for the cache comes first."""
+    shapes = [shape for shape, measured in speeds.items() if config in measured]
+    m, n, k = np.array(shapes).T
+    doublings = np.round(np.log2(analysis.intensity(m, n, k, dtype)))
+    uncached = least_bytes(m, n, k, dtype) > device.l2_bytes
+    merits = [
+        (shape == start, large, speeds[shape][config]) for shape, large in zip(shapes, uncached, strict=True)
+    ]
+    best = {doublings[i]: shapes[i] for i in sorted(range(len(shapes)), key=merits.__getitem__)}
+    return [best[doubling] for doubling in sorted(best)]
+
+
+def _draw(
+    device: Device, dtype: str, config: str, own: dict[Shape, float], shape: Shape, rivals: dict[str, float]
+) -> Content:
     roof, peak = analysis.roofline(device, *shape, dtype), device.peak_flops(dtype)
-    chosen = at_shape(own, shape).speed.max()
-    own = own.iloc[:: -(-len(own) // _MAX_DOTS)]
-    intensities = analysis.intensity(own.m, own.n, own.k, dtype)
-    x = Axis.around("Arithmetic intensity (FLOP a byte)", [*intensities, roof.intensity, 1, 2000], log=True)
+    chosen = rivals.get(config, math.nan)
+    m, n, k = np.array(list(own)).T
+    intensities = analysis.intensity(m, n, k, dtype).tolist()
+    x = Axis.around("Arithmetic intensity (FLOP a byte)", [*intensities, roof.intensity, 0.5, 2000], log=True)
     slope = x.low * device.bandwidth
-    y = Axis.around("Speed", [*own.speed, *others.speed, chosen, slope, 1.5 * peak], "FLOP/s", log=True)
-    chart = Chart(x, y, 860, 380, left=122)
-    if np.isnan(chosen):
-        fact = f"{config} was not measured at this shape."
-    else:
-        fact = f"{config} measured {quantity(chosen, 'FLOP/s')}, {chosen / roof.attainable:.0%} of that."
-        if chosen > roof.attainable and roof.bound == "memory":
-            fact += " Its operands stayed in the L2 cache."
+    y = Axis.around("Speed", [*own.values(), *rivals.values(), slope, 2 * peak], "FLOP/s", log=True)
+    chart = Chart(x, y, WIDTH, 340, left=134, right=_RANKING_WIDTH + 20)
+    fact = f"{config} was not measured at this shape."
+    if config in rivals:
+        fact = f"{config} measured {quantity(chosen, 'FLOP/s')}, {_share(chosen / roof.attainable)} of that."
     return [
         heading(f"{shape_name(shape)} in {dtype} is under the {roof.bound} roof", f"on {device.name}"),
-        legend(
-            {
-                "roof, derived from rated figures": DERIVED,
-                f"{config} at each shape, measured in its fastest layout": MEASURED,
-                "other configs at this shape, measured": MUTED,
-            }
-        ),
+        legend({"roof, derived": DERIVED, f"{config}, measured": MEASURED, "other configs, measured": MUTED}),
         chart.draw(
-            chart.curve([x.low, roof.ridge, x.high], [slope, peak, peak], DERIVED),
-            chart.curve([roof.intensity] * 2, [y.low, roof.attainable], MUTED, stroke_width=1),
+            chart.curve([x.low, roof.ridge, x.high], [slope, peak, peak], DERIVED, stroke_width=4),
+            chart.curve([roof.intensity] * 2, [y.low, roof.attainable], MUTED, stroke_width=2),
+            [chart.dot(roof.intensity, speed, MUTED, name) for name, speed in rivals.items()],
             [
-                chart.dot(roof.intensity, r.speed, MUTED, r.config, 4)
-                for r in others.head(_MAX_DOTS).itertuples()
+                chart.dot(at, own[shape], MEASURED, shape_name(shape), 6.5)
+                for at, shape in zip(intensities, own, strict=True)
             ],
-            [
-                chart.dot(intensity, r.speed, MEASURED, shape_name((r.m, r.n, r.k)), 4.5)
-                for intensity, r in zip(intensities, own.itertuples(), strict=True)
-            ],
+            chart.dot(roof.intensity, chosen, MEASURED, shape_name(shape), 6.5),
             chart.ring(roof.intensity, chosen, INK),
-            chart.note(x.high, peak, f"peak: {quantity(peak, 'FLOP/s')}", -13),
-            chart.note(x.low, peak, f"slope: memory at {quantity(device.bandwidth, 'B/s')}", -13),
+            text(chart.px(x.high), chart.py(peak) - 15, f"compute roof: {quantity(peak, 'FLOP/s')}", "end"),
+            _along_slope(chart, device.bandwidth, roof.ridge),
+            _ranking(rivals, config, roof.attainable),
         ),
         caption(
             f"At {digits(roof.intensity)} FLOP a byte the roof is {quantity(roof.attainable, 'FLOP/s')}. ",
-            fact,
+            tag("b", fact),
+            _cache_note(device, least_bytes(*shape, dtype)),
         ),
     ]
+
+
+def _along_slope(chart: Chart, bandwidth: float, ridge: float) -> Content:
+    (x1, y1), (x2, y2) = ((chart.px(x), chart.py(x * bandwidth)) for x in (chart.x.low, ridge))
+    angle = math.degrees(math.atan2(y2 - y1, x2 - x1))
+    turn = f"translate({(x1 + x2) / 2:.0f},{(y1 + y2) / 2:.0f}) rotate({angle:.0f})"
+    return text(0, -15, f"memory roof: {quantity(bandwidth, 'B/s')}", "middle", transform=turn)
+
+
+def _share(fraction: float) -> str:
+    return f"{fraction:.0%}" if fraction >= 0.01 else "<1%"
+
+
+def _ranking(rivals: dict[str, float], config: str, roof: float) -> Content:
+    left = WIDTH - _RANKING_WIDTH
+    marks = [text(left, 14, "Share of the roof,", fill=MUTED), text(left, 35, "best first", fill=MUTED)]
+    for row, name in enumerate(sorted(rivals, key=rivals.__getitem__, reverse=True)):
+        y, weight = 64 + 26 * row, "bold" if name == config else None
+        marks += [
+            text(
+                left,
+                y,
+                name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
+                font_weight=weight,
+            ),
+            text(WIDTH - 2, y, _share(rivals[name] / roof), "end", font_weight=weight),
+        ]
+    return marks
+
+
+def _cache_note(device: Device, size: float) -> str:
+    matrices = f" A, B and C take {quantity(size, 'B')}"
+    if math.isnan(device.l2_bytes):
+        return f"{matrices}. The cache was warm, so they may not have come from memory."
+    l2 = f"the {quantity(device.l2_bytes, 'B')} L2 cache"
+    if size <= device.l2_bytes:
+        return f"{matrices} and fit {l2}, which was warm, so memory need not limit this run."
+    return f"{matrices}; {l2} was warm, and can hold {_share(device.l2_bytes / size)} of that."

@@ -1,11 +1,13 @@
 """Why n + 1 can cost more than n: the measured staircase beside the waves that cause it."""
 
+import math
+from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from markupsafe import Markup
 
 from gemmviz.analysis.waves import Quantisation, quantisation
 from gemmviz.configs import Config, own_config, parse_config
@@ -24,11 +26,12 @@ from gemmviz.views.drawing.markup import (
     PURPLE,
     RED,
     SKY,
+    WIDTH,
     Content,
     caption,
-    columns,
     count,
     heading,
+    join,
     legend,
     quantity,
     rect,
@@ -37,12 +40,26 @@ from gemmviz.views.drawing.markup import (
     text,
 )
 from gemmviz.views.drawing.panel import Panel, menu, offer, slider
-from gemmviz.views.measurements import given_or_bundled, good_rows, natural_order, usual
+from gemmviz.views.measurements import given_or_bundled, good_rows, natural_order, short_name, usual
+from gemmviz.views.widgets.linked import LinkedPanel
 from gemmviz.views.widgets.occupancy import resident
 
 _FIXED = ["m", "k", "dtype", "layout", "beta"]
 _MIN_STEPS = 8
 _MAX_WAVES = 60  # that are told apart in the picture
+_HEIGHT, _SIDE = 324, WIDTH / 2 - 14  # of the drawings, and the width of the one on the right
+
+
+@dataclass(frozen=True)
+class _Staircase:
+    """One config's measured times along n, and what does not change with n."""
+
+    config: Config
+    m: int
+    k: int
+    blocks_per_sm: int
+    times: dict[int, float]
+    aligned: set[int]  # the values of n at which rows start on multiples of 16 bytes
 
 
 def waves(runs: xr.Dataset | None = None, config: str | None = None, n: int | None = None) -> Panel:
@@ -63,100 +80,160 @@ def waves(runs: xr.Dataset | None = None, config: str | None = None, n: int | No
             "sweep one so, or load h200."
         )
     names = natural_order(list(series))
-    configs = menu("Config", names, names[0] if config is None else parse_config(config).name)
+    configs = menu(
+        "Config",
+        [(short_name(name), name) for name in names],
+        names[0] if config is None else parse_config(config).name,
+    )
 
-    def widths() -> list[int]:
-        return sorted(set(series[configs.value].n.tolist()))
+    widths = {name: sorted(set(own.n.tolist())) for name, own in series.items()}
 
-    def offer_widths(_: object) -> None:
-        nearest = min(widths(), key=lambda width: abs(width - steps.value))
-        with panel.moving():
-            offer(steps, [(str(width), width) for width in widths()], nearest)
+    @cache
+    def picture(name: str) -> tuple[_Staircase, Chart, Content]:
+        stairs = _staircase(device, series[name])
+        # Configs share an axis where they can, so that closer stairs look closer.
+        spans = [
+            span for span in widths.values() if span[0] <= widths[name][-1] and span[-1] >= widths[name][0]
+        ]
+        low, high = min(span[0] for span in spans), max(span[-1] for span in spans)
+        x = Axis("n", low - 0.03 * (high - low), high + 0.03 * (high - low))
+        chart = Chart(x, Axis.around("Time", list(stairs.times.values()), "s"), WIDTH / 2, _HEIGHT, right=14)
+        return stairs, chart, join(_marks(device, stairs, chart))
+
+    def offer_widths() -> None:
+        nearest = min(widths[configs.value], key=lambda width: abs(width - steps.value))
+        offer(steps, [(str(width), width) for width in widths[configs.value]], nearest)
 
     times = series[configs.value].groupby("n").time.median()
-    steps = slider("n", widths(), int((times.shift(-1) / times).idxmax()) if n is None else n)
-    configs.observe(offer_widths, "value")
-    panel = Panel(lambda config, n: _draw(device, series[config], n), config=configs, n=steps)
-    return panel
-
-
-def _draw(device: Device, rows: pd.DataFrame, n: int) -> Content:
-    first, times = rows[rows.n == n].iloc[0], rows.groupby("n").time.median()
-    config, m = parse_config(first.config), int(first.m)
-    blocks = resident(device, int(first.threads), int(first.registers), int(first.shared_bytes)).blocks_per_sm
-    q = quantisation(device, config, m, n, blocks)
-    tail = q.blocks - (q.waves - 1) * q.blocks_per_wave
-    tile_edges = np.arange(times.index[0] + -times.index[0] % config.tile_n, times.index[-1], config.tile_n)
-
-    def edges(blocks_per_sm: int, colour: str, **style: object) -> list[Markup]:
-        before, after = (quantisation(device, config, m, tile_edges + i, blocks_per_sm).waves for i in (0, 1))
-        found = tile_edges[after > before][:_MAX_WAVES]
-        return [chart.curve([edge, edge], [0, chart.y.high], colour, **style) for edge in found]
-
-    margin = 0.03 * np.ptp(times.index)
-    x = Axis("n", times.index[0] - margin, times.index[-1] + margin)
-    chart = Chart(x, Axis.around("Time", times, "s"), 500, 330)
-    aligned = times[times.index * item_bytes(first["dtype"]) % 16 == 0]
-    staircase = chart.draw(
-        edges(1, colour=MUTED, stroke_width=1.5, stroke_dasharray="5 4"),
-        edges(blocks, colour=DERIVED),
-        [chart.dot(at, time, PURPLE, f"n = {at}", 3.5) for at, time in times.drop(aligned.index).items()],
-        chart.curve(aligned.index, aligned, MEASURED),
-        [chart.dot(at, time, MEASURED, f"n = {at}", 3, stroke="none") for at, time in aligned.items()],
-        chart.ring(n, times[n], INK),
+    steps = slider("n", widths[configs.value], int((times.shift(-1) / times).idxmax()) if n is None else n)
+    return LinkedPanel(
+        lambda config, n: _draw(device, *picture(config), n), offer_widths, {}, config=configs, n=steps
     )
-    step = ""
-    if (place := list(times.index).index(n)) > 0:
-        previous = times.index[place - 1]
-        step = f", {times[n] / times[previous] - 1:+.1%} from n = {previous} for {n / previous - 1:+.1%} work"
+
+
+def _staircase(device: Device, rows: pd.DataFrame) -> _Staircase:
+    first, times = rows.iloc[0], rows.groupby("n").time.median().to_dict()
+    o = resident(device, int(first.threads), int(first.registers), int(first.shared_bytes))
+    aligned = {n for n in times if n * item_bytes(first["dtype"]) % 16 == 0}
+    return _Staircase(parse_config(first.config), int(first.m), int(first.k), o.blocks_per_sm, times, aligned)
+
+
+def _marks(device: Device, stairs: _Staircase, chart: Chart) -> Content:
+    config, times, aligned = stairs.config, stairs.times, sorted(stairs.aligned)
+    edges = np.arange(min(times) + -min(times) % config.tile_n, max(times), config.tile_n)
+
+    def wave_ends(blocks_per_sm: int) -> np.ndarray:
+        before, after = (
+            quantisation(device, config, stairs.m, edges + i, blocks_per_sm).waves for i in (0, 1)
+        )
+        return edges[after > before][:_MAX_WAVES]
+
+    # Only the first wave finds the GPU empty. Later blocks start wherever a place comes free.
+    doubled = wave_ends(1)
+    doubled = doubled[quantisation(device, config, stairs.m, doubled + 1, stairs.blocks_per_sm).waves == 1]
     return [
-        columns(
-            [
-                heading(f"m = {m}, k = {first.k}", f"measured on {device.name}"),
-                legend({"rows aligned to 16 bytes": MEASURED, "not aligned": PURPLE}),
-                staircase,
-            ],
-            [
-                heading(f"{count(q.blocks, 'block')} in {count(q.waves, 'wave')}", "derived"),
-                legend({"full waves": BLUE, "a last wave with idle places": RED}),
-                _tiles(config, m, n, q, int(times.index[-1])),
-            ],
+        [chart.rule(edge, DERIVED, stroke_width=2, stroke_dasharray="6 5") for edge in doubled],
+        [chart.rule(edge, DERIVED) for edge in wave_ends(stairs.blocks_per_sm)],
+        [
+            chart.dot(n, time, PURPLE, r=4, stroke=None)
+            for n, time in times.items()
+            if n not in stairs.aligned
+        ],
+        chart.curve(aligned, map(times.__getitem__, aligned), MEASURED),
+    ]
+
+
+def _draw(device: Device, stairs: _Staircase, chart: Chart, marks: Content, n: int) -> Content:
+    config, times = stairs.config, stairs.times
+    q = quantisation(device, config, stairs.m, n, stairs.blocks_per_sm)
+    across = config.tiles(stairs.m, n)[1]
+    column, tail = q.blocks // across, q.blocks - (q.waves - 1) * q.blocks_per_wave
+    step = ""
+    if previous := max((width for width in times if width <= (across - 1) * config.tile_n), default=0):
+        fewer = q.blocks - column * config.tiles(stairs.m, previous)[1]
+        growth = times[n] / times[previous] - 1
+        step = f", {growth:+.1%} from n = {previous}, which has {count(fewer, 'block')} fewer"
+    title = f"{count(q.blocks, 'block')} in {count(q.waves, 'wave')}"
+    blocks = [
+        _tiles(config, stairs.m, n, q, max(times)),
+        _sms(device.sms, stairs.blocks_per_sm, tail, column),
+    ]
+    return [
+        heading(title, f"derived; times measured on {device.name} at m = {stairs.m}, k = {stairs.k}"),
+        legend(
+            {
+                "time": MEASURED,
+                "rows not aligned to 16 bytes": PURPLE,
+                "full wave": BLUE,
+                "part-filled wave": RED,
+            }
+        ),
+        tag(
+            "div",
+            chart.draw(marks, chart.ring(n, times[n], INK)),
+            svg(WIDTH / 2, _HEIGHT, tag("g", blocks, transform="translate(12)"), label=title),
+            class_="gv-beside",
         ),
         caption(
-            f"n = {n} took {quantity(times[n], 's')}{step}. A wave is {device.sms} SMs × "
-            f"{count(blocks, 'block')}, and the last one fills {tail:,} of its {q.blocks_per_wave:,} places. "
-            f"{q.tile_efficiency:.1%} of the tiles' area lies inside C."
-        ),
-        caption(
-            "Derived: at a solid line a new wave starts",
-            ", and at a dashed one the busiest SM gets one more block to run at once" if blocks > 1 else None,
-            ".",
+            tag("b", f"n = {n} took {quantity(times[n], 's')}"),
+            f"{step}. {q.tile_efficiency:.1%} of the tiles' area lies inside C. ",
+            f"A wave is {device.sms} SMs × {count(stairs.blocks_per_sm, 'block')}, and the last one fills "
+            f"{tail:,} of its {q.blocks_per_wave:,} places. A column of tiles (outlined) is "
+            f"{count(column, 'block')}, so a new wave starts every "
+            f"{q.blocks_per_wave * config.tile_n / column:,.0f} in n (solid lines).",
+            " Dashed: an SM gets one more block of the first wave." if stairs.blocks_per_sm > 1 else None,
         ),
     ]
 
 
-def _tiles(config: Config, m: int, n: int, q: Quantisation, widest: int) -> Markup:
+def _tiles(config: Config, m: int, n: int, q: Quantisation, widest: int) -> Content:
     """C's tiles, coloured by wave as if blocks started column by column."""
     down, across = config.tiles(m, n)
-    width, height, top = 470 / config.tiles(m, widest)[1], 270 / down, 8
+    width, height, top = _SIDE / config.tiles(m, widest)[1], 104 / down, 26
     full = q.blocks // q.blocks_per_wave
     starts = [wave * q.blocks_per_wave for wave in range(full)] if full <= _MAX_WAVES else [0]
     edges = [start // config.split_k for start in (*starts, full * q.blocks_per_wave, q.blocks)]
-    cells = []
+    paths = dict.fromkeys((BLUE, SKY, RED), "")
     for wave, (begin, end) in enumerate(pairwise(edges)):
         colour = RED if wave == len(starts) else (BLUE, SKY)[wave % 2]
         for column in range(begin // down, -(-end // down)):
             first, stop = max(begin - column * down, 0), min(end - column * down, down)
-            cells.append(rect(column * width, top + first * height, width, (stop - first) * height, colour))
-    lines = [f"M{column * width:.1f},{top}v270" for column in range(across) if width > 4]
+            paths[colour] += _box(column * width, top + first * height, width, (stop - first) * height)
+    lines = [f"M{column * width:.1f},{top}v104" for column in range(across) if width > 4]
     lines += [f"M0,{top + row * height:.1f}h{across * width:.1f}" for row in range(down) if height > 4]
-    return svg(
-        480,
-        330,
-        rect(0, top, 470, 270, FAINT, opacity=0.4),
-        tag("g", cells, shape_rendering="crispEdges"),
+    return [
+        text(0, 12, f"C as {down} × {across} tiles of {config.tile_m}×{config.tile_n}", font_weight="bold"),
+        [tag("path", d=path, fill=colour, shape_rendering="crispEdges") for colour, path in paths.items()],
         tag("path", d="".join(lines), stroke=PAPER),
-        text(235, 298, f"C as {down} × {across} tiles of {config.tile_m}×{config.tile_n}", "middle"),
-        text(235, 318, "The GPU chooses the real order of the blocks.", "middle", MUTED),
-        label="The tiles of C, coloured by wave",
-    )
+        rect((across - 1) * width, top, width, 104, "none", stroke=INK, stroke_width=2),
+    ]
+
+
+def _sms(sms: int, places: int, blocks: int, newest: int) -> Content:
+    """The last wave's blocks, dealt to the SMs in turn. An SM is a stack of its places."""
+    top, height = 164, 138
+    across = math.ceil(math.sqrt(sms * _SIDE / height))
+    across = next((count for count in range(across, across * 2 // 3, -1) if sms % count == 0), across)
+    width, tall = _SIDE / across, height / math.ceil(sms / across)
+    layer = (tall - 4) / places
+    gap = min(1.5, layer / 4)
+
+    def boxes(chosen: range) -> str:
+        corners = ((block % sms % across, block % sms // across, block // sms) for block in chosen)
+        return "".join(
+            _box(x * width, top + y * tall + (places - 1 - z) * layer, width - 4, layer - gap)
+            for x, y, z in corners
+        )
+
+    idle = max(sms - blocks, 0)
+    return [
+        text(0, top - 14, f"The last wave on the {sms} SMs: {idle} idle", font_weight="bold"),
+        tag("path", d=boxes(range(blocks, sms * places)), fill=FAINT),
+        tag("path", d=boxes(range(blocks)), fill=RED if blocks < sms * places else BLUE),
+        tag("path", d=boxes(range(max(blocks - newest, 0), blocks)), fill="none", stroke=INK, stroke_width=2),
+        text(0, _HEIGHT - 12, "Dealt in turn; the GPU chooses the real order.", fill=MUTED),
+    ]
+
+
+def _box(x: float, y: float, width: float, height: float) -> str:
+    return f"M{x:.1f},{y:.1f}h{width:.1f}v{height:.1f}h{-width:.1f}z"
