@@ -5,9 +5,11 @@ Left alone, Numba spends some 30 instructions on each step of a `range`, does al
 computed in 32 bits where it is proved to fit, and an index is not tested where it is proved not negative.
 """
 
+import dis
+import inspect
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import zip_longest
 from typing import Any
 from unittest import mock
@@ -47,8 +49,26 @@ def plain_loops(kernel: Any, small: bool) -> Iterator[None]:
             with mock.patch.object(cgutils, "get_item_pointer2", _item_pointer) if small else nullcontext():
                 return super().lower_normal_function(description)
 
-    with mock.patch.object(compiler.CUDANativeLowering, "lowering_class", Lower):
+    with ExitStack() as patches:
+        patches.enter_context(mock.patch.object(compiler.CUDANativeLowering, "lowering_class", Lower))
+        # Inside a call nothing is known of the arguments, so an index would be worked out in 64 bits.
+        for helper in filter(_is_arithmetic, _helpers(kernel)):
+            patches.enter_context(mock.patch.dict(helper.targetoptions, inline="always"))
         yield
+
+
+def _helpers(function: Any) -> list[Any]:
+    """The device functions that it calls."""
+    names = inspect.getclosurevars(function.py_func)
+    values = (*names.globals.values(), *names.nonlocals.values())
+    return [value for value in values if hasattr(value, "targetoptions")]
+
+
+def _is_arithmetic(helper: Any) -> bool:
+    """It uses no array and calls no other helper, so its body means the same in its caller."""
+    code = helper.py_func.__code__
+    subscripts = any("SUBSCR" in step.opname or step.argrepr == "[]" for step in dis.get_instructions(code))
+    return not (subscripts or "array" in code.co_names or _helpers(helper))
 
 
 def _fits(*intervals: Interval | None) -> bool:

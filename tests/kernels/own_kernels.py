@@ -112,11 +112,28 @@ def dynamic_shared(A, B, C):
         C[row, col] = sums[mine]
 
 
+@cuda.jit(device=True)
+def turned(i, k, by=3):
+    if i >= by:
+        return i - by
+    return i - by + k
+
+
+@cuda.jit
+def index_from_a_helper(A, B, C):
+    col, row = cuda.grid(2)
+    if row < C.shape[0] and col < C.shape[1]:
+        total, k = float32(0), A.shape[1]
+        for i in range(k):
+            total += A[row, turned(i, k)] * B[turned(i, k=0), col]  # B's first three are negative
+        C[row, col] = total
+
+
 KERNELS = {
     kernel.__name__: kernel
     for kernel in (
         *(negative_indices, counts_down, large_integers, wraps_around, narrow_integers),
-        *(sizes, result_first, always_reads_c, adds_atomically, dynamic_shared),
+        *(sizes, result_first, always_reads_c, adds_atomically, dynamic_shared, index_from_a_helper),
     )
 }
 
