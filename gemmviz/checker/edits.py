@@ -5,6 +5,7 @@ import linecache
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from types import CodeType
 
 from gemmviz.checker.report import Site
@@ -211,8 +212,8 @@ def _wrong_sides(function: ast.FunctionDef) -> Iterator[Proposal]:
                 yield _write(node, ast.copy_location(swapped, node), "These two names are swapped")
 
 
-def _wrong_names(function: ast.FunctionDef) -> Iterator[Proposal]:
-    """x for y, row for col, and a place in the tile for a place in the matrix."""
+def _wrong_names(function: ast.FunctionDef, same_axis: bool) -> Iterator[Proposal]:
+    """x for y and row for col, or on the same axis, a place in the tile for a place in the matrix."""
     others: dict[str, list[str]] = {}
     pairs: list[tuple[str, str]] = []
     for node in ast.walk(function):
@@ -221,7 +222,9 @@ def _wrong_names(function: ast.FunctionDef) -> Iterator[Proposal]:
                 pairs.append((x, y))
     for pair in pairs:
         for axis, name in enumerate(pair):
-            others[name] = [pair[1 - axis], *(other[axis] for other in pairs if other != pair)]
+            others[name] = (
+                [other[axis] for other in pairs if other != pair] if same_axis else [pair[1 - axis]]
+            )
     for cell, *indices in _cells(function):
         for used in _names(cell.slice):
             for other in others.get(used.id, ()):
@@ -248,5 +251,6 @@ def _names(node: ast.AST) -> list[ast.Name]:
 
 _SLIPS: tuple[Callable[[ast.FunctionDef], Iterator[Proposal]], ...] = (
     _lost_sums, _wrong_steps, _off_by_one, _wrong_operators, _missing_offsets, _swapped_indices,
-    _wrong_arrays, _wrong_sides, _wrong_names,
+    partial(_wrong_names, same_axis=False), _wrong_arrays, _wrong_sides,
+    partial(_wrong_names, same_axis=True),
 )  # fmt: skip

@@ -9,7 +9,7 @@ from gemmviz.checker.report import Finding, finding
 
 _MENDABLE = {"wrong-result", "unwritten-result", "out-of-bounds", "unwritten-shared"}
 # What all the trials together may cost: so many runs of one block, kept between so many accesses.
-_BLOCKS, _LEAST_ACCESSES, _MOST_ACCESSES = 16, 100_000, 1_500_000
+_BLOCKS, _LEAST_ACCESSES, _MOST_ACCESSES = 20, 150_000, 1_500_000
 _SETTING_UP = 2_000  # what starting a launch costs, in accesses
 
 
