@@ -1,5 +1,7 @@
 """The claims of arXiv 2411.16954, each beside what a set of runs shows."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 import xarray as xr
 
@@ -9,6 +11,15 @@ from gemmviz.models.paper import paper_recipe
 
 PUBLISHED = "Published (RTX 4070)"
 BASELINES = (1, 4, 8, 16, 32)  # tiles that the best one is compared with
+LEAST_TESTED = 30  # runs behind a score that a verdict may rest on
+_BEST_TILE, _SPEED_UP, _POWER_SAVED = 16, 3.2, 0.22
+# By their names in `evaluation.scores`: the label, and the published figure.
+_SCORES = {
+    "time R²": ("Time, R²", 0.98),
+    "time mean": ("Time, mean error (%)", 15.57),
+    "power R²": ("Power, R²", 0.78),
+    "power median": ("Power, median error (%)", 5.42),
+}
 
 
 def tile_study(runs: xr.Dataset) -> pd.DataFrame:
@@ -35,15 +46,15 @@ def tile_claims(runs: xr.Dataset) -> pd.DataFrame:
     fastest = study.loc[study.groupby("size").time.idxmin()]
     rows = {
         "The fastest tile": (
-            "16×16",
+            f"{_BEST_TILE}×{_BEST_TILE}",
             "; ".join(f"{t}×{t} at {s}³" for s, t in zip(fastest["size"], fastest.tile, strict=True)),
         ),
         "Speed that it gains": (
-            "up to 3.2×",
+            f"up to {_SPEED_UP}×",
             f"at {size}³, " + "; ".join(f"{time[tile]:,.2f}× over tile {tile}" for tile in rivals),
         ),
         "Its change in power": (
-            "-22%",
+            f"{-_POWER_SAVED:.0%}",
             f"at {size}³, "
             + "; ".join(
                 f"{power[tile]:+.0%} against tile {tile}" for tile in rivals if pd.notna(power[tile])
@@ -57,16 +68,80 @@ def model_claims(runs: xr.Dataset, held_out: dict[str, pd.DataFrame]) -> pd.Data
     """The paper's scores, its recipe's on these runs, and those of tables from `evaluation.held_out`."""
     recipe = paper_recipe(runs)
     columns = {
-        PUBLISHED: (0.98, 15.57, 0.78, 5.42),
+        PUBLISHED: tuple(published for _, published in _SCORES.values()),
         "The paper's recipe on these runs": (
             *recipe.loc["time", ["r2", "mean"]],
             *recipe.loc["power", ["r2", "median"]],
         ),
     }
     for title, table in held_out.items():
-        columns[title] = tuple(scores(table).loc["all", ["time R²", "time mean", "power R²", "power median"]])
-    names = ["Time, R²", "Time, mean error (%)", "Power, R²", "Power, median error (%)"]
-    return pd.DataFrame(columns, names).round(2)
+        columns[title] = tuple(scores(table).loc["all", list(_SCORES)])
+    return pd.DataFrame(columns, [label for label, _ in _SCORES.values()]).round(2)
+
+
+def behind_the_scores(held_out: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """What each test's R² rests on: how many runs, and how much on the longest of them."""
+
+    def describe(table: pd.DataFrame) -> dict[str, str]:
+        squared_errors = (table.time - table.predicted_time) ** 2
+        usual = table[table.time <= table.time.quantile(0.99)]
+        worst_share = squared_errors.max() / squared_errors.sum()
+        return {
+            "Runs tested": f"{len(table):,}",
+            "Of those, with power": f"{table.power.count():,}",
+            "Longest measured time (ms)": f"{1e3 * table.time.max():.1f}",
+            "Longest predicted time (ms)": f"{1e3 * table.predicted_time.max():.1f}",
+            "The worst run's share of the squared errors in time": f"{worst_share:.0%}",
+            "Time, R² without the longest 1% of runs": f"{scores(usual).loc['all', 'time R²']:.2f}",
+        }
+
+    return pd.DataFrame({title: describe(table) for title, table in held_out.items()})
+
+
+def verdicts(runs: xr.Dataset, forest_tests: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """A claim holds if it is true in every case, and in part if in some.
+
+    The cases are the tile study's sizes, or those tables from `evaluation.held_out` that test enough runs.
+    """
+    sizes = [(f"{size}³", rows.set_index("tile")) for size, rows in tile_study(runs).groupby("size")]
+    best = {size: rows.time.idxmin() for size, rows in sizes}
+    gain = {size: rows.time.max() / rows.time.min() for size, rows in sizes}
+    saved = pd.Series({size: 1 - rows.power[best[size]] / rows.power.max() for size, rows in sizes}).dropna()
+    judged = {
+        f"Tile {_BEST_TILE} is the fastest": _verdict(
+            (tile == _BEST_TILE, f"tile {tile} at {size}") for size, tile in best.items()
+        ),
+        f"The fastest tile is at least {_SPEED_UP}× as fast as some other": _verdict(
+            (factor >= _SPEED_UP, f"{factor:.1f}× at {size}") for size, factor in gain.items()
+        ),
+        f"The fastest tile draws at least {_POWER_SAVED:.0%} less power than some other": _verdict(
+            (share >= _POWER_SAVED, f"{share:.0%} at {size}") for size, share in saved.items()
+        ),
+    }
+    scored = {title: scores(table).loc["all"] for title, table in forest_tests.items()}
+    for name, (label, published) in _SCORES.items():
+        target, higher_is_better = name.split()[0], name.endswith("R²")
+        found = {
+            title: score[name]
+            for title, score in scored.items()
+            if forest_tests[title][target].count() >= LEAST_TESTED
+        }
+        claim = f"{label} of the forest is {'at least' if higher_is_better else 'at most'} {published}"
+        judged[claim] = _verdict(
+            (value >= published if higher_is_better else value <= published, f"{value:.2f} ({title})")
+            for title, value in found.items()
+        )
+    return pd.DataFrame(judged, ["Verdict", f"From measurements ({runs.gpu.values[0]})"]).T
+
+
+def _verdict(cases: Iterable[tuple[bool, str]]) -> tuple[str, str]:
+    """From whether the claim is true in each case, and what was found there."""
+    cases = list(cases)
+    if not cases:
+        return "Not tested", "too few runs"
+    true = sum(holds for holds, _ in cases)
+    verdict = "Holds" if true == len(cases) else "Holds in part" if true else "Does not hold"
+    return f"{verdict} ({true} of {len(cases)})", "; ".join(found for _, found in cases)
 
 
 def repeats(runs: xr.Dataset) -> str:

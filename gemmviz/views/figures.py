@@ -143,7 +143,12 @@ def roofline(runs: xr.Dataset) -> Figure:
         roof = np.minimum(gpu.peak_flops(dtype), intensity * gpu.bandwidth) / 1e12
         axes.plot(intensity, roof, color="black")
         axes.annotate(
-            f"{dtype} roof", (intensity[-1], roof[-1]), (0, 4), textcoords="offset points", ha="right"
+            f"{dtype} roof",
+            (intensity[-1], roof[-1]),
+            (0, 5),
+            textcoords="offset points",
+            ha="right",
+            bbox={"facecolor": "white", "linewidth": 0, "pad": 1},
         )
     axes.set(xscale="log", yscale="log", xlabel="Arithmetic intensity (FLOPs a byte)", ylabel="TFLOP/s")
     return figure

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from models.toy import toy_runs
 
 import gemmviz as gv
-from gemmviz.models.evaluation import held_out
+from gemmviz.models.evaluation import held_out, scores
 from gemmviz.resources import bundled
 from gemmviz.views import claims, figures
 
@@ -24,6 +24,38 @@ def test_the_tile_claims_are_those_of_the_raw_rows():
     assert (
         f"{best}×{best} at 2048³" in fastest and f"{time['tiled-4'] / time.min():.2f}× over tile 4" in speed
     )
+
+
+def test_a_verdict_on_tiles_follows_the_measurements():
+    runs = gv.load("h200")
+    is_16 = runs.config == "tiled-16"
+
+    def verdicts(time, power):
+        scaled = {"time": runs.time.where(~is_16, runs.time * time)}
+        scaled["power"] = runs.power.where(~is_16, runs.power * power)
+        return [verdict.partition(" (")[0] for verdict in claims.verdicts(runs.assign(scaled), {}).Verdict]
+
+    assert verdicts(1, 1) == ["Holds in part", "Holds", "Does not hold", *["Not tested"] * 4]
+    assert verdicts(0.5, 0.7)[:3] == ["Holds"] * 3
+    assert verdicts(2, 1)[0] == "Does not hold"
+
+
+def test_a_verdict_on_the_forest_needs_the_published_score_from_enough_runs():
+    table = held_out(toy_runs(64), "linear")
+    exact = table.assign(predicted_time=table.time, predicted_power=table.power)
+    slow = exact.assign(predicted_time=2 * table.time)
+    few = exact.assign(predicted_power=2 * table.power).head(claims.LEAST_TESTED - 1)
+    found = claims.verdicts(gv.load("h200"), {"exact": exact, "slow": slow, "few": few}).Verdict
+    assert list(found[3:]) == ["Holds in part (1 of 2)"] * 2 + ["Holds (2 of 2)"] * 2
+
+
+def test_one_long_run_explains_the_random_splits_low_score_as_the_notebook_says():
+    runs = gv.load("h200")
+    tests = {split: held_out(runs, "forest", split, folds=1) for split in ("random", "shapes")}
+    random, shapes = (scores(table).loc["all", "time R²"] for table in tests.values())
+    *_, measured, predicted, share, without_longest = claims.behind_the_scores(tests).to_numpy()
+    assert random < shapes < float(without_longest[1]) < float(without_longest[0])
+    assert float(measured[0]) > 10 * float(predicted[0]) and int(share[0].rstrip("%")) > 50
 
 
 def test_every_held_out_run_is_drawn_where_it_belongs():
