@@ -47,7 +47,7 @@ def _serve(folder: Path, no_browser: bool, port: int | None) -> None:
     offer_commands()
     _put_first("JUPYTER_CONFIG_PATH", str(JUPYTER_DEFAULTS))
     os.chdir(folder)  # where terminals start
-    from jupyterlab.labapp import LabApp
+    from gemmviz.cli._server import serve
 
     # Rented GPUs come as containers whose only user is root. Jupyter's token still guards the server.
     options = ["--allow-root", f"--notebook-dir={folder}"]
@@ -56,9 +56,7 @@ def _serve(folder: Path, no_browser: bool, port: int | None) -> None:
         options.append("--no-browser")
     if port:
         options.append(f"--port={port}")
-    # Jupyter may otherwise start a login shell, which resets PATH. The user's config files override this.
-    terminals = {"shell_command": [os.environ.get("SHELL") or "sh"]} if os.name == "posix" else {}
-    LabApp.initialize_server(options, terminado_settings=terminals).start()
+    serve(options)
 
 
 def offer_commands() -> None:
