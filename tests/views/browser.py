@@ -23,6 +23,7 @@ PATIENCE_MS = 60_000
 IMPORTS = "import gemmviz as gv\nfrom gemmviz import views"
 # The cell that opens each widget but the dashboard, and a slider of it.
 WIDGETS = {
+    "launch": ("views.launch()", "Thread"),
     "tiling": ("views.tiling()", "Step"),
     "warp": ("views.warp()", "Lane"),
     "banks": ("views.banks()", "Row padding"),

@@ -87,11 +87,14 @@ def _image(page: BeautifulSoup, frame: Tag, drawing: str) -> Tag:
 
 def _rules_inside(frame: Tag, drawing: str) -> str:
     """The rules for a drawing's marks, without the part of each selector that the page around it meets."""
+    names = {*re.findall(r"<([a-z]+)", drawing), *" ".join(re.findall(r' class="([^"]*)"', drawing)).split()}
     kept = []
     for selector, declarations in _RULES:
-        around, _, mark = selector.rpartition(" ")
-        names = re.fullmatch(r"([a-z]*)(?:\.([\w-]+))?", mark)
-        present = names and (f"<{names[1]}" in drawing and (names[2] or "") in drawing)
-        if present and (not around or frame.css.closest(around.rstrip(">+~ "))):
-            kept.append(f"{mark}{{{';'.join(declarations)}}}")
+        steps = [] if "(" in selector else selector.split()
+        for cut in reversed(range(len(steps))):
+            around, inside = " ".join(steps[:cut]).rstrip(">+~ "), " ".join(steps[cut:])
+            if not around or frame.css.closest(around):
+                if {*re.findall(r"[\w*-]+", inside)} <= names:
+                    kept.append(f"{inside}{{{';'.join(declarations)}}}")
+                break
     return "".join(kept)
