@@ -79,7 +79,8 @@ def _called_name(code: CodeType, offset: int) -> str:
     names: list[str] = []
     for instruction in inside_call(instructions, offset):
         if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") or (
-            not names and instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
+            not names
+            and instruction.opname.removesuffix("_BORROW") in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
         ):
             names.append(instruction.argval)
         elif names:
