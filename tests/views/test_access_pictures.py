@@ -188,7 +188,7 @@ def test_bars_show_medians_and_say_what_was_not_measured():
     assert table.time.tolist() == [2e-3, 5e-4] and (table.energy.iloc[0], table.occupancy.iloc[0]) == (0.2, 1)
     text = views.compare(["tiled", "cublas", "naive"], 64, runs=runs).text
     assert "cublas is fastest, 4 times as fast as tiled" in text and "not measured" in text
-    assert "500 µs, fastest" in text and "Power was not measured for cublas. Of the rest, tiled" in text
+    assert "500 µs, fastest" in text and "Power was not measured for cublas." in text
     assert "Power was not measured at this size" in views.compare(["cublas"], 64, runs=runs).text
     for configs, size, words in (
         [["naive"], 64, "other configs"],
@@ -199,6 +199,15 @@ def test_bars_show_medians_and_say_what_was_not_measured():
             views.compare(configs, size, runs=runs)
     with pytest.raises(ValueError, match="naive was not measured"):
         views.measured(["tiled", "naive"], 64, runs=runs)
+
+
+def test_bars_name_the_least_energy_and_say_when_it_is_not_power_times_the_time_shown():
+    rows = [
+        run("naive", (64,) * 3, 2e-3, power=100.0),
+        run("cublas", (64,) * 3, 1e-3, power=300.0, power_time=1.2e-3),
+    ]
+    text = views.compare(["naive", "cublas"], 64, runs=from_rows(rows)).text
+    assert "200 mJ, least 360 mJ naive uses the least energy" in text and "in which cublas ran slower" in text
 
 
 def test_bars_show_occupancy_only_where_it_differs_much_or_is_asked_for():

@@ -44,7 +44,7 @@ class Cells:
 
     def area(self, row: int, column: int, rows: int, columns: int, fill: str, **style: object) -> Markup:
         x, y = self.x + column * self.side, self.y + row * self.side
-        return rect(x, y, columns * self.side, rows * self.side, fill, **style)
+        return rect(x, y, columns * self.side, rows * self.side, fill, "", **style)
 
     def outline(self, cells: Iterable[int]) -> Markup:
         return self.fill(cells, "none", stroke=INK, stroke_width=2 if self.side < 12 else 3)

@@ -31,6 +31,7 @@ from gemmviz.views.measurements import LAYOUT_NAMES, given_or_bundled, good_rows
 
 _ROW, _LETTER = 50, 10
 _UNITS = {"time": "s", "power": "W", "energy": "J", "occupancy": "%"}
+_SLOWED = 1.05  # beyond this, a reader who multiplies power by time would find a mismatch
 _BEST = {"time": "fastest", "energy": "least"}
 
 
@@ -127,7 +128,7 @@ def _draw(table: pd.DataFrame, figures: list[str], source: str) -> Content:
     return [
         heading(title, source),
         svg(WIDTH, 32 + _ROW * len(names), marks, label=title),
-        caption(_energy_verdict(names, times, table.energy.to_numpy()), _types_note(names)),
+        caption(_energy_verdict(table), _types_note(names)),
     ]
 
 
@@ -150,15 +151,22 @@ def _bars(figure: str, values: np.ndarray, x: float, room: float) -> Content:
     return marks
 
 
-def _energy_verdict(names: list[str], times: np.ndarray, energies: np.ndarray) -> str:
-    if np.isnan(energies).all():
+def _energy_verdict(table: pd.DataFrame) -> str:
+    names = table.index.to_numpy()
+    time, power, energy = (table[name].to_numpy() for name in ("time", "power", "energy"))
+    known = ~np.isnan(energy)
+    if not known.any():
         return "Power was not measured at this size, so the energy is not known."
-    least = names[np.nanargmin(energies)]
-    if lacking := [
-        name for name, lacks in zip(names, np.isnan(energies) & ~np.isnan(times), strict=True) if lacks
-    ]:
-        return f"Power was not measured for {', '.join(lacking)}. Of the rest, {least} uses the least energy."
-    return f"{least} uses the least energy. Energy is power times time."
+    sentences = []
+    if lacking := ", ".join(names[~known & ~np.isnan(time)]):
+        sentences.append(f"Power was not measured for {lacking}.")
+    if known.sum() > 1:
+        sentences.append(
+            f"{'Of the rest, ' if lacking else ''}{names[np.nanargmin(energy)]} uses the least energy."
+        )
+    if slowed := ", ".join(names[energy > _SLOWED * power * time]):
+        sentences.append(f"Energy is from a long run, in which {slowed} ran slower than shown.")
+    return " ".join(sentences)
 
 
 def _types_note(names: list[str]) -> str:

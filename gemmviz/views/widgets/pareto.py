@@ -43,8 +43,9 @@ from gemmviz.views.widgets.linked import LinkedPanel
 
 _CONTENDERS = 4  # shapes are chosen by their configs within this many times the best time
 _MOST_SHAPES = 20
+_LETTER = 9.5  # about its width
 _EVERY_TIME = 10_000
-_ZOOMS = [*((f"{zoom}× the best", zoom) for zoom in (1.2, 2, 4, 10, 100)), ("all", _EVERY_TIME)]
+_ZOOMS = [*((f"{zoom}× best", zoom) for zoom in (1.2, 2, 4, 10, 100)), ("all", _EVERY_TIME)]
 
 
 class _Point(NamedTuple):
@@ -121,7 +122,7 @@ def pareto(
     top = 50 * math.ceil(rows.power.max() / 50)
     cap = IntSlider(top, 0, top, 10, description="Power cap (W)")
     move(cap, "power_cap", top if power_cap is None else min(power_cap, top))
-    unlisted = {
+    unlisted: dict[str, dict] = {
         "shape": {key[:3]: shape_name(key[:3]) for key in settings},
         "family": {name: name for name in families},
     }
@@ -213,7 +214,7 @@ def _draw(points: list[_Point], colours: dict[str, str], power_cap: int, zoom: f
     powers = [point.power for point in shown]
     return [
         heading(f"{count(len(front), 'config')} of {allowed} on the front (ringed)", source),
-        legend(colours),
+        legend({name: colour for name, colour in colours.items() if any(p.kernel == name for p in shown)}),
         chart.draw(
             [
                 _same_power(chart, watts)
@@ -254,8 +255,9 @@ def _same_power(chart: Chart, watts: float) -> Content:
 
 def _name(chart: Chart, point: _Point, title: str, y: float) -> Content:
     x, dot = chart.px(point.time), chart.py(point.energy)
-    anchor, dx = ("start", 6) if chart.x.fraction(point.time) < 0.5 else ("end", -6)
+    words = f"{title}: {short_name(point.config)}"
+    anchor, dx = ("start", 6) if x + _LETTER * len(words) < WIDTH else ("end", -6)
     return [
         line(x, dot + math.copysign(10, y - dot), x, y, INK, stroke_width=2),
-        text(x + dx, y, f"{title}: {short_name(point.config)}", anchor, class_="gv-halo"),
+        text(x + dx, y, words, anchor, class_="gv-halo"),
     ]

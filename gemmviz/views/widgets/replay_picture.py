@@ -25,7 +25,7 @@ from gemmviz.views.widgets.replay import Replay, Step, select
 _MAX_SHARED_ARRAYS, _MAX_SHARED_CELLS = 4, 4096  # that are drawn
 _CODE_LEFT, _CODE_LINES = 344, 9
 _CODE_WIDTH = WIDTH - _CODE_LEFT
-_SHARED_TOP, _HEIGHT = 246, 362
+_SHARED_TOP, _HEIGHT = 246, 348
 _DIGIT_WIDTH = 10
 _PALE = 0.3
 
@@ -120,7 +120,7 @@ def _describe_accesses(run: Replay, now: np.recarray) -> str:
 def _place(run: Replay) -> dict[int, Cells]:
     """A beside C and B above it, so that a row and a column meet at their cell; then the tiles."""
     (m, k), (_, n) = run.report.shapes[:2]
-    side = min(312 / (k + n), 312 / (k + m), 40)
+    side = min(294 / (k + n), 294 / (k + m), 40)
     x, y = 18 + k * side, 52 + k * side
     grids = {0: Cells(2, y, m, k, side), 1: Cells(x, 26, k, n, side), 2: Cells(x, y, m, n, side)}
     shared = np.unique(run.accesses.array[run.accesses.shared])[:_MAX_SHARED_ARRAYS].tolist()

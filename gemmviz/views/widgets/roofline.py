@@ -31,7 +31,14 @@ from gemmviz.views.drawing.markup import (
     text,
 )
 from gemmviz.views.drawing.panel import Panel, menu, offer, slider
-from gemmviz.views.measurements import SHAPE, given_or_bundled, good_rows, offered_shapes, shape_name
+from gemmviz.views.measurements import (
+    SHAPE,
+    given_or_bundled,
+    good_rows,
+    offered_shapes,
+    shape_name,
+    short_name,
+)
 from gemmviz.views.widgets.linked import LinkedPanel
 
 _TAUGHT = ("naive", "coalesced", "tiled-16", "tiled-32", "register", "pipelined", "cublas", "mma", "wgmma")
@@ -49,17 +56,16 @@ def roofline(
     rows = rows.groupby([*SHAPE, "dtype", "config"], as_index=False)[["time"]].min()
     rows["speed"] = analysis.flops(rows.m, rows.n, rows.k) / rows.time
     start = offered_shapes(rows, shape)[1]
-    dtypes = dict(
-        sorted(zip(rows.config.tolist(), rows.dtype.tolist(), strict=True))
-    )  # float32, if it ran in both
+    dtypes = rows.groupby("config").dtype.max().to_dict()  # float32, if the config ran in both
     speeds = {dtype: _speeds(own) for dtype, own in rows.groupby("dtype")}
-    taught = {parse_config(name).name: name for name in _TAUGHT}
-    labels = {name: taught.get(name, name) for name in dtypes}
+    taught = [parse_config(name).name for name in _TAUGHT]
+    labels = {name: short_name(name) for name in dtypes}
     commonest = rows.config.value_counts().index.tolist()
     listed = [name for name in dict.fromkeys([*taught, *commonest]) if name in labels][: len(_TAUGHT)]
     if config is None:
         config = next(name for name in commonest if name in speeds[dtypes[name]].get(start, ()))
-    config = {label: name for name, label in labels.items()}.get(str(config), str(config))
+    if config not in labels:
+        config = {label: name for name, label in labels.items()}.get(str(config), str(config))
     if config in labels and config not in listed:
         listed.append(config)
 
@@ -111,7 +117,7 @@ def _spread(device: Device, speeds: Speeds, config: str, dtype: str, start: Shap
     """For each doubling of intensity, the config's fastest shape. One too large for the cache comes first."""
     shapes = [shape for shape, measured in speeds.items() if config in measured]
     m, n, k = np.array(shapes).T
-    doublings = np.round(np.log2(analysis.intensity(m, n, k, dtype)))
+    doublings = [round(math.log2(value)) for value in analysis.intensity(m, n, k, dtype)]
     uncached = least_bytes(m, n, k, dtype) > device.l2_bytes
     merits = [
         (shape == start, large, speeds[shape][config]) for shape, large in zip(shapes, uncached, strict=True)

@@ -65,10 +65,8 @@ def _draw(kernel: str, block: int, warp: int, lane: int, step: int) -> Content:
     marks, moved, own = [], [], []
     for place, (cells, grid, colour) in enumerate(zip(touched, _MATRICES, MATRIX_COLOURS, strict=True)):
         sectors, used = np.unique(cells // _SECTOR_CELLS), np.unique(cells)
-        carried = [
-            grid.area(*divmod(sector * _SECTOR_CELLS, grid.columns), 1, _SECTOR_CELLS, colour, opacity=0.35)
-            for sector in sectors.tolist()
-        ]
+        starts = (divmod(sector * _SECTOR_CELLS, grid.columns) for sector in sectors.tolist())
+        carried = [grid.area(row, col, 1, _SECTOR_CELLS, colour, opacity=0.35) for row, col in starts]
         y = 178 + 54 * place
         marks += [
             grid.draw("ABC"[place] if place != 1 else "", carried, grid.fill(used, colour)),

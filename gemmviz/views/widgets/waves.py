@@ -213,15 +213,15 @@ def _sms(sms: int, places: int, blocks: int, newest: int) -> Content:
     """The last wave's blocks, dealt to the SMs in turn. An SM is a stack of its places."""
     top, height = 164, 138
     across = math.ceil(math.sqrt(sms * _SIDE / height))
-    across = next((count for count in range(across, across * 2 // 3, -1) if sms % count == 0), across)
+    across = next((even for even in range(across, across * 4 // 3) if sms % even == 0), across)
     width, tall = _SIDE / across, height / math.ceil(sms / across)
-    layer = (tall - 4) / places
-    gap = min(1.5, layer / 4)
+    layer = 0.75 * tall / places
+    gap = min(1, layer / 8)
 
     def boxes(chosen: range) -> str:
         corners = ((block % sms % across, block % sms // across, block // sms) for block in chosen)
         return "".join(
-            _box(x * width, top + y * tall + (places - 1 - z) * layer, width - 4, layer - gap)
+            _box(x * width, top + y * tall + (places - 1 - z) * layer, 0.75 * width, layer - gap)
             for x, y, z in corners
         )
 
