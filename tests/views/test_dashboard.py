@@ -11,6 +11,8 @@ from views.reading import attributions
 import gemmviz as gv
 from gemmviz import views
 from gemmviz.datasets.schema import from_rows
+from gemmviz.devices import ARCHITECTURES
+from gemmviz.views.dashboard.reopening import data_of
 from gemmviz.views.drawing.markup import quantity
 
 START = {"config": "tiled-16", "m": 2048, "n": 2048, "k": 2048, "layout": "nn", "alpha": 1.0, "beta": 0.0}
@@ -32,6 +34,11 @@ def made(model):
 def dashboard(made):
     made.set(gpu="H200 SXM", **START)
     return made
+
+
+def reopened(panel, **names):
+    """What the copied line opens in a notebook that has only these names."""
+    return eval(panel.code, {"gv": gv, **names})
 
 
 def test_it_shows_the_runs_own_numbers_beside_the_models(dashboard, model):
@@ -69,14 +76,14 @@ def test_unused_shared_memory_lowers_the_occupancy(dashboard):
     ],
     ids=str,
 )  # fmt: skip
-def test_every_control_changes_the_picture_and_the_line_of_python(dashboard, model, move):
+def test_every_control_changes_the_picture_and_the_line_of_python(dashboard, move):
     before = dashboard.text, dashboard.code
     [(name, value)] = move.items()
     dashboard.controls[name].value = value
     assert "gv-error" not in dashboard.picture.markup
     assert dashboard.text != before[0] and dashboard.code != before[1]
     if name != "kind":  # which would fit again
-        assert eval(dashboard.code, {"gv": gv, "model": model}).text == dashboard.text
+        assert reopened(dashboard).text == dashboard.text
 
 
 def test_a_measured_run_can_be_chosen_for_any_config(dashboard):
@@ -104,6 +111,7 @@ def test_an_impossible_position_names_its_limit(dashboard, position, limit):
 
 def test_a_rival_that_cannot_run_gives_way_to_the_average(dashboard):
     dashboard.set(versus="tiled-16", config="mma")
+    assert "The average run stands in" in dashboard.picture.markup
     assert "The average run stands in for tiled-16" in dashboard.text and len(attributions(dashboard)) == 6
 
 
@@ -117,7 +125,7 @@ def test_the_rival_can_be_another_shape_and_the_line_reopens_it(model):
     odd, rounded = model.predict(**case | {"n": [50257, 50304]}).time.values
     assert sum(attributions(panel).values()) == pytest.approx(math.log(odd / rounded), abs=1e-4)
     assert "unattributed" in attributions(panel) and "cublas at n=50304" in panel.text
-    assert eval(panel.code, {"gv": gv, "model": model}).text == panel.text
+    assert reopened(panel).text == panel.text
 
 
 def test_a_pinned_position_stays_the_rival(dashboard, model):
@@ -129,7 +137,7 @@ def test_a_pinned_position_stays_the_rival(dashboard, model):
     own, pinned = model.predict(2048, [4096, 1024], 2048, ["tiled-8", "tiled-16"]).time.values
     assert sum(attributions(dashboard).values()) == pytest.approx(math.log(own / pinned), abs=1e-4)
     assert len(dashboard.controls["versus"].options) == entries
-    assert eval(dashboard.code, {"gv": gv, "model": model}).text == dashboard.text
+    assert reopened(dashboard).text == dashboard.text
 
 
 def test_cublas_offers_its_cold_and_batched_runs_in_each_type(dashboard, model):
@@ -140,6 +148,144 @@ def test_cublas_offers_its_cold_and_batched_runs_in_each_type(dashboard, model):
     assert case["batch"] > 1 and f"batch of {case['batch']:,}" in dashboard.text
     assert "(float8_e4m3fn, cold cache)" in dashboard.text
     assert f"measured {quantity(float(model.measured(**case).time), 's')}" in dashboard.text
+
+
+@pytest.mark.parametrize(
+    ("tab", "words"),
+    [
+        ("why", "Why this time?"),
+        ("power", "Least energy"),
+        ("busy", "How busy is each unit?"),
+        ("sm", "Inside one SM"),
+        ("summary", "gv.explore("),
+    ],
+)
+def test_a_tab_is_drawn_only_when_shown_and_is_always_in_the_text(dashboard, tab, words):
+    dashboard.set(tab="sm" if tab == "why" else "why")
+    assert words not in dashboard.picture.markup and words in dashboard.text
+    dashboard.set(tab=tab)
+    dashboard.set(tile=8)
+    assert words in dashboard.picture.markup
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [("cutlass", "float16"), ("cutlass", "float32"), ("wgmma", "float16"), ("tiled", "float32")],
+)
+def test_a_kernel_keeps_the_type_and_opens_on_its_best_config(dashboard, model, kernel, dtype):
+    dashboard.set(config="cublas", dtype=dtype, m=4096, n=4096, k=4096)
+    dashboard.controls["kernel"].value = kernel
+    runs = model.runs.to_dataframe().query("kernel == @kernel and dtype == @dtype")
+    configs = [name for name in runs.config.unique() if not re.search("pad|unused", name)]
+    assert f"({dtype}, warm cache)" in dashboard.text and len(configs) > 5
+    assert dashboard.case["config"] == configs[model.predict(4096, 4096, 4096, configs).time.values.argmin()]
+
+
+def test_the_type_changes_only_where_a_menu_says_so(dashboard):
+    dashboard.set(dtype="float16", kernel="cutlass")
+    assert dashboard.case["config"].endswith("-f16")
+    assert all(name.endswith("-f16") for name, _ in dashboard.controls["config"].options)
+    assert {("tiled (float32)", "tiled"), ("cublas", "cublas")} <= set(dashboard.controls["kernel"].options)
+    dashboard.controls["dtype"].value = "float32"
+    assert dashboard.values["kernel"] == "cutlass" and not dashboard.case["config"].endswith("-f16")
+    dashboard.set(tile=5, unused=1234, kernel="tiled")
+    assert dashboard.case["config"] == "tiled-5-unused1234"
+
+
+def test_the_charts_along_tile_name_the_best(dashboard, model):
+    tiles = [f"tiled-{tile}" for tile in range(1, 33)]
+    found = model.measured(2048, 2048, 2048, tiles)
+    for target, words in (("time", "Fastest"), ("energy", "Least energy")):
+        assert f"{words}: {tiles[np.nanargmin(found[target])]} (predicted and measured)" in dashboard.text
+    dashboard.set(m=100, n=100, k=101, along="tile")
+    best = tiles[model.predict(100, 100, 101, tiles).time.values.argmin()]
+    assert best != "tiled-32" and f"Fastest: {best} (predicted) Power" in dashboard.text
+    dashboard.set(along="m")
+    assert "Fastest" not in dashboard.text
+
+
+def test_a_large_family_is_drawn_with_its_best_configs():
+    times, powers = np.linspace(2e-3, 3e-3, 200), np.full(200, 60.0)
+    times[101], powers[57] = 1e-3, 15.0
+    rows = (imported(f"c{i}", (512,) * 3, times[i], power=powers[i]) for i in range(200))
+    words = gv.explore(from_rows(rows)).text
+    assert re.search(r"\b4\d of 200 configs", words)
+    assert re.search(r"Fastest: (\S+ \(predicted\), )?c101 \((predicted and )?measured", words)
+    assert re.search(r"Least energy: (\S+ \(predicted\), )?c57 \((predicted and )?measured", words)
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Shapes that share no sizes, smallest first, in a file that needs several of read's arguments."""
+    shapes = np.exp(np.random.default_rng(0).uniform(3, 9, (300, 3))).astype(int).tolist()
+    lines = (f"{m},{n},{k},{5 + m * n * k / 2e6:.3f}\n" for m, n, k in sorted(shapes, key=math.prod))
+    path = tmp_path / "it's mine.csv"
+    path.write_text("m,n,k,took\n" + "".join(lines))
+    return path
+
+
+def read(table, gpu="T4"):
+    return gv.read(table, gpu=gpu, unit="us", time_column="took", dtype=np.float16)
+
+
+def test_scattered_runs_are_all_drawn_and_open_on_a_typical_one(table):
+    runs = read(table)
+    panel = gv.explore(runs)
+    assert "unknown" not in panel.text and panel.text.startswith("your kernel at ")
+    time = float(panel.model.measured(**panel.case).time)
+    assert runs.time.quantile(0.35) < time < runs.time.quantile(0.65)
+    offered = [math.prod(run[:3]) for _, run in panel.controls["run"].options[1:]]
+    assert max(offered) == (runs.m * runs.n * runs.k).max()
+    panel.set(m=777)
+    assert "300 measured, of any shape" in panel.text and panel.picture.markup.count("h0") > 40
+
+
+def test_the_6458_rows_of_a_real_file_are_drawn(shared_data):
+    panel = gv.explore(gv.read(shared_data / "neusight/train_linear_Tesla_T4.csv"))
+    assert "6,458 measured" in panel.text and min(panel.case[size] for size in "mnk") > 500
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda table: read(table.name),
+        lambda table: read(table, gv.device("T4", sms=20)),
+        lambda table: read(table, gv.Device("mine", "13.0", 9, limits=ARCHITECTURES["9.0"])),
+        lambda table: gv.fit(read(table), "linear"),
+        lambda table: gv.save(read(table), "saved.nc") or gv.load("saved.nc"),
+    ],
+    ids=["read", "changed GPU", "own GPU", "model", "load"],
+)
+def test_the_line_reopens_a_file_from_any_folder(table, given, monkeypatch):
+    monkeypatch.chdir(table.parent)
+    panel = gv.explore(given(table))
+    monkeypatch.chdir(table.parent.parent)
+    assert reopened(panel).text == panel.text
+
+
+def test_the_line_names_bundled_data_and_describes_a_gpu_that_is_not_listed(dashboard):
+    assert dashboard.code.startswith("gv.explore(gv.model_for('H200 SXM'), ")
+    assert data_of(gv.load("H100")).code == "gv.load('h100')"
+    panel = gv.explore(gpu=gv.device("T4", sms=20))
+    assert "sms=20" in panel.code and reopened(panel).text == panel.text
+
+
+@pytest.mark.parametrize("change", ["filtered", "edited", "overwritten", "deleted"])
+def test_the_line_names_no_file_that_holds_other_runs(table, change):
+    runs = read(table)
+    if change == "filtered":
+        runs = runs.isel(run=runs.m > 100)
+    elif change == "edited":
+        runs.time.values[7] *= 2
+    elif change == "overwritten":
+        table.write_text("".join(table.read_text().splitlines(True)[:50]))
+    else:
+        table.unlink()
+    panel = gv.explore(runs)
+    assert (
+        "gv.read" not in panel.code and f"these {runs.sizes['run']} runs differ from the file" in panel.code
+    )
+    assert reopened(panel, changed_runs=runs).text == panel.text
 
 
 def wander(panel, moves, skip=()):
@@ -155,7 +301,9 @@ def wander(panel, moves, skip=()):
             control.value = rng.choice([1, 2, 17, 1000, 4096, 10**6])
         assert not re.search(r"\b(nan|inf)\b", panel.picture.markup), panel
         for message in re.findall(r'role="alert">([^<]*)', panel.picture.markup):
-            assert re.search(r"limit|allows|needs|cap of|power readings|choose|widen|use cublas for a batch", message), panel
+            assert re.search(
+                r"limit|allows|needs|cap of|power readings|choose|widen|use cublas for a batch", message
+            ), panel
     assert len(ipywidgets.widgets.widget._instances) <= widgets
 
 
@@ -201,8 +349,8 @@ def test_one_shape_on_an_unknown_gpu_with_names_that_look_like_markup():
     runs = from_rows(rows)
     panel = gv.explore(runs, config="<img src=3>")
     assert "<img src=3> at 64×64×64 predicted for <b>'mine'" in panel.text and "measured 4 ms" in panel.text
-    assert "<img" not in panel.picture.markup
-    assert eval(panel.code, {"gv": gv, "runs": runs}).text == panel.text
+    assert "<img" not in panel.picture.markup and "these 20 runs were made in memory" in panel.code
+    assert reopened(panel, runs=runs).text == panel.text
     wander(panel, 25, skip=["kind"])
 
 

@@ -1,6 +1,7 @@
 """Follows the first notebook's instructions, and holds what it shows and says to the measurements."""
 
 import math
+import re
 
 import nbformat
 import numpy as np
@@ -11,11 +12,16 @@ from gemmviz.cli.lab import FIRST_NOTEBOOK
 from gemmviz.models.cases import BUSY
 from gemmviz.resources import bundled
 
+CELLS = nbformat.read(bundled("notebooks") / FIRST_NOTEBOOK, 4).cells
+PROSE = " ".join(" ".join(cell.source for cell in CELLS if cell.cell_type == "markdown").split())
+QUESTION = r"\*\*(\d)\.\*\* [^<]*<details><summary>Answer</summary>(.*?)</details>"
+ANSWERS = {int(number): answer for number, answer in re.findall(QUESTION, PROSE)}
+
 
 @pytest.fixture(scope="module")
 def notebook():
     scope = {}
-    for cell in nbformat.read(bundled("notebooks") / FIRST_NOTEBOOK, 4).cells:
+    for cell in CELLS:
         if cell.cell_type == "code":
             exec(cell.source, scope)
     return scope
@@ -24,7 +30,7 @@ def notebook():
 @pytest.fixture
 def dashboard(notebook):
     panel = notebook["dashboard"]
-    start = panel.case | {name: panel.values[name] for name in ("kind", "versus", "target")}
+    start = panel.case | {name: panel.values[name] for name in ("kind", "versus", "target", "along")}
     yield panel
     panel.set(**start)
 
@@ -33,6 +39,62 @@ def dashboard(notebook):
 def measured(notebook):
     query = "m == n == k == 2048 and layout == 'nn' and beta == 0 and sm_partition == 0"
     return notebook["model"].runs.to_dataframe().query(query).groupby("config")[["time", "power"]].median()
+
+
+def test_each_answer_quotes_the_picture_that_its_question_leads_to(dashboard):
+    """Each step has the controls that it moves, and the bar that its answer blames."""
+    steps = {
+        1: ({"tile": 8}, "global memory"),
+        2: ({"tile": 32}, None),
+        3: ({"tile": 17}, "shared memory"),
+        4: ({"tile": 16, "unused": 100_000}, "occupancy"),
+        5: ({"unused": 0}, None),
+        6: ({"m": 4096}, "problem size"),
+        7: ({"m": 2048, "kernel": "cublas"}, "unattributed"),
+    }
+    assert list(ANSWERS) == list(steps) and len(re.findall(r"\*\*\d\.\*\*", PROSE)) == len(steps)
+    before = ""
+    for number, (moves, cause) in steps.items():
+        if number == 6:
+            dashboard.pin.click()
+        for name, value in moves.items():
+            dashboard.controls[name].value = value
+        words, bars = dashboard.text, attributions(dashboard)
+        figures = re.findall(r"×\d\.\d\d|\d[\d.]*(?: [mµ]s| W| J|%| blocks)", ANSWERS[number])
+        assert figures and [figure for figure in figures if figure not in before + words] == []
+        if cause:
+            assert cause in ANSWERS[number].lower()
+            assert abs(bars[cause]) > 0.75 * sum(map(abs, bars.values()))
+        before = words
+
+
+def test_the_answers_comparisons_hold(dashboard, notebook):
+    configs = ["tiled-8", "tiled-16", "tiled-17", "tiled-32", "cublas"]
+    found = notebook["model"].measured(2048, 2048, 2048, configs).to_pandas().set_index("config")
+    of_tile_8 = found[["time", "global_wavefronts", "shared_wavefronts"]].rdiv(found.loc["tiled-8"])
+    assert of_tile_8.global_wavefronts["tiled-16"] == pytest.approx(4, rel=0.1)
+    assert 1.5 < of_tile_8.time["tiled-32"] < 2 and of_tile_8.shared_wavefronts["tiled-32"] < 1.3
+    assert found.shared_wavefronts["tiled-17"] > 1.3 * found.shared_wavefronts["tiled-16"]
+    assert found.time["tiled-32"] > 5 * found.time["cublas"]
+    assert (
+        "Fastest: tiled-32 (predicted and" in dashboard.text
+        and "energy: tiled-32 (predicted and" in dashboard.text
+    )
+    dashboard.set(tile=16)
+    assert "100% : 8 blocks" in dashboard.text
+    dashboard.set(m=4096)
+    assert "not run here" in dashboard.text
+
+
+@pytest.mark.parametrize(
+    "term",
+    "matrix product|kernel|thread|block|tile|config|model|FLOP|SM|wave|warp|occupancy|global memory|"
+    "shared memory|wavefront|SHAP".split("|"),
+)
+def test_a_term_is_defined_where_it_is_first_used(term):
+    body = PROSE[PROSE.index("This is a") :]
+    first = re.search(rf"(\*\*)?\b{term}s?\b", body, re.IGNORECASE)
+    assert first[1], body[first.start() - 40 : first.end() + 40]
 
 
 def test_the_tile_slider_moves_both_memories_and_occupancy(dashboard):

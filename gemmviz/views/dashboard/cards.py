@@ -3,6 +3,7 @@
 import numpy as np
 from markupsafe import Markup
 
+from gemmviz.models.queries import config_in_words
 from gemmviz.models.wording import TARGETS
 from gemmviz.views.case import shortened
 from gemmviz.views.dashboard.series import Curves
@@ -46,7 +47,7 @@ def _figures(target: str, curves: Curves, here: int) -> Markup:
     if np.isnan(found):
         measured = _figure([_swatch(MEASURED), "measured"], "–", "not run here")
     else:
-        miss = f"fit off by {middle / found - 1:+.1%}"
+        miss = f"fit off by {middle / found - 1:+.1%}".replace("-0.0%", "+0.0%")
         measured = _figure([_swatch(MEASURED), "measured"], quantity(found, unit), miss)
     return tag("div", tag("b", target.capitalize()), predicted, measured, class_="gv-figures")
 
@@ -72,7 +73,7 @@ def _in_brief(target: str, curves: Curves, here: int) -> Markup | None:
 
 def _best(target: str, curves: Curves) -> Markup | None:
     """Among the configs in the chart."""
-    if target not in _BEST or not curves.compares_configs:
+    if target not in _BEST or not curves.has_best:
         return None
     names = curves.predicted["config"]
     predicted = shortened(names[np.argmin(curves.predicted[target])], 34)
@@ -101,7 +102,7 @@ def _chart(target: str, curves: Curves, here: int, height: int) -> Markup:
     ring = chart.ring(xs[here], middle[here], INK)
     if runs is not None:
         return chart.draw(_cloud(chart, runs.work.values, runs[target].values), prediction, ring)
-    tips = curves.predicted["config"] if curves.compares_configs else [""] * len(xs)
+    tips = map(config_in_words, curves.predicted["config"])
     dots = [chart.dot(x, value, MEASURED, tip, 4.5) for x, value, tip in zip(xs, found, tips, strict=True)]
     return chart.draw(prediction, dots, ring)
 

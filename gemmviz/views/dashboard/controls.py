@@ -144,6 +144,8 @@ class Controls:
         dtypes = self._home.dtypes[kernel]
         dtype = c["dtype"].value if c["dtype"].value in dtypes else dtypes[0]
         family = self._home.family(kernel, dtype)
+        if self._tiled:  # padding and unused bytes are experiments, which the user starts
+            family = [name for name in family if name.count("-") == 1] or family
         problem = {name: c[name].value for name in RUN} | {"dtype": dtype}
         with suppress(ValueError):  # none can run it, and the picture will say why
             ranking = self._source.model("physics").recommend(**problem, families=kernel).config.values

@@ -29,6 +29,7 @@ class Series:
     axis: Axis
     xs: list[float]
     cases: list[Case]
+    has_best: bool = False  # the cases are rival configs for one problem
     ranked: bool = False  # the places are still to be given, by predicted time
     by_work: bool = False  # runs of any shape have a place on the axis
 
@@ -43,10 +44,7 @@ class Curves:
     predicted: dict[str, np.ndarray]
     measured: dict[str, np.ndarray]
     runs: pd.DataFrame | None  # along the work, all those of the config, with their `work`
-
-    @property
-    def compares_configs(self) -> bool:
-        return self.cases[0]["config"] != self.cases[-1]["config"]
+    has_best: bool
 
 
 class LastCurves:
@@ -82,7 +80,7 @@ def _curves(source: Source, model: Model, series: Series) -> Curves:
     if series.ranked:
         xs = 1 + predicted["time"].argsort().argsort()
     runs = _alike_runs(source, cases[0]) if series.by_work else None
-    return Curves(series.axis, xs, cases, predicted, measured, runs)
+    return Curves(series.axis, xs, cases, predicted, measured, runs, series.has_best)
 
 
 def _series(source: Source, model: Model, case: Case, along: str) -> Series:
@@ -92,7 +90,7 @@ def _series(source: Source, model: Model, case: Case, along: str) -> Series:
         names = {t: replace(tiled, tile_m=t, tile_n=t, tile_k=t).name for t in range(1, 33)}
         names = {tile: name for tile, name in names.items() if own_config(name)}
         axis = Axis("Tile", 0, 33, marks=(1, 8, 16, 24, 32))
-        return Series(axis, list(names), [case | {"config": name} for name in names.values()])
+        return Series(axis, list(names), [case | {"config": name} for name in names.values()], has_best=True)
     if tiled and along == "unused":
         most = model.device.architecture.shared_per_block if model.device else 48 * 1024
         steps = {*range(0, most, UNUSED_STEP // 2), *source.unused_amounts(tiled.tile_k), tiled.unused}
@@ -125,7 +123,9 @@ def _along_configs(source: Source, case: Case) -> Series | None:
         return None
     label = f"{len(names)} of {len(family):,} configs" if len(names) < len(family) else "Configs"
     axis = Axis(f"{label}, by time", 0, len(names) + 1, marks=(1, len(names)))
-    return Series(axis, [0.0] * len(names), [case | {"config": name} for name in names], ranked=True)
+    return Series(
+        axis, [0.0] * len(names), [case | {"config": name} for name in names], has_best=True, ranked=True
+    )
 
 
 def _along_work(source: Source, case: Case) -> Series:

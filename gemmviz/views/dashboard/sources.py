@@ -110,9 +110,10 @@ class Source:
         settings = Counter(run[3:] for run in runs)
         setting = max(settings, key=lambda s: (sum(map(operator.eq, s, USUAL[3:])), settings[s]))
         runs = [run for run in runs if run[3:] == setting]
-        sizes = np.log([run[:3] for run in runs])
-        aim = np.log(USUAL[:3]) if (*USUAL[:3], *setting) in runs else np.median(sizes, axis=0)
-        return runs[np.abs(sizes - aim).sum(1).argmin()]
+        if usual := [run for run in runs if run[:3] == USUAL[:3]]:
+            return usual[0]
+        sizes = np.log([(*run[:3], float(_work(run))) for run in runs])
+        return runs[np.square(sizes - np.median(sizes, axis=0)).sum(1).argmin()]
 
     def stands_alone(self, config: str, shape: Shape, dtype: str) -> bool:
         """Whether a chart of the kernel's configs at this shape would show just one of the config's runs."""
