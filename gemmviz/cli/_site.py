@@ -24,7 +24,7 @@ _TEMPLATE = """
 {% block html_head_css %}
 <link rel="icon" href="data:,">
 <style>
-  :root { --jp-content-font-size1: 16px; --jp-code-font-size: 15px; }
+  :root { --jp-content-font-size1: 16px; --jp-ui-font-size1: 15px; --jp-code-font-size: 15px; }
   main { max-width: 940px; margin: auto; }
   .jp-InputArea-editor, .jp-InputArea-editor .highlight { overflow-x: auto; }
   summary { cursor: pointer; }
@@ -44,8 +44,11 @@ def executed(folder: Path, name: Path) -> NotebookNode:
     client = NotebookClient(notebook, kernel_name="python3", store_widget_state=False, extra_arguments=quiet)
     try:
         return client.execute(cwd=str((folder / name).parent))
-    except CellExecutionError as error:
+    except CellExecutionError as failure:
         cell = client.code_cells_executed
+        # When showing a cell's value fails, only its outputs name the error.
+        outputs = [c for c in notebook.cells if c.cell_type == "code" and c.source.strip()][cell - 1].outputs
+        error = next((output for output in outputs if output.output_type == "error"), failure)
         raise ValueError(f"{name} stopped at code cell {cell}. {error.ename}: {error.evalue}") from None
     except DeadKernelError:
         raise ValueError(f"The kernel of {name} died at code cell {client.code_cells_executed}.") from None

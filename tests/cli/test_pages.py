@@ -41,7 +41,8 @@ def test_links_lead_to_pages(tmp_path, build, monkeypatch):
 
 
 def test_a_cell_that_fails_is_named(tmp_path, build, capsys):
-    nbformat.write(new_notebook(cells=[new_code_cell("1"), new_code_cell("1 / 0")]), tmp_path / "in/a.ipynb")
+    cells = ["class Unshowable:\n    def __repr__(self): 1 / 0", "Unshowable()"]
+    nbformat.write(new_notebook(cells=[*map(new_code_cell, cells)]), tmp_path / "in/a.ipynb")
     assert build() == 1
     assert "a.ipynb stopped at code cell 2. ZeroDivisionError" in capsys.readouterr().err
 

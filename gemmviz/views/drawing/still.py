@@ -61,8 +61,8 @@ def _inline_rules(page: BeautifulSoup) -> None:
         for element in page.select(selector):
             element["style"] = ";".join([*declarations, str(element.get("style", ""))])
     for element in page.select("[style]"):
-        declarations = (part.strip() for part in str(element["style"]).split(";"))
-        element["style"] = _resolved(";".join(d for d in declarations if d and not d.startswith("--")))
+        parts = (part.strip() for part in str(element["style"]).split(";"))
+        element["style"] = _resolved(";".join(part for part in parts if part and not part.startswith("--")))
 
 
 def _resolved(css: str) -> str:
