@@ -74,7 +74,7 @@ class Chart:
         return self.height - _BOTTOM - self.y.fraction(y) * (self.height - _TOP - _BOTTOM)
 
     def curve(self, xs: Iterable[float], ys: Iterable[float], colour: str, **style: object) -> Markup:
-        pairs = zip(xs, ys, strict=True)
+        pairs = zip(map(float, xs), map(float, ys), strict=True)  # NumPy's scalars are slower
         points = " ".join(f"{self.px(x):.1f},{self.py(y):.1f}" for x, y in pairs if math.isfinite(x + y))
         return tag("polyline", points=points, stroke=colour, **{"fill": "none", "stroke_width": 3} | style)
 

@@ -1,6 +1,7 @@
 """A few configs side by side: what they measured on one problem, and their occupancy."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from gemmviz.views.drawing.markup import (
     caption,
     digits,
     heading,
+    join,
     quantity,
     rect,
     svg,
@@ -59,9 +61,10 @@ def compare(
         options = [(words, name) for name, words in LAYOUT_NAMES.items() if name in layouts]
         controls["layout"] = menu("Layout", options, parse_layout(layout))
 
+    @cache
     def draw(size: int, layout: str = layout) -> Content:
         stored = "" if layouts == {"nn"} else f", layout {layout}"
-        return _draw(_at(table, size, layout), figures, f"measured on {gpu} at size {size}{stored}")
+        return join(_draw(_at(table, size, layout), figures, f"measured on {gpu} at size {size}{stored}"))
 
     return Panel(draw, **controls)
 

@@ -49,28 +49,35 @@ def power_trace(
     rise = times[np.nan_to_num(np.diff(trace.power.values)).argmax() + 1]
     move(controls["start"], "start", min(math.ceil(20 * rise) / 20, length) if start is None else start)
     move(controls["window"], "window", min(0.5, controls["window"].max) if window is None else window)
-    return Panel(lambda start, window: _draw(trace, start, min(start + window, times[-1])), **controls)
+    chart, curves = _power_curves(trace)
+    return Panel(
+        lambda start, window: _draw(trace, chart, curves, start, min(start + window, times[-1])), **controls
+    )
 
 
-def _draw(trace: xr.Dataset, start: float, end: float) -> Content:
+def _power_curves(trace: xr.Dataset) -> tuple[Chart, Content]:
+    times, watts = trace.time.values, {name: trace[name].values for name in _SENSORS}
+    chart = Chart(
+        Axis("Time (s)", 0, times[-1]), Axis.around("Power", list(watts.values()), "W"), WIDTH / 2, _HEIGHT
+    )
+    shown = slice(None, None, math.ceil(len(times) / _MAX_POINTS))
+    curves = [chart.curve(times[shown], watts[name][shown], colour) for name, (_, colour) in _SENSORS.items()]
+    return chart, curves
+
+
+def _draw(trace: xr.Dataset, chart: Chart, curves: Content, start: float, end: float) -> Content:
     times = trace.time.values
     inside = (times >= start) & (times <= end)
     if inside.sum() < 2:
         raise ValueError(
             f"The window holds under two samples of a {times[-1]:.2f} s trace: move or widen it."
         )
-    watts = {name: trace[name].values for name in _SENSORS}
-    estimates = {words: _mean(watts[name][inside]) for name, (words, _) in _SENSORS.items()}
+    estimates = {words: _mean(trace[name].values[inside]) for name, (words, _) in _SENSORS.items()}
     counted = np.isfinite(trace.energy.values)
     estimates["energy counter"], stairs, explanation = _counter(
         times[counted], trace.energy.values[counted], start, end
     )
 
-    chart = Chart(
-        Axis("Time (s)", 0, times[-1]), Axis.around("Power", list(watts.values()), "W"), WIDTH / 2, _HEIGHT
-    )
-    shown = slice(None, None, math.ceil(len(times) / _MAX_POINTS))
-    curves = [chart.curve(times[shown], watts[name][shown], colour) for name, (_, colour) in _SENSORS.items()]
     return [
         heading(
             f"Mean power from {start:.2f} to {end:.2f} s",
