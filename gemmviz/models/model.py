@@ -183,7 +183,8 @@ class Model:
 
         `versus` is a config, or a dict of the arguments that differ. The base value plus the values is the
         log of the prediction. `.sentence` says it in words, `.correction` is the trees' part of it, and
-        `.measured` holds the two cases' measured `target`, or None if the runs lack either.
+        `.measured` holds the two cases' measured `target`, or None if the runs lack either. `.subject` and
+        `.versus` name the two, and `.query` holds the arguments with which `predict` gives both.
         """
         explanation.check_target(target, self.has_power)
         query = query_of(m, n, k, config, dtype, layout, alpha, beta, batch, cache)
@@ -278,7 +279,8 @@ class Model:
         found = explanation.explain_case(
             self._estimator, self.device, case, other or self._background, of_others, names, target, pair
         )
-        found.subject = subject
+        sides = [case, other] if other else [case]
+        found.subject, found.query = subject, {name: [side[name][0] for side in sides] for name in query}
         return found
 
     @cached_property

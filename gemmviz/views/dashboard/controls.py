@@ -146,7 +146,8 @@ class Controls:
         family = self._home.family(kernel, dtype)
         if self._tiled:  # padding and unused bytes are experiments, which the user starts
             family = [name for name in family if name.count("-") == 1] or family
-        problem = {name: c[name].value for name in RUN} | {"dtype": dtype}
+        problem = {name: c[name].value for name in RUN}
+        problem["dtype"] = dtype
         with suppress(ValueError):  # none can run it, and the picture will say why
             ranking = self._source.model("physics").recommend(**problem, families=kernel).config.values
             return next((name for name in ranking if name in family), family[0])

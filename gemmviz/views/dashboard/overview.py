@@ -90,7 +90,8 @@ def without_model(device: Device, home: Source, case: Case, code: Callable[[], s
     config, model = own_config(case["config"]), home.model("physics")
     if config and (reason := config.refusal(problem_of(case), device)):
         raise ValueError(reason)
-    inside = inside_an_sm(device, home, case, dict(model.predict(**case).variables))
+    p = {str(name): values for name, values in model.predict(**case).variables.items()}
+    inside = inside_an_sm(device, home, case, p)
     words = caption(
         f"There are no runs of {device.name} here, so time, power and energy are not predicted. "
         f"The registers are those of the kernel on {model.gpu}. To get a model of your own GPU, "

@@ -95,7 +95,8 @@ class Source:
 
     def _notable_runs(self, config: str, **wanted: object) -> list[Run]:
         """Those most worth a look: cubes first, then those with power, each from small to large."""
-        runs, kept = self.runs_of(config, **wanted), []
+        runs = self.runs_of(config, **wanted)
+        kept: list[Run] = []
         for kind in product((True, False), repeat=2):
             alike = sorted((run for run in runs if (_is_cube(run), runs[run]) == kind), key=_work)
             places = np.linspace(0, len(alike) - 1, min(len(alike), MOST_SHAPES - len(kept)))

@@ -4,11 +4,10 @@ The axis is time, not a share, so a bar that is longer than its rival's stands f
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import xarray as xr
 from markupsafe import Markup
 
 from gemmviz.models.cases import BUSY
@@ -47,11 +46,12 @@ _LONGEST_LABEL = 8
 
 @dataclass(frozen=True)
 class Side:
-    """One case, as `Model.predict` and `Model.measured` give it."""
+    """One case's `time`, and its BUSY shares of that."""
 
     name: str
-    predicted: xr.Dataset
-    measured: xr.Dataset
+    gpu: str
+    predicted: Mapping[str, float]
+    measured: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ class _Scale:
 
 def busy_units(sides: Sequence[Side], width: float) -> Content:
     """For the chosen case, and then its rival if it has one."""
-    title = heading("How busy is each unit?", f"on {sides[0].predicted.gpu}")
+    title = heading("How busy is each unit?", f"on {sides[0].gpu}")
     if not _any_known(sides):
         return title, caption(
             "Not known: this model does not count the work, and these runs have no counters."
         )
-    longest = np.nanmax([_seconds(answer) for side in sides for answer in (side.predicted, side.measured)])
+    longest = np.nanmax([answer["time"] for side in sides for answer in (side.predicted, side.measured)])
     scale, rows, y = _Scale(Axis("", 0, float(longest), "s"), width), [], 9
     for unit, (job, names) in _UNITS.items():
         rows.append(_title(y, unit, job))
@@ -103,12 +103,8 @@ def _any_known(sides: Sequence[Side]) -> bool:
     return any(np.isfinite(_values(answer, BUSY)).any() for answer in answers)
 
 
-def _values(answer: xr.Dataset, names: Sequence[str]) -> np.ndarray:
-    return np.array([answer.variables[name].values for name in names])
-
-
-def _seconds(answer: xr.Dataset) -> float:
-    return float(answer.variables["time"].values)
+def _values(answer: Mapping[str, float], names: Sequence[str]) -> np.ndarray:
+    return np.array([answer[name] for name in names])
 
 
 def _labels(sides: Sequence[Side]) -> list[str]:
@@ -132,7 +128,7 @@ def _title(y: float, unit: str, job: str) -> Content:
 
 def _row(y: float, side: Side, label: str, names: Sequence[str], scale: _Scale) -> Content:
     predicted, measured = _values(side.predicted, names), _values(side.measured, names)
-    launch = _seconds(side.predicted)
+    launch = side.predicted["time"]
     edges = [scale.x(launch * share) for share in np.cumsum([0, *predicted])]
     bars = [
         rect(start, y - 7, end - start, 14, colour, data_predicted=name)
@@ -142,7 +138,7 @@ def _row(y: float, side: Side, label: str, names: Sequence[str], scale: _Scale) 
     # An empty grey track would pass for an idle unit.
     fill, outline = (FAINT, None) if bars else ("none", MUTED)
     marks = [
-        tag("g", _mark(scale.x(_seconds(side.measured) * share), y), data_measured=name)
+        tag("g", _mark(scale.x(side.measured["time"] * share), y), data_measured=name)
         for name, share in zip(names, np.cumsum(measured), strict=True)
         if math.isfinite(share)
     ]

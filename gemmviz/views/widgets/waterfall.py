@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import xarray as xr
 from markupsafe import Markup
 
 from gemmviz.models import Model
 from gemmviz.models.bundled import model_for
-from gemmviz.models.queries import rival_query
+from gemmviz.models.cases import BUSY
 from gemmviz.models.wording import TARGETS
 from gemmviz.views.case import Case, shortened
 from gemmviz.views.drawing.markup import (
@@ -90,12 +91,12 @@ class Explained:
     """A case against its rival, or against the average run if the rival cannot run it."""
 
     def __init__(self, model: Model, case: Case, versus: Versus, target: str) -> None:
-        self._model, self._case, self._versus, self._target = model, case, versus, target
+        self._model, self._target = model, target
         self.blind_spots, self.stand_in = "" if model.kind == "physics" else _BLIND, ""
         try:
             self._explanation = model.explain(**case, versus=versus or None, target=target)
         except ValueError as objection:
-            self._explanation, self._versus = model.explain(**case, target=target), ""
+            self._explanation = model.explain(**case, target=target)
             self.stand_in = f"The average run stands in for {versus_name(versus)}. {objection}"
         self.sentence: str = self._explanation.sentence
 
@@ -104,14 +105,16 @@ class Explained:
         return title, _steps(self._explanation, TARGETS[self._target], width)
 
     def sides(self) -> list[Side]:
-        model, case = self._model, self._case
-        sides = [Side(self._explanation.subject, model.predict(**case), model.measured(**case))]
-        if self._versus:
-            query = rival_query(
-                dict(case), {"dtype": sides[0].predicted["dtype"].values.ravel()}, self._versus
-            )
-            sides.append(Side(self._explanation.versus, model.predict(**query), model.measured(**query)))
-        return sides
+        query, names = self._explanation.query, (self._explanation.subject, self._explanation.versus)
+        predicted, measured = self._model.predict(**query), self._model.measured(**query)
+        return [
+            Side(names[row], self._model.gpu, _figures(predicted, row), _figures(measured, row))
+            for row in range(len(query["m"]))
+        ]
+
+
+def _figures(answer: xr.Dataset, row: int) -> dict[str, float]:
+    return {name: float(answer.variables[name].values[row]) for name in ("time", *BUSY)}
 
 
 def _steps(explanation: "shap.Explanation", unit: str, width: float) -> Markup:
