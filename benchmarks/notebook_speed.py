@@ -45,25 +45,28 @@ def peak_megabytes(server):
     return sum(int(re.search(r"VmHWM:\s*(\d+)", report)[1]) for report in reports) * 1024 / 1e6
 
 
-def choose(dashboard, label, option, shown):
-    dashboard.get_by_label(label, exact=True).select_option(option)
+def choose(dashboard, fold, label, option, shown):
+    menu = dashboard.get_by_label(label, exact=True)
+    if not menu.is_visible():
+        dashboard.get_by_role("button", name=fold).click()
+    menu.select_option(option)
     expect(dashboard.locator(".gv-picture")).to_contain_text(shown, timeout=PATIENCE_MS)
 
 
 def measure(lab, picture):
     start = time.perf_counter()
-    dashboard = lab.run_all()
+    dashboard = lab.run_all().first
     yield "first notebook, all cells", time.perf_counter() - start, 20, "s"
     yield "  peak memory, with the server", peak_megabytes(lab.server), 1000, "MB"
     if picture:
         dashboard.screenshot(path=picture)
     for label in ("Tile", "Unused bytes", "m"):
         yield f"dashboard with SHAP, {label}", latency(dashboard, label), 250, "ms"
-    choose(dashboard, "Versus", "the average run", "the average run:")
+    choose(dashboard, "Compare", "Versus", "the average run", "the average run:")
     yield "  against the average run", latency(dashboard, "Tile"), 250, "ms"
-    choose(dashboard, "Model", "forest", "SHAP, forest model")
+    choose(dashboard, "Setup", "Model", "forest", "SHAP, forest model")
     yield "  with the forest", latency(dashboard, "Tile"), 250, "ms"
-    choose(dashboard, "GPU", "H100 SXM", re.compile("predicted for .*H100"))
+    choose(dashboard, "Setup", "GPU", "H100 SXM", re.compile("predicted for .*H100"))
     yield "  peak memory with three models", peak_megabytes(lab.server), 1000, "MB"
     panels = lab.run(IMPORTS, *(cell for cell, _ in WIDGETS.values()))
     for place, (name, (_, label)) in enumerate(WIDGETS.items()):
@@ -76,7 +79,7 @@ def main():
     picture, over = parser.parse_args().picture, False
     if CHROMIUM is None:
         return NO_CHROMIUM
-    with tempfile.TemporaryDirectory() as scratch, open_lab(Path(scratch), 1700, 1700) as lab:
+    with tempfile.TemporaryDirectory() as scratch, open_lab(Path(scratch), 1280, 720) as lab:
         for name, value, limit, unit in measure(lab, picture):
             over |= value >= limit
             print(f"{name:<36}{value:>7.1f} {unit:<3} {'OVER' if value >= limit else 'within'} {limit:,}")
