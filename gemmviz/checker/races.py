@@ -75,7 +75,14 @@ def _describe(machine: Machine, table: np.recarray, write_row: int, other_row: i
     name = machine.buffers[first.array].cell_name(first.cell)
     same_cell = (table.array == first.array) & (table.cell == first.cell) & (table.phase == first.phase)
     by_second_thread = same_cell & (table.block == second.block) & (table.thread == second.thread)
-    if first.block != second.block:
+    plane = machine.grid_dim.x * machine.grid_dim.y
+    if first.block % plane != second.block % plane and first.operation == second.operation:
+        advice = (
+            "from another block. Each block needs its own part of C: add the block's corner, which comes "
+            "from cuda.blockIdx, to the row and the column. If several blocks must add to one cell, use "
+            "cuda.atomic.add(C, (row, col), total)."
+        )
+    elif first.block != second.block:
         advice = (
             "from another block, and blocks run in no fixed order. Give each cell of C to one thread, or, if "
             "several must add to it, use cuda.atomic.add(C, (row, col), total), which no other can interrupt."

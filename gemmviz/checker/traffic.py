@@ -111,8 +111,8 @@ def _bank_conflict(
     request = _served_together(machine, accesses, request)
     wavefronts = bank_turns(request, accesses.address)
     worst = int(np.argmax(wavefronts))
-    if wavefronts[worst] > 1:
-        lanes = accesses[request == worst]
+    lanes = accesses[request == worst]
+    if wavefronts[worst] > 1 and not _free_once_merged(machine, table, lanes):
         words, first_lanes = np.unique(lanes.address // BANK_BYTES, return_index=True)
         bank = np.argmax(np.bincount(words % BANKS))
         one, other = lanes[first_lanes[words % BANKS == bank][:2]]
@@ -123,6 +123,22 @@ def _bank_conflict(
             f"{_bank_advice(machine, table, one)}"
         )
         yield finding("bank-conflict", machine.sites[accesses.site[0]], message)
+
+
+def _free_once_merged(machine: Machine, table: np.recarray, lanes: np.recarray) -> bool:
+    """Whether each lane reads an aligned run of floats, which one instruction fetches with no conflict."""
+    first = lanes[0]
+    if first.operation != READ or machine.buffers[first.array].scalar.itemsize != BANK_BYTES:
+        return False
+    reads = table[(table.block == first.block) & (table.phase == first.phase) & (table.operation == READ)]
+    reads = reads[reads.array == first.array]
+    made = reads.thread.astype(np.int64) << 32 | reads.address
+    for width in (16, 8):
+        start, together = lanes.address // width * width, BANKS * BANK_BYTES // width
+        runs = (lanes.thread.astype(np.int64) << 32 | start)[:, None] + np.arange(0, width, BANK_BYTES)
+        if len(set(lanes.address - start)) == 1 and np.isin(runs, made).all():
+            return bool(bank_turns(lanes.thread // together, start).max() == 1)
+    return False
 
 
 def _served_together(machine: Machine, accesses: np.recarray, request: np.ndarray) -> np.ndarray:
