@@ -21,6 +21,7 @@ STUDIES = {
     "h200-unused-test": ["unused"],
     "h200-students": ["students"],
     "h200-students-test": ["students-test"],
+    "h200-course": ["course"],
     "h200-layers": ["layers"],
     "h200-sms": ["sms"],
 }

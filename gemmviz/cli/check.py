@@ -22,7 +22,7 @@ def add_commands(commands: Commands) -> None:
     add = parser.add_argument
     add("folder", type=Path, help="searched with its subfolders; or one file")
     add("output", nargs="?", type=Path, help="the CSV file to write (default: standard output)")
-    add("--exercise", nargs="+", type=int, default=[], metavar="N", help="mark only these, in every file")
+    add("--exercise", nargs="+", default=[], metavar="N", help="mark only these, such as 2 5b, in every file")
     add("--kernel", nargs="+", default=[], metavar="NAME", help="mark only these kernels, in every file")
     add("--shape", metavar="MxNxK", help="for kernels other than the exercises (default: 33x17x40)")
     add("--block", metavar="XxY", help="default: the size of the kernel's shared tile, or 16x16")
@@ -63,12 +63,13 @@ def _launch(arguments: Namespace) -> dict[str, list[int] | None]:
 
 
 def _names(arguments: Namespace) -> list[str]:
-    from gemmviz.course.grading import EXERCISES
+    from gemmviz.course.grading import NUMBERS
 
-    for number in arguments.exercise:
-        if f"exercise_{number}" not in EXERCISES:
-            raise ValueError(f"There is no exercise {number}: use 1 to {len(EXERCISES)}.")
-    return list(dict.fromkeys([*(f"exercise_{number}" for number in arguments.exercise), *arguments.kernel]))
+    numbers = [str(int(typed)) if typed.isdecimal() else typed.lower() for typed in arguments.exercise]
+    for number in numbers:
+        if number not in NUMBERS:
+            raise ValueError(f"There is no exercise {number}: use one of {', '.join(NUMBERS)}.")
+    return list(dict.fromkeys([*(f"exercise_{number}" for number in numbers), *arguments.kernel]))
 
 
 def run(arguments: Namespace) -> None:
@@ -108,8 +109,10 @@ def run(arguments: Namespace) -> None:
                 rows += [{"file": files[path]} | row for row in next(marked)]
     finally:  # an interrupt keeps what has been marked
         if rows:
-            numbers = dict.fromkeys(("line", "global_reads", "shared_reads"), "Int64")
-            write_csv(pd.DataFrame(rows, columns=COLUMNS).astype(numbers), output)
+            marks = pd.DataFrame(rows, columns=COLUMNS)
+            marks["rank"] = marks.predicted_time.astype(float).rank(method="min")
+            numbers = dict.fromkeys(("line", "global_reads", "shared_reads", "rank"), "Int64")
+            write_csv(marks.astype(numbers), output)
             statuses = ", ".join(f"{n} {status}" for status, n in Counter(r["status"] for r in rows).items())
             print(
                 f"Marked {len({r['file'] for r in rows})} of {len(paths)} files: {statuses}.", file=sys.stderr

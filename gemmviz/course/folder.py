@@ -17,7 +17,7 @@ import joblib
 
 from gemmviz.course.rows import Launch, Row
 
-COLUMNS = "file function status kind line source message warnings global_reads shared_reads launch".split()
+COLUMNS = ["file", *Row.__annotations__]
 SUFFIXES = (".py", ".ipynb")
 _MAX_PROCESSES = 8
 _NOT_SUBMITTED = ("__pycache__", "__MACOSX", "site-packages")

@@ -1,114 +1,78 @@
-"""`grade`: one answer to one exercise, from its name to a verdict."""
+"""`grade` and `hint`: from an answer's name to its exercise."""
 
 import dis
+import linecache
 import textwrap
-import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from types import CodeType, FunctionType
 
-from gemmviz.checker import Finding, Report, check
 from gemmviz.checker.rebind import python_function
-from gemmviz.checker.report import Site, describe, finding
-from gemmviz.course.function_exercises import FUNCTION_EXERCISES, FunctionExercise
-from gemmviz.course.kernel_exercises import KERNEL_EXERCISES, KernelExercise
+from gemmviz.checker.report import Site, finding
+from gemmviz.course.function_exercises import FUNCTION_EXERCISES
+from gemmviz.course.hints import HINTS
+from gemmviz.course.kernel_exercises import KERNEL_EXERCISES
+from gemmviz.course.verdict import Verdict
 
-EXERCISES: dict[str, KernelExercise | FunctionExercise] = {
-    f"exercise_{number}": exercise for number, exercise in (KERNEL_EXERCISES | FUNCTION_EXERCISES).items()
-}
-_ALWAYS_FORBIDDEN = ("will-not-compile",)
-
-
-@dataclass(frozen=True, repr=False)
-class Verdict:
-    faults: tuple[Finding, ...] = ()  # why it is not solved
-    report: Report | None = None  # of a kernel's last launch
-    launch: str = ""
-    hint: str = ""
-
-    @property
-    def ok(self) -> bool:
-        return not self.faults
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        if self.ok:
-            return f"Solved, last with {self.launch}.\n{self.report}" if self.report else "Solved."
-        return "\n".join(
-            [
-                f"Not solved yet, with {self.launch}." if self.launch else "Not solved yet.",
-                *describe(self.faults),
-                textwrap.fill(f"Hint: {self.hint}", 100),
-            ]
-        )
+EXERCISES = tuple(HINTS)
+NUMBERS = tuple(name.removeprefix("exercise_") for name in EXERCISES)
+_hints_asked: Counter[str] = Counter()
 
 
 def grade(answer: Callable[..., object]) -> Verdict:
-    """Checks an answer to a lesson's exercise. Its name, such as `exercise_2`, says which."""
+    """Checks an answer to a lesson's exercise. Its name, such as `exercise_2`, says which.
+
+    A solved kernel also gets its predicted time and energy on an H200, in `speed`.
+    """
+    function = _answer_to_an_exercise("grade", answer)
+    verdict = grade_as(function.__name__, function)
+    exercise = KERNEL_EXERCISES.get(function.__name__.removeprefix("exercise_"))
+    return exercise.timed(function, verdict) if verdict and exercise else verdict
+
+
+def hint(answer: Callable[..., object]) -> None:
+    """Prints the exercise's hints: one more each time that it is called."""
+    name = _answer_to_an_exercise("hint", answer).__name__
+    _hints_asked[name] += 1
+    hints = HINTS[name]
+    for number, words in enumerate(hints[: _hints_asked[name]], 1):
+        print(textwrap.fill(f"Hint {number} of {len(hints)}: {words}", 100, subsequent_indent="  "))
+    if _hints_asked[name] < len(hints):
+        print("Run this again for the next.")
+
+
+def _answer_to_an_exercise(caller: str, answer: object) -> FunctionType:
     function = python_function(answer)
     if function is None or function.__name__ not in EXERCISES:
         given = function.__name__ if function else f"a {type(answer).__name__}"
         raise ValueError(
-            f"grade takes a function named exercise_1 to exercise_{len(EXERCISES)}, not {given}. "
-            "For any other kernel, use gemmviz.check."
+            f"{caller} takes a function named after its exercise, such as exercise_2, not {given}. The "
+            f"exercises are {', '.join(NUMBERS)}. For any other kernel, use gemmviz.check."
         )
-    return grade_as(function.__name__, function)
+    return function
 
 
 def grade_as(name: str, function: FunctionType) -> Verdict:
-    exercise, code = EXERCISES[name], function.__code__
-    top = Site(code.co_filename, code.co_firstlineno)
-    if isinstance(exercise, KernelExercise):
-        verdict = _grade_kernel(exercise, function, top)
+    """Only the challenge is timed here, since its time is its score."""
+    code, number = function.__code__, name.removeprefix("exercise_")
+    top = _definition(code)
+    if exercise := (KERNEL_EXERCISES | FUNCTION_EXERCISES).get(number):
+        verdict = exercise.grade(function, top)
     else:
-        verdict = Verdict(_function_faults(exercise, function, top))
+        from gemmviz.course.challenge import grade_challenge  # it loads the model, which takes seconds
+
+        verdict = grade_challenge(function, top)
     if not verdict.ok and (line := _first_blank(code)):
-        verdict = Verdict((finding("blank", Site(top.file, line), "Replace each ... with your own code."),))
-    return replace(verdict, hint=exercise.hint)
+        blank = finding("blank", Site(code.co_filename, line), "Replace each ... with your own code.")
+        verdict = Verdict((blank,))
+    return replace(verdict, hint=HINTS[name][0], exercise=name)
 
 
-def describe_launch(shape: Sequence[int], grid: Sequence[int], block: Sequence[int]) -> str:
-    return f"shape={shape}, grid={grid}, block={block}"
-
-
-def _grade_kernel(exercise: KernelExercise, kernel: FunctionType, top: Site) -> Verdict:
-    for shape in exercise.shapes:
-        grid = exercise.grid(shape)
-        launch = describe_launch(shape, grid, exercise.block)
-        if exercise.layout != "nn":
-            launch += f", layout={exercise.layout!r}"
-        try:
-            report = check(kernel, shape, grid, exercise.block, layout=exercise.layout)
-        except ValueError as error:
-            return Verdict((finding("cannot-check", top, str(error)),))
-        faults = [found for found in report.findings if found.severity == "error"] or [
-            found for found in report.findings if found.kind in (*exercise.forbidden, *_ALWAYS_FORBIDDEN)
-        ]
-        if not faults and (missing := exercise.goal(report, shape)):
-            faults = [finding("goal-missed", top, missing)]
-        if faults:
-            break
-    return Verdict(tuple(faults), report, launch)
-
-
-def _function_faults(exercise: FunctionExercise, function: FunctionType, top: Site) -> tuple[Finding, ...]:
-    calls = []
-
-    def answer(*arguments: object) -> object:
-        calls.append(textwrap.shorten(", ".join(map(repr, arguments)), 80, placeholder=" …"))
-        return function(*arguments)
-
-    try:
-        fault = exercise.fault(answer)
-    except Exception as error:
-        lines = [
-            at for frame, at in traceback.walk_tb(error.__traceback__) if frame.f_code is function.__code__
-        ]
-        message = f"Called with ({calls[-1]}), it stops with {type(error).__name__}: {error}."
-        return (finding("crash", Site(top.file, lines[-1]) if lines else top, message),)
-    return (finding("wrong-result", top, fault),) if fault else ()
+def _definition(code: CodeType) -> Site:
+    """The line of `def`, below the decorator."""
+    decorated = linecache.getline(code.co_filename, code.co_firstlineno).lstrip().startswith("@")
+    return Site(code.co_filename, code.co_firstlineno + decorated)
 
 
 def _first_blank(code: CodeType) -> int | None:

@@ -14,8 +14,9 @@ from gemmviz.checker import check
 from gemmviz.checker.launch import parameter_roles
 from gemmviz.checker.rebind import python_function
 from gemmviz.course.definitions import Definitions
-from gemmviz.course.grading import EXERCISES, Verdict, describe_launch, grade_as
+from gemmviz.course.grading import EXERCISES, grade_as
 from gemmviz.course.rows import Launch, Row
+from gemmviz.course.verdict import Verdict, describe_launch
 
 MOST_BYTES = 4 * 2**30
 RAGGED_SHAPE = (33, 17, 40)
@@ -29,9 +30,7 @@ def mark(path: Path, names: list[str], launch: Launch) -> Iterator[Row]:
     except (ValueError, OSError) as error:
         yield {"status": "error", "kind": "unreadable", "message": str(error)}
         return
-    exercises = [
-        name for name in sorted(EXERCISES) if name in definitions.names or definitions.syntax_error(name)
-    ]
+    exercises = [name for name in EXERCISES if name in definitions.names or definitions.syntax_error(name)]
     names = names or exercises or definitions.kernels
     if not names and definitions.broken:
         yield _syntax_row(definitions.broken[0][1])
@@ -84,6 +83,9 @@ def _mark_function(definitions: Definitions, name: str, launch: Launch, script: 
         row["warnings"] = " ".join(sorted(warnings))
         if verdict.ok:
             row |= {"global_reads": counts.global_reads, "shared_reads": counts.shared_reads}
+    if speed := verdict.speed:
+        times = (float(f"{seconds:.4g}") for seconds in (speed.time, speed.time_low, speed.time_high))
+        row["predicted_time"], row["predicted_time_low"], row["predicted_time_high"] = times
     return row
 
 

@@ -19,3 +19,6 @@ class Row(TypedDict, total=False):
     global_reads: int
     shared_reads: int
     launch: str
+    predicted_time: float
+    predicted_time_low: float
+    predicted_time_high: float

@@ -13,6 +13,7 @@ from gemmviz.gpu.bench import LADDERS
 from gemmviz.gpu.case import Case
 from gemmviz.problem import INPUTS, LAYOUTS, Problem
 from gemmviz.shapes import Shape
+from gemmviz.sweeps.lessons import CONTESTS, LADDER
 from gemmviz.sweeps.shapes import cubes, pick
 
 if TYPE_CHECKING:
@@ -118,6 +119,20 @@ def _student_cases(student: "Student", plain_loops: bool = True) -> Iterator[Cas
     for shape in ((2048, 2048, 2048), (1000, 1500, 700), (384, 512, 4096)):
         config = launched(own, shape, *student.launch(*shape), student.shared_bytes)
         yield Case(Problem(*shape), config, shape[0] == 2048, student.style, counters=True)
+
+
+def course() -> Iterator[Case]:
+    """Each exercise's starting kernel and solution, and the ladder at the shapes where they are timed."""
+    from gemmviz.gpu.own import launched, own_kernel
+
+    for contest in CONTESTS.values():
+        problem = Problem(*contest.shape, layout=contest.layout)
+        for name, kernel in contest.kernels.items():
+            own = own_kernel(name, kernel.load())
+            config = launched(own, contest.shape, kernel.grid(contest.shape), kernel.block)
+            yield Case(problem, config, True, "exercises", counters=True)
+    for shape, layout in dict.fromkeys((contest.shape, contest.layout) for contest in CONTESTS.values()):
+        yield from (case("ladder", shape, name, layout=layout) for name in LADDER)
 
 
 def padding() -> Iterator[Case]:

@@ -248,6 +248,7 @@ PRESETS: dict[str, Callable[[], list[Case]]] = {
     "unused": lambda: list(experiments.more_unused()),
     "students": lambda: list(experiments.students_kernels()),
     "students-test": lambda: list(experiments.students_test()),
+    "course": lambda: list(experiments.course()),
     "layers": layers,
     "sms": lambda: list(experiments.fewer_sms()),
 }

@@ -156,7 +156,7 @@ def test_a_file_that_cannot_be_marked_says_why(tmp_path, name, content, names, e
         ([".", "old.csv"], "--force"),
         (["a.py", "b.py", "--force"], "CSV to write"),
         ([".", "nowhere/marks.csv"], "does not exist"),
-        ([".", "--exercise", "9"], "1 to 8"),
+        ([".", "--exercise", "9"], "one of 0, 1, 2, 3, 4, 5, 5b, 6, 7, 8, 11"),
         ([".", "--exercise", "2", "--block", "8x8"], "its own launch"),
         ([".", "--shape", "4x4"], "33x17x40"),
         ([".", "--shape", "4096"], "too large"),

@@ -19,6 +19,7 @@ from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.intervals import Interval, Range, _arithmetic
 from gemmviz.kernels.variant import packed_operands, variant_for
 from gemmviz.problem import Problem
+from gemmviz.sweeps.lessons import CONTESTS
 from gemmviz.sweeps.students import students, students_set_aside
 
 pytest.importorskip("numba_cuda")
@@ -94,6 +95,11 @@ def test_a_tiles_loop_is_unrolled_whole_and_no_index_is_tested_or_compared_in_64
     ptx = ptx_of(parse_config(name))
     assert ptx.count("ld.shared") % (2 * parse_config(name).tile_k) == 0
     assert instructions_a_product(ptx) < 5 and not re.search(r"(selp|setp\.\w+)\.[sub]64", ptx)
+
+
+def test_an_index_from_a_helper_costs_no_more_than_one_in_the_kernel():
+    ptx = ptx_of(own(CONTESTS["11"].solution.load()))
+    assert instructions_a_product(ptx) < 1.4
 
 
 def test_what_may_pass_32_bits_stays_in_64():

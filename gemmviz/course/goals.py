@@ -1,0 +1,76 @@
+"""What a kernel must do besides being right. Each goal gives the words for what is missing, or None."""
+
+import math
+
+import numpy as np
+
+from gemmviz.checker import Report
+from gemmviz.checker.machine import READ
+from gemmviz.shapes import Shape
+from gemmviz.sweeps.lessons import LessonKernel
+
+_A, _B, _C = range(3)  # in `Report.arrays`
+_MOST_SHARES = 4  # one thread may take, so that a few threads may copy several cells each
+
+
+def _most_by_one_thread(accesses: np.recarray) -> int:
+    threads = accesses.block.astype(np.int64) << 16 | accesses.thread
+    return int(np.unique(threads, return_counts=True)[1].max(initial=0))
+
+
+def shares_the_work(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
+    """On a shape of whole tiles, where no thread has a reason to idle."""
+    if shape[0] % launch.tile[1] or shape[1] % launch.tile[0]:
+        return None
+    accesses, threads = report.accesses, math.prod((*launch.grid(shape), *launch.block))
+    reads = accesses.operation == READ
+    jobs = {
+        "writes to C": (~reads & (accesses.array == _C), "write only its own cells of C"),
+        "reads of A and B": (reads & (accesses.array <= _B), "read only its own part of them"),
+        "reads of shared memory": (reads & accesses.shared, "add up the products of its own cells"),
+    }
+    for job, (chosen, remedy) in jobs.items():
+        most, total = _most_by_one_thread(accesses[chosen]), int(chosen.sum())
+        if most > _MOST_SHARES * math.ceil(total / threads):
+            return (
+                f"C is right, but one of the {threads:,} threads makes {most:,} of the {total:,} {job}, "
+                f"while others wait. Share the work out: let each thread {remedy}."
+            )
+    return None
+
+
+def loads_each_tile_once(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
+    """A and B are read once for each column and row of blocks."""
+    (m, n, k), (across, down) = shape, launch.grid(shape)
+    enough = k * (m * across + n * down)
+    reads = int(np.sum((report.accesses.array <= _B) & (report.accesses.operation == READ)))
+    if reads <= enough:
+        return None
+    return (
+        f"C is right, but it takes {reads:,} reads of A and B, where tiles need {enough:,}. Copy both "
+        "tiles to shared memory, and let the inner loop read only those."
+    )
+
+
+def reuses_registers(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
+    side = launch.tile[0] // launch.block[0]  # of a thread's square of C
+    products = math.prod((*launch.grid(shape), *launch.tile)) * 16 * math.ceil(shape[2] / 16)
+    reads = report.counts.shared_reads / products
+    if reads <= 2 / side:
+        return None
+    return (
+        f"C is right, but each product takes {reads:.3g} shared reads, where {2 / side:g} is enough. Read "
+        f"{side} values of each tile into variables, then make {side * side} products from them."
+    )
+
+
+def shares_out_k(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
+    """The last part may take the remainder."""
+    most = _most_by_one_thread(report.accesses[report.accesses.array == _A])
+    share = sum(divmod(shape[2], launch.parts))
+    if most <= share:
+        return None
+    return (
+        f"C is right, but one thread reads A {most} times, and its share of {shape[2]} is at most {share}. "
+        "Give each of the four blocks along z its own quarter of k."
+    )

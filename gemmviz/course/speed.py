@@ -1,0 +1,136 @@
+"""What a right kernel is worth: its predicted time and energy, its place on the ladder, and its limit."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import xarray as xr
+
+from gemmviz.checker.profiling import trace_launch
+from gemmviz.configs import parse_config
+from gemmviz.datasets.storage import load
+from gemmviz.models.bundled import model_for
+from gemmviz.sweeps.lessons import LADDER, Contest
+from gemmviz.views.drawing.markup import digits, quantity
+from gemmviz.views.measurements import shape_name
+
+GPU = "H200"
+START, SOLUTION, YOURS = "the lesson's start", "our solution", "yours"
+_BUSY_ENOUGH = 0.5  # of the launch: when no unit works for this long, the kernel mostly waits
+_LIMITS = {
+    "instructions": "starting them keeps the SMs busier than anything else does",
+    "shared memory": "reading and writing it keeps the SMs busier than anything else does",
+    "global memory": "reading and writing it keeps the GPU busier than anything else does",
+    "waiting": "no part of the GPU has work for even half of the time",
+}
+_COSTS = {
+    "instructions": "instructions",
+    "shared memory": "shared_wavefronts",
+    "global memory": "global_wavefronts",
+}
+
+
+class Rung(NamedTuple):
+    name: str
+    predicted: float
+    measured: float | None = None
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Predicted for the H200, in seconds and joules."""
+
+    contest: Contest
+    time: float
+    time_low: float
+    time_high: float
+    energy: float
+    limit: str
+    costliest: str  # the line that adds most to that limit, if one does
+
+    @property
+    def speedup(self) -> float:
+        return _rungs(self.contest)[START].predicted / self.time
+
+    @property
+    def ladder(self) -> list[Rung]:
+        """Slowest first."""
+        return sorted([*_rungs(self.contest).values(), Rung(YOURS, self.time)], key=lambda r: -r.predicted)
+
+    def __str__(self) -> str:
+        contest, ours = self.contest, _rungs(self.contest)[SOLUTION].predicted
+        stored = ", with B stored transposed" if contest.layout == "nt" else ""
+        limit = f"What limits it now is {self.limit}: {_LIMITS[self.limit]}."
+        return "\n".join(
+            [
+                f"Predicted for an {GPU} at m×n×k = {shape_name(contest.shape)}{stored}:",
+                f"  time    {quantity(self.time, 's')} "
+                f"(90% interval: {quantity(self.time_low, 's')} to {quantity(self.time_high, 's')})",
+                f"  energy  {quantity(self.energy, 'J')}",
+                f"  speed   {digits(self.speedup)} times {START}, and {ours / self.time:.0%} of {SOLUTION}'s",
+                "",
+                *self._ladder_lines(),
+                "",
+                textwrap.fill(limit, 100),
+                self.costliest,
+            ]
+        ).rstrip()
+
+    def _ladder_lines(self) -> Iterator[str]:
+        yield f"{'The ladder':<22}{'predicted':>10}{'measured':>10}"
+        for rung in self.ladder:
+            mark = "▶" if rung.name == YOURS else " "
+            measured = quantity(rung.measured, "s") if rung.measured else ""
+            yield f"{mark} {rung.name:<20}{quantity(rung.predicted, 's'):>10}{measured:>10}".rstrip()
+
+
+def predict_speed(
+    contest: Contest, kernel: Callable[..., object], grid: Sequence[int], block: Sequence[int]
+) -> Speed:
+    found = model_for(GPU).predict_kernel(kernel, contest.shape, grid, block, layout=contest.layout)
+    limit, costliest = limit_of(found), ""
+    if limit in _COSTS:
+        lines = trace_launch(kernel, contest.shape, grid, block, layout=contest.layout).lines
+        line = lines.loc[lines[_COSTS[limit]].idxmax()]
+        costliest = f"The largest part of that comes from line {line.line}:\n  > {line.source}"
+    time, low, high, energy = (found[name].item() for name in ("time", "time_low", "time_high", "energy"))
+    return Speed(contest, time, low, high, energy, limit, costliest)
+
+
+def limit_of(launch: xr.Dataset) -> str:
+    """From the share of the launch for which each unit is busy. Both memories take turns in the L1 pipe."""
+    issue, shared, global_, l2, dram = (
+        launch[f"{unit}_busy"].item() for unit in ("issue", "shared", "global", "l2", "dram")
+    )
+    pipe = shared + global_
+    shares = {
+        "instructions": issue,
+        "shared memory": pipe if shared > global_ else 0,
+        "global memory": max(pipe if shared <= global_ else 0, l2, dram),
+        "waiting": _BUSY_ENOUGH,
+    }
+    return max(shares, key=shares.__getitem__)
+
+
+@cache
+def _rungs(contest: Contest) -> dict[str, Rung]:
+    (m, n, k), model = contest.shape, model_for(GPU)
+    rows = _course_runs()
+    here = (rows.m == m) & (rows.n == n) & (rows.k == k) & (rows.layout == contest.layout)
+    measured = dict(zip(rows.config.values[here], rows.time.values[here].tolist(), strict=True))
+    times = model.predict(m, n, k, list(LADDER), layout=contest.layout).time.values.tolist()
+    rungs = [
+        Rung(name, time, measured[parse_config(name).name]) for name, time in zip(LADDER, times, strict=True)
+    ]
+    for name, (row, kernel) in zip((START, SOLUTION), contest.kernels.items(), strict=True):
+        launch = contest.shape, kernel.grid(contest.shape), kernel.block
+        time = model.predict_kernel(kernel.load(), *launch, layout=contest.layout).time.item()
+        rungs.append(Rung(name, time, measured[row]))
+    return {rung.name: rung for rung in rungs}
+
+
+@cache
+def _course_runs() -> xr.Dataset:
+    return load("h200-course")

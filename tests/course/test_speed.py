@@ -1,0 +1,110 @@
+"""Every kernel exercise ends in a speed, and the speed is true."""
+
+import csv
+import shutil
+from functools import cache
+
+import pytest
+import xarray as xr
+from course.cells import NOTEBOOKS, answer
+from course.right_answers import RIGHT
+from course.wrong_answers import WRONG
+
+import gemmviz as gv
+from gemmviz import course
+from gemmviz.cli import main
+from gemmviz.course.speed import SOLUTION, START, YOURS, limit_of
+from gemmviz.gpu.build import build_all, compiler_versions
+from gemmviz.kernels.variant import packed_operands, variant_for
+from gemmviz.sweeps.lessons import CONTESTS, LADDER
+from gemmviz.sweeps.presets import PRESETS
+
+each_contest = pytest.mark.parametrize("number", CONTESTS)
+
+
+@cache
+def rows():
+    return gv.load("h200-course").to_dataframe().query("experiment == 'exercises'").set_index("config")
+
+
+@cache
+def solved(number):
+    return course.grade(answer(number))
+
+
+@each_contest
+def test_the_solution_is_faster_than_the_start_as_measured_and_as_predicted(number):
+    start, solution = (rows().loc[name] for name in CONTESTS[number].kernels)
+    assert (solution.m, solution.n, solution.k, solution.layout) == (start.m, start.n, start.k, start.layout)
+    least = 1.1 if number == "3" else 1.25
+    assert start.time / solution.time >= least and solved(number).speed.speedup >= least
+
+
+@each_contest
+def test_the_lesson_names_the_shape_that_was_measured(number):
+    contest, row = CONTESTS[number], rows().loc[f"solution-{number}"]
+    lesson = (NOTEBOOKS / f"{contest.solution.notebook.removeprefix('solutions/')}.ipynb").read_text("utf-8")
+    assert f"{row.m}×{row.n}×{row.k}" in lesson and f"{row.m}×{row.n}×{row.k}" in repr(solved(number))
+    assert row.layout == contest.layout and (row.layout == "nn" or "in layout `nt`" in lesson)
+
+
+@each_contest
+def test_the_prediction_agrees_with_the_gpu_in_time_energy_and_limit(number):
+    speed, row = solved(number).speed, rows().loc[f"solution-{number}"]
+    assert speed.time_low < row.time < speed.time_high
+    assert speed.energy == pytest.approx(row.power * row.power_time, rel=0.3)
+    pipe = row.l1_busy / (row.shared_wavefronts + row.global_wavefronts)
+    shares = {f"{unit}_busy": row[f"{unit}_busy"] for unit in ("issue", "l2", "dram")}
+    shares |= {f"{space}_busy": pipe * row[f"{space}_wavefronts"] for space in ("shared", "global")}
+    assert speed.limit == limit_of(xr.Dataset(shares))
+
+
+@each_contest
+def test_the_verdict_places_the_answer_on_the_ladder(number):
+    verdict = solved(number)
+    names = [rung.name for rung in verdict.speed.ladder]
+    assert set(names) == {*LADDER, START, SOLUTION, YOURS} and names.index(START) < names.index(YOURS)
+    assert names[names.index(YOURS) - 1] == SOLUTION and "100% of our solution's" in repr(verdict)
+    assert all(
+        words in repr(verdict) for words in ("Predicted for an H200", "energy", "▶ yours", "limits it")
+    )
+
+
+def test_a_clumsier_answer_is_predicted_slower_and_its_costly_line_is_quoted():
+    clumsy = course.grade(answer("1", RIGHT["1"]["sums in C"])).speed
+    assert clumsy.time > 1.5 * solved("1").speed.time and "C[row, col] += A[row, i]" in str(clumsy)
+
+
+def test_an_answer_that_fails_only_at_the_timed_size_says_so():
+    verdict = course.grade(answer("1", {"C[row, col] = total": "C[row, col + (row > 999)] = total"}))
+    assert verdict.speed is None and "no predicted time" in repr(verdict) and "out-of-bounds" in repr(verdict)
+
+
+def test_the_notebooks_kernels_still_compile_to_the_code_that_was_measured():
+    pytest.importorskip("numba_cuda")
+    if not rows().compiler.iloc[0].startswith(compiler_versions()):
+        pytest.skip("the rows were measured with another compiler")
+    cases = [case for case in PRESETS["course"]() if case.experiment == "exercises"]
+    variants = [variant_for(c.config, c.problem, packed_operands(c.problem), (9, 0)) for c in cases]
+    built = build_all(variants)
+    hashes = {
+        c.config.name: built[v].kernel_hash + c.config.launch for c, v in zip(cases, variants, strict=True)
+    }
+    assert hashes == rows().kernel_hash.to_dict()
+
+
+def test_a_class_is_ranked_by_its_predicted_times(tmp_path):
+    shutil.copy(NOTEBOOKS / "11-challenge.ipynb", tmp_path / "tiles.ipynb")
+    entries = {"flat.py": RIGHT["11"]["no tiles, in a flat grid"], "short.py": WRONG["11"]["a short sum"][0]}
+    for name, source in entries.items():
+        (tmp_path / name).write_text(f"from numba import cuda, float32\n{source}")
+    assert main(["check", str(tmp_path), str(tmp_path / "marks.csv"), "--exercise", "11"]) == 0
+    with (tmp_path / "marks.csv").open(encoding="utf-8-sig") as file:
+        marks = {row["file"]: row for row in csv.DictReader(file)}
+    assert {name: row["rank"] for name, row in marks.items()} == {
+        "tiles.ipynb": "1",
+        "flat.py": "2",
+        "short.py": "",
+    }
+    low, high = (float(marks["tiles.ipynb"][f"predicted_time_{end}"]) for end in ("low", "high"))
+    assert low < rows().time["start-11"] < high and marks["short.py"]["predicted_time"] == ""
