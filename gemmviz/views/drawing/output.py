@@ -16,9 +16,9 @@ from gemmviz.views.drawing.still import still
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 # Until picture.js says that the widget works, it is hidden, and with it any message that it does not.
-_HIDE_DEAD_WIDGET = (
-    "<style>.jp-OutputArea-child:has(+ * > * > .gv-still):not(:has(.gv-live)) {display: none}</style>"
-)
+_HIDE_DEAD_WIDGET = ".jp-OutputArea-child:has(+ * > * > .gv-still):not(:has(.gv-live)) {display: none}"
+_AS_WIDE_AS_THE_WIDGET = ".jp-RenderedHTMLCommon:has(> .gv-still) {padding-right: 0}"
+_STYLE = f"<style>{_HIDE_DEAD_WIDGET} {_AS_WIDE_AS_THE_WIDGET}</style>"
 
 
 class Snapshot(NamedTuple):
@@ -66,5 +66,5 @@ class Output:
 
     def _bundle(self, snapshot: Snapshot) -> dict[str, str]:
         picture = still(snapshot.markup, snapshot.settings, snapshot.classes)
-        html = f'<div class="gv-still {self._picture.still_id}">{_HIDE_DEAD_WIDGET}{picture}</div>'
+        html = f'<div class="gv-still {self._picture.still_id}">{_STYLE}{picture}</div>'
         return {"text/html": html, "text/plain": snapshot.plain}
