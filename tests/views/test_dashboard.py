@@ -209,7 +209,7 @@ def test_a_large_family_is_drawn_with_its_best_configs():
     times[101], powers[57] = 1e-3, 15.0
     rows = (imported(f"c{i}", (512,) * 3, times[i], power=powers[i]) for i in range(200))
     words = gv.explore(from_rows(rows)).text
-    assert re.search(r"\b4\d of 200 configs", words)
+    assert words.startswith("c101 at ") and re.search(r"\b4\d of 200 configs", words)
     assert re.search(r"Fastest: (\S+ \(predicted\), )?c101 \((predicted and )?measured", words)
     assert re.search(r"Least energy: (\S+ \(predicted\), )?c57 \((predicted and )?measured", words)
 

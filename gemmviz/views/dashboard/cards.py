@@ -76,14 +76,18 @@ def _best(target: str, curves: Curves) -> Markup | None:
     if target not in _BEST or not curves.has_best:
         return None
     names = curves.predicted["config"]
-    predicted = shortened(names[np.argmin(curves.predicted[target])], 34)
-    if np.isnan(curves.measured[target]).all():
-        words = f"{predicted} (predicted)"
-    elif (measured := shortened(names[np.nanargmin(curves.measured[target])], 34)) == predicted:
-        words = f"{predicted} (predicted and measured)"
+    predicted, found = names[np.argmin(curves.predicted[target])], curves.measured[target]
+    if np.isnan(found).all():
+        words = [_name(predicted), " (predicted)"]
+    elif (measured := names[np.nanargmin(found)]) == predicted:
+        words = [_name(predicted), " (predicted and measured)"]
     else:
-        words = f"{predicted} (predicted), {measured} (measured)"
-    return tag("p", tag("b", f"{_BEST[target]}:"), f" {words}")
+        words = [_name(predicted), " (predicted), ", _name(measured), " (measured)"]
+    return tag("p", tag("b", f"{_BEST[target]}:"), " ", words)
+
+
+def _name(config: str) -> str:
+    return tag("span", shortened(config, 34), title=config)
 
 
 def _chart(target: str, curves: Curves, here: int, height: int) -> Markup:

@@ -42,10 +42,15 @@ class Source:
 
     @cached_property
     def configs(self) -> pd.DataFrame:
-        """A row for each config and dtype, the most measured first."""
+        """A row for each config and dtype, the most measured first, and of those the fastest."""
         groups = self.rows.groupby(["config", "dtype"], as_index=False)
-        table = groups.agg(kernel=("kernel", "first"), threads=("threads", "first"), runs=("time", "size"))
-        return table.sort_values("runs", ascending=False, kind="stable")
+        table = groups.agg(
+            kernel=("kernel", "first"),
+            threads=("threads", "first"),
+            runs=("time", "size"),
+            time=("time", "median"),
+        )
+        return table.sort_values(["runs", "time"], ascending=[False, True])
 
     def family(self, kernel: str, dtype: str) -> list[str]:
         """The kernel's configs that were measured in this type."""
