@@ -70,9 +70,13 @@ def test_the_verdict_places_the_answer_on_the_ladder(number):
     )
 
 
-def test_a_clumsier_answer_is_predicted_slower_and_its_costly_line_is_quoted():
+def test_a_clumsier_answer_is_predicted_slower():
     clumsy = course.grade(answer("1", RIGHT["1"]["sums in C"])).speed
-    assert clumsy.time > 1.5 * solved("1").speed.time and "C[row, col] += A[row, i]" in str(clumsy)
+    assert clumsy.time > 1.5 * solved("1").speed.time and clumsy.ladder[1].name == YOURS
+
+
+def test_the_line_behind_the_limit_is_quoted():
+    assert repr(solved("2")).endswith("> total += tile_a[y, i] * tile_b[i, x]")
 
 
 def test_an_answer_that_fails_only_at_the_timed_size_says_so():
