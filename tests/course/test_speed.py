@@ -72,7 +72,8 @@ def test_the_verdict_places_the_answer_on_the_ladder(number):
 
 def test_a_clumsier_answer_is_predicted_slower():
     clumsy = course.grade(answer("1", RIGHT["1"]["sums in C"])).speed
-    assert clumsy.time > 1.5 * solved("1").speed.time and clumsy.ladder[1].name == YOURS
+    assert clumsy.time > 1.5 * solved("1").speed.time
+    assert [rung.name for rung in clumsy.ladder[2:4]] == [YOURS, SOLUTION]
 
 
 def test_the_line_behind_the_limit_is_quoted():

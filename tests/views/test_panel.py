@@ -117,3 +117,9 @@ def test_an_axis_holds_its_values_and_has_a_few_distinct_ticks(values, log):
     assert 2 <= len({axis.show(tick) for tick in axis.ticks()}) == len(axis.ticks()) <= 7
     chart = Chart(axis, axis)
     assert "nan" not in chart.draw(chart.curve(values, values, BLUE), [chart.dot(v, v, BLUE) for v in values])
+
+
+def test_a_tuple_that_is_not_on_offer_is_refused_by_name():
+    panel = Panel(lambda shape: "", shape=menu("Shape", [("1×2", (1, 2))], (1, 2)))
+    with pytest.raises(ValueError, match="shape cannot be"):
+        panel.set(shape=(3, 4, 5))

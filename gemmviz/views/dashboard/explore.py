@@ -1,7 +1,5 @@
 """`gemmviz.explore`: shape, kernel, GPU and model in one dashboard."""
 
-import html
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -23,7 +21,7 @@ from gemmviz.views.dashboard.controls import Controls, Position
 from gemmviz.views.dashboard.reopening import Data, data_of, line_of
 from gemmviz.views.dashboard.series import LastCurves
 from gemmviz.views.dashboard.sources import USUAL, Source, gpu_name, sources_of
-from gemmviz.views.drawing.markup import Content, caption, join
+from gemmviz.views.drawing.markup import Content, caption, join, words_of
 from gemmviz.views.versus import Comparison, Versus, parse_versus
 
 # A kernel opens on its best config, so it is set after the problem and before its own controls.
@@ -167,8 +165,7 @@ class Dashboard(Comparison):
         """The words and numbers in the picture, with those of every tab."""
         if self.error:
             return super().text
-        markup = str(join(self._overview().showing(*overview.TABS)))
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+        return words_of(join(self._overview().showing(*overview.TABS)))
 
     def set(self, **values: Any) -> None:
         """Moves several controls. `config` takes any config's name, and `unused` any number of bytes."""

@@ -1,5 +1,6 @@
 """HTML and SVG for the pictures. A plain string is always escaped, so names from users' files stay text."""
 
+import html
 import math
 import re
 from collections.abc import Iterable
@@ -31,6 +32,10 @@ def _escaped(content: Content) -> str:
     if isinstance(content, str):
         return content if isinstance(content, Markup) else escape(content)
     return "".join(map(_escaped, content)) if content is not None else ""
+
+
+def words_of(markup: str) -> str:
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", str(markup))).split())
 
 
 def tag(name: str, *content: Content, **attributes: object) -> Markup:

@@ -1,7 +1,5 @@
 """What every widget is: some controls, and one picture that is a function of their values."""
 
-import html
-import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +11,7 @@ import ipywidgets
 import traitlets
 
 from gemmviz.views.drawing.closing import parts
-from gemmviz.views.drawing.markup import Content, alert, join
+from gemmviz.views.drawing.markup import Content, alert, join, words_of
 from gemmviz.views.drawing.output import Output, Snapshot
 from gemmviz.views.drawing.styles import CSS
 
@@ -55,7 +53,7 @@ class Panel(ipywidgets.VBox):
     @property
     def text(self) -> str:
         """The words and numbers in the picture."""
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", self.picture.markup)).split())
+        return words_of(self.picture.markup)
 
     def set(self, **values: object) -> None:
         """Moves several controls, and draws once."""
@@ -128,7 +126,7 @@ def move(control: ipywidgets.ValueWidget, name: str, value: object) -> None:
         raise ValueError(f"{name} must be from {control.min:,} to {control.max:,}, not {value!r}.")
     try:
         control.value = value
-    except traitlets.TraitError:
+    except (traitlets.TraitError, TypeError):  # ipywidgets fails to format its own error for a tuple
         options = ", ".join(str(o[1] if isinstance(o, tuple) else o) for o in getattr(control, "options", ()))
         remedy = f"use one of {options}" if options else f"use a value like {control.value!r}"
         raise ValueError(f"{name} cannot be {value!r}: {remedy}.") from None
@@ -140,10 +138,15 @@ def offer(
     value: object,
 ) -> None:
     """Changes a menu's or a slider's options and value, in one message to the browser."""
+    stops = len(control.options)
     with control.hold_sync():
         if tuple(options) != control.options:
             control.options = options
         control.value = value
+    if isinstance(control, ipywidgets.SelectionSlider) and len(options) != stops:
+        # In the browser a slider keeps its first number of stops, until turning it makes it anew.
+        control.orientation = "vertical"
+        control.orientation = "horizontal"
 
 
 def slider(label: str, options: Iterable[object], value: object) -> ipywidgets.SelectionSlider:

@@ -1,7 +1,6 @@
 """A panel whose first control decides what the others offer, so that every position was measured."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import ipywidgets
@@ -29,19 +28,8 @@ class LinkedPanel(Panel):
         super().__init__(draw, **controls)
 
     def _lead(self, _: object) -> None:
-        with self.moving(), self._renewed_sliders():
+        with self.moving():
             self._follow()
-
-    @contextmanager
-    def _renewed_sliders(self) -> Iterator[None]:
-        """In the browser a slider keeps its first number of stops, until turning it makes it anew."""
-        sliders = [c for c in self.controls.values() if isinstance(c, ipywidgets.SelectionSlider)]
-        stops = [len(slider.options) for slider in sliders]
-        yield
-        for slider, before in zip(sliders, stops, strict=True):
-            if len(slider.options) != before:
-                slider.orientation = "vertical"
-                slider.orientation = "horizontal"
 
     def set(self, **values: object) -> None:
         with self.moving():
@@ -53,5 +41,4 @@ class LinkedPanel(Panel):
         for known, label in self._unlisted.get(name, {}).items():
             control = self.controls[name]
             if known == value and (label, known) not in control.options:
-                with self._renewed_sliders():
-                    offer(control, [*control.options, (label, known)], control.value)
+                offer(control, [*control.options, (label, known)], control.value)
