@@ -50,12 +50,7 @@ class Array:
         self.plane = (*shape, *steps) if len(shape) == 2 else (0, 0, 0, 0)
 
     def __getitem__(self, key: object) -> "float | Array":
-        cell: int | None = None
-        if type(key) is tuple and len(key) == 2:  # nearly every access takes this short way
-            i, j = key
-            rows, columns, down, across = self.plane
-            if type(i) is int and type(j) is int and 0 <= i < rows and 0 <= j < columns:
-                cell = self.start + i * down + j * across
+        cell = self._plain_cell(key)
         if cell is None:
             found = self._locate(key, "reads")
             if isinstance(found, Array):
@@ -74,7 +69,9 @@ class Array:
         return self._unwritten(cell) if value is None else value
 
     def __setitem__(self, key: object, value: object) -> None:
-        cell = self._locate(key, "writes")
+        cell: int | Array | None = self._plain_cell(key)
+        if cell is None:
+            cell = self._locate(key, "writes")
         if isinstance(cell, Array):
             cell._assign(value)
         elif cell != _OUTSIDE:
@@ -141,6 +138,17 @@ class Array:
                 kind, f"Thread {self.machine.who()} reads {self.buffer.cell_name(cell)}, {advice}"
             )
         return self.dtype(UNKNOWN)
+
+    def _plain_cell(self, key: object) -> int | None:
+        """The short way, which nearly every access takes: a cell inside an array of one or two axes."""
+        if type(key) is tuple and len(key) == 2:
+            i, j = key
+            rows, columns, down, across = self.plane
+            if type(i) is int and type(j) is int and 0 <= i < rows and 0 <= j < columns:
+                return self.start + i * down + j * across
+        elif type(key) is int and len(self.shape) == 1 and 0 <= key < self.shape[0]:
+            return self.start + key * self.steps[0]
+        return None
 
     def _locate(self, key: object, verb: str) -> "int | Array":
         """The cell that a key names, or _OUTSIDE, or a view if the key leaves axes open."""

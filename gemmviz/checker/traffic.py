@@ -171,7 +171,7 @@ def _bank_advice(machine: Machine, table: np.recarray, conflict: np.record) -> s
     if not any(map(frees, range(used + 1, used + BANKS))):
         return (
             f"No padding cures this one: give neighbouring threads neighbouring cells in a row of {name}, so "
-            "that a thread with several takes them a block's width apart."
+            "that a thread with several takes them a block's width apart, singly or in runs of four."
         )
     if width > used:
         return (

@@ -1,11 +1,12 @@
 """The final challenge: any right kernel with a launch of its own, scored by its predicted time."""
 
 import math
+from dataclasses import replace
 from types import FunctionType
 
 import numpy as np
 
-from gemmviz.checker import check
+from gemmviz.checker import Report, check
 from gemmviz.checker.launch import parse_sides
 from gemmviz.checker.profiling import LaunchTrace, trace_launch
 from gemmviz.checker.profiling.explore import KernelFaultError
@@ -17,8 +18,10 @@ from gemmviz.shapes import Shape
 from gemmviz.sweeps.lessons import CONTESTS
 
 _CONTEST = CONTESTS["11"]
-_LARGE_AND_RAGGED = (1031, 1033, 1039)
+_LARGE_AND_RAGGED = (1031, 2063, 1039)  # oblong, so that a grid with x and y swapped falls short
 _CHECKED_PRODUCTS = 2**16  # in a block, where its tile allows so few: the checker takes microseconds for each
+_MOST_WASTE = 8
+_LEAST_SHARE = 0.05  # of the wavefronts, for a line's accesses to be worth a warning
 Sides = tuple[int, ...]
 
 
@@ -47,6 +50,11 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
             trace = trace_launch(kernel, shape, grid_for(shape), block)
         except KernelFaultError as error:
             return Verdict((error.fault,), launch=describe_launch(shape, grid_for(shape), block))
+    if (times := trace.profile.multiply_adds[0] / math.prod(_CONTEST.shape)) > _MOST_WASTE:
+        raise ValueError(
+            f"It makes {times:.0f} times the m·n·k products that C needs, which would take too long to check. "
+            "Has the grid too many blocks? Divide n and m by the sides of a block's tile of C."
+        )
     checked_lines: set[int] = set()
     for shape in _shapes_to_check(trace):
         report = with_zeroed_c(check(kernel, shape, grid_for(shape), block))
@@ -56,7 +64,18 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
         checked_lines.update(np.unique(report.accesses.line).tolist())
     if missing := _work_left_out(trace) or _unchecked_line(trace, checked_lines):
         return Verdict((finding("goal-missed", top, missing),), report)
-    return Verdict((), report, launch, speed=predict_speed(_CONTEST, kernel, timed_grid, block))
+    speed = predict_speed(_CONTEST, kernel, timed_grid, block)
+    return Verdict((), _without_trifles(report, trace), launch, speed=speed)
+
+
+def _without_trifles(report: Report, trace: LaunchTrace) -> Report:
+    """A fast kernel may waste a few sectors, as in its stores to C, to save many reads."""
+    wavefronts = trace.lines.shared_wavefronts + trace.lines.global_wavefronts
+    cheap = set(trace.lines.line[wavefronts < _LEAST_SHARE * wavefronts.sum()])
+    kept = (
+        f for f in report.findings if f.kind not in ("uncoalesced", "bank-conflict") or f.line not in cheap
+    )
+    return replace(report, findings=tuple(kept))
 
 
 def _entry(answer: FunctionType, shape: Shape) -> tuple[FunctionType, Sides, Sides]:

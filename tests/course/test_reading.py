@@ -16,7 +16,11 @@ EVERYDAY = {"fit", "store", "unit"}  # these are used in their plain sense too
 def prose(path):
     """Without its headings, code and links, which may name what is to come, and one slider's label."""
     text = "\n".join(cells(path, "markdown"))
-    return " ".join(re.sub(r"^#.*|Block shape|<code>.*?</code>|`[^`]*`|\[[^\]]*\]\([^)]*\)", " ", text, flags=re.M).split())
+    return " ".join(
+        re.sub(
+            r"^#.*|Block shape|<code>.*?</code>|`[^`]*`|\[[^\]]*\]\([^)]*\)", " ", text, flags=re.M
+        ).split()
+    )
 
 
 def pattern(term):

@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 import xarray as xr
-from course.cells import NOTEBOOKS, answer
+from course.cells import NOTEBOOKS, answer, code_cells, run_cell
 from course.right_answers import RIGHT
 from course.wrong_answers import WRONG
 
@@ -29,7 +29,20 @@ def rows():
 
 @cache
 def solved(number):
-    return course.grade(answer(number))
+    """The verdict that the solution's notebook shows."""
+    scope = {}
+    for cell in code_cells(int(number.rstrip("b")), "solutions"):
+        run_cell(
+            cell.replace(f"course.grade(exercise_{number})", f"verdict = course.grade(exercise_{number})"),
+            scope,
+        )
+        if "verdict" in scope:
+            return scope["verdict"]
+
+
+@pytest.mark.parametrize("number", ["4", "7", "8"])
+def test_a_solution_that_is_no_kernel_has_no_speed(number):
+    assert solved(number).ok and solved(number).speed is None
 
 
 @each_contest
@@ -74,6 +87,10 @@ def test_a_clumsier_answer_is_predicted_slower():
     clumsy = course.grade(answer("1", RIGHT["1"]["sums in C"])).speed
     assert clumsy.time > 1.5 * solved("1").speed.time
     assert [rung.name for rung in clumsy.ladder[2:4]] == [YOURS, SOLUTION]
+
+
+def test_the_challenge_does_not_warn_of_stores_that_cost_little():
+    assert "uncoalesced" not in repr(solved("11"))
 
 
 def test_the_line_behind_the_limit_is_quoted():

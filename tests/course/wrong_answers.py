@@ -236,6 +236,18 @@ WRONG = {
             "goal-missed",
             "cannot be checked",
         ),
+        "x and y of the grid swapped": (
+            RIGHT["11"]["a path for whole tiles"].replace(
+                "(-(-n // 16), -(-m // 16))", "(-(-m // 16), -(-n // 16))"
+            ),
+            "unwritten-result",
+            "right way round",
+        ),
+        "the grid of a smaller tile": (
+            {"((n + TILE - 1) // TILE, (m + TILE - 1) // TILE)": "((n + 15) // 16, (m + 15) // 16)"},
+            "cannot-check",
+            "too many blocks",
+        ),
         "too many threads": (FLAT.replace("// 64, 64", "// 64, 2048"), "launch-limit", "1,024"),
     },
 }

@@ -4,21 +4,11 @@ from itertools import cycle, product
 
 import pytest
 from playwright.sync_api import expect
-from views.browser import (
-    CHROMIUM,
-    IMPORTS,
-    NO_CHROMIUM,
-    PATIENCE_MS,
-    open_lab,
-    press,
-    projector_faults,
-    slider_handle,
-)
+from views.browser import IMPORTS, press, projector_faults, slider_handle
 
 from gemmviz import views
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason=NO_CHROMIUM)
-expect.set_options(timeout=PATIENCE_MS / 2)
+pytestmark = pytest.mark.usefixtures("opened")
 
 STARVED = ["tiled-16", *(f"tiled-16-unused{size}" for size in (34000, 52000, 100000, 200000))]
 CALLS = {
@@ -37,12 +27,10 @@ CALLS = {
 
 
 @pytest.fixture(scope="module")
-def panels(tmp_path_factory):
-    with open_lab(tmp_path_factory.mktemp("lab"), 1280, 720) as lab:
-        found = lab.run("\n".join([IMPORTS, *(f"display({call})" for call in CALLS.values())]))
-        expect(found.locator(".gv-picture")).to_have_count(len(CALLS))
-        yield dict(zip(CALLS, found.all(), strict=True))
-        assert lab.errors == []
+def panels(opened):
+    found = opened.run("\n".join([IMPORTS, *(f"display({call})" for call in CALLS.values())]))
+    expect(found.locator(".gv-picture")).to_have_count(len(CALLS))
+    return dict(zip(CALLS, found.all(), strict=True))
 
 
 def pictures_at_the_ends(panel):
