@@ -52,7 +52,7 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
             return Verdict((error.fault,), launch=describe_launch(shape, grid_for(shape), block))
     if (times := trace.profile.multiply_adds[0] / math.prod(_CONTEST.shape)) > _MOST_WASTE:
         raise ValueError(
-            f"It makes {times:.0f} times the m·n·k products that C needs, which would take too long to check. "
+            f"It makes {times:.0f} times the m·n·k products that C needs, too many to check. "
             "Has the grid too many blocks? Divide n and m by the sides of a block's tile of C."
         )
     checked_lines: set[int] = set()
