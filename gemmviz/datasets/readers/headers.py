@@ -31,7 +31,7 @@ _SPELLINGS = {
 # These count only where no column has a plainer name.
 _LOOSE_SPELLINGS = {
     "shape": "sizes, dims, dimensions", "tile": "block, blocksize", "gpu": "device, card",
-    "dtype": "precision", "batch": "b, bs, l, nbatch", "status": "success, ok", "time": "t",
+    "dtype": "precision, gemm dtype", "batch": "b, bs, l, nbatch", "status": "success, ok", "time": "t",
 }  # fmt: skip
 _MEANINGS = {
     spelling: (name, rank)

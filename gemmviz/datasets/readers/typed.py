@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from gemmviz.datasets.readers import conventions
 from gemmviz.datasets.readers.assemble import assemble, derive
 from gemmviz.datasets.readers.cells import Namer, find_header, read_cells
 from gemmviz.datasets.readers.headers import LABELS, meanings, unit_in, words
@@ -29,14 +30,17 @@ _MOST_WATTS = 3000  # above this, a bare number is more likely NVML's milliwatts
 
 
 def read(source: Source, hints: Hints) -> xr.Dataset:
-    namer = partial(meanings, time_column=hints.time_column)
+    namer: Namer = partial(meanings, time_column=hints.time_column)
     found = find_header(source, namer)
     if found is None:
         raise ValueError(
             f"{source.name} is in no known format: a table needs a header that names m, n, k and a time, "
             "such as m,n,k,time_ms."
         )
-    header, names = found[2], namer(found[2])
+    header = found[2]
+    if conventional := conventions.apply_to(header):
+        namer, hints = conventions.with_own_columns(namer), conventions.with_unit(hints)
+    names = namer(header)
     titles = _titles(source.name, header, names, chosen=hints.time_column is not None)
     table = read_cells(source, namer, ragged=True, on_header=partial(_same_units, source.name, titles, namer))
     table = _take_row_of_units(table, titles)
@@ -50,7 +54,12 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
     else:
         columns["cache"] = cache
     unused = [cell.strip() for cell, name in zip(header, names, strict=True) if name in ignored]
-    return assemble(table, columns, hints, "table").assign_attrs(unused_columns=list(filter(None, unused)))
+    if conventional:
+        columns |= conventions.implied_columns(table, columns, hints)
+    runs = assemble(table, columns, hints, "table")
+    if conventional:
+        runs = conventions.with_board_facts(runs, columns)
+    return runs.assign_attrs(unused_columns=list(filter(None, unused)))
 
 
 def _cache_states(table: Table) -> np.ndarray | None:

@@ -1,0 +1,69 @@
+"""What a table leaves unsaid, where its header shows that aiconfigurator's collectors wrote it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from gemmviz.datasets.readers.assemble import derive
+from gemmviz.datasets.readers.cells import Namer
+from gemmviz.datasets.readers.numbers import fold, read_numbers
+from gemmviz.datasets.readers.table import Hints, Table
+from gemmviz.datasets.schema import Row
+from gemmviz.dtypes import DTYPES, dtype_named, item_bytes
+
+_SIGNATURE = {"op_name", "kernel_source", "gemm_dtype", "latency"}
+_OWN_COLUMNS = ("op_name", "kernel_source", "power_limit")
+_COPIES = 6  # of the operands, which a timed CUDA graph takes in turn
+_SHORTEST_FOR_POWER = 1e-4  # s. Below it, the readings of similar products scatter severalfold
+
+
+def apply_to(header: Sequence[str]) -> bool:
+    return _SIGNATURE <= {fold(cell) for cell in header}
+
+
+def with_own_columns(namer: Namer) -> Namer:
+    def name(row: Sequence[str]) -> list[str]:
+        named = zip(map(fold, row), namer(row), strict=False)
+        return [cell if cell in _OWN_COLUMNS else meaning for cell, meaning in named]
+
+    return name
+
+
+def with_unit(hints: Hints) -> Hints:
+    return replace(hints, unit=hints.unit or "ms")
+
+
+def implied_columns(table: Table, columns: dict[str, np.ndarray], hints: Hints) -> dict[str, np.ndarray]:
+    """Each row is a linear layer with no bias, as a serving framework runs it."""
+    other = table.map(lambda name: fold(name) != "gemm", "op_name").astype(bool)
+    table.reject(other, "unsupported", partial(table.describe, "op_name"))
+    implied = derive(table, _describe, "dtype", "kernel_source")
+    powered = columns["power"] > 0
+    implied["power_method"] = np.where(powered, "one-second-average", "")
+    lagging = powered & (columns["time"] < _SHORTEST_FOR_POWER)
+    implied["flags"][lagging] = [f"{flags},power-lags".lstrip(",") for flags in implied["flags"][lagging]]
+    implied["power_limit"] = read_numbers(table, ["power_limit"], hints.decimal)["power_limit"]
+    return implied
+
+
+def _describe(dtype: str, kernel_source: str) -> Row:
+    layer: Row = {"layout": "nt", "alpha": 1, "beta": 0, "flags": ""}
+    known = DTYPES.get(dtype_named(dtype))
+    if known is None:  # block-scaled and 4-bit types have kernels of their own
+        return layer | {"kernel": "other", "config": kernel_source or dtype}
+    flags = "quantises-input" if known.bytes < known.result_bytes else ""
+    return layer | {"kernel": "cublas", "config": "cublas", "flags": flags}
+
+
+def with_board_facts(runs: xr.Dataset, columns: dict[str, np.ndarray]) -> xr.Dataset:
+    """The stated power limit, and the cache's state unless a column gives it."""
+    limit = columns["power_limit"]
+    runs.gpu_power_limit.values[limit > 0] = limit[limit > 0]
+    if "cache" not in columns:
+        item = np.array([item_bytes(name) for name in runs.dtype.values], float)
+        operand_bytes = item * runs.k.values * (runs.m.values + runs.n.values)
+        runs.cache.values[_COPIES * operand_bytes > runs.gpu_l2_bytes.values] = "cold"
+    return runs
