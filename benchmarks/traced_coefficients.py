@@ -20,8 +20,8 @@ from gemmviz.models.counts import profile_of
 from gemmviz.models.intervals import covering
 from gemmviz.models.known import KnownKernels
 from gemmviz.models.launch import on_gpu, with_tiles
-from gemmviz.models.physics import TRACED_FILE
 from gemmviz.models.power import demand_of
+from gemmviz.models.questions import TRACED_FILE, ask_power
 from gemmviz.models.traced import traced_case
 from gemmviz.sweeps.students import students_set_aside
 
@@ -56,13 +56,13 @@ class Fits:
         self.physics, self.gpu = model._estimator, model.device
         self.time, self.power = (
             stage[KnownKernels].fitted.of_family("plain")
-            for stage in (self.physics._time, self.physics._power)
+            for stage in (self.physics.runs.time_stages, self.physics.runs.power_stages)
         )
 
     def formula(self, target, cases):
         kernels = KnownKernels(cases, self.gpu, True)
         if target == "power":
-            return self.physics._ask_power(kernels, self.time, cases["time"]).formula
+            return ask_power(kernels, self.gpu, self.physics.board, self.time, cases["time"]).formula
         launch = {name: np.full(1, getattr(self.time, name)) for name in ("launch", "second_launch")}
         return lambda c: kernels.log_time(replace(c, **launch))
 

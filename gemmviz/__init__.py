@@ -20,6 +20,7 @@ _HOMES = {
     "read": "datasets.readers",
     "save": "datasets.storage",
     "sweep": "sweeps.sweep",
+    "transformer_products": "transformer",
 }
 __all__ = list(_HOMES)
 

@@ -142,10 +142,11 @@ def find_device(gpu: "str | Device") -> Device:
 def device(gpu: "str | Device", /, **changes: object) -> Device:
     """A listed GPU, with any of a Device's fields changed: `device("H200", sms=72)`.
 
-    The peaks follow `sms` and `clock`, unless they are given too. The name says what was changed.
+    The peaks follow `sms` and `clock`, unless they are given too. `shared_per_sm` changes an SM's shared
+    memory. The name says what was changed.
     """
     base = find_device(gpu)
-    known = [field.name for field in fields(Device)]
+    known = [*(field.name for field in fields(Device)), "shared_per_sm"]
     if unknown := changes.keys() - known:
         raise ValueError(f"A GPU has no {min(unknown)!r}: change any of {', '.join(known)}.")
     if not changes:
@@ -154,11 +155,22 @@ def device(gpu: "str | Device", /, **changes: object) -> Device:
         f"{field}={value:g}" if isinstance(value, float) else f"{field}={value}"
         for field, value in changes.items()
     )
+    if "shared_per_sm" in changes:
+        changes["limits"] = _with_shared_memory(base.architecture, changes.pop("shared_per_sm"))
     changed = replace(base, **{"name": f"{base.name} ({described})", **changes})  # type: ignore[arg-type]
     scale = changed.sms / base.sms
     if not math.isnan(changed.clock / base.clock):
         scale *= changed.clock / base.clock
     return replace(changed, **{peak: getattr(base, peak) * scale for peak in PEAKS if peak not in changes})
+
+
+def _with_shared_memory(sm: Architecture, size: object) -> Architecture:
+    if not isinstance(size, Real) or not sm.shared_reserved < float(size) < math.inf:
+        raise ValueError(
+            f"shared_per_sm must be a number of bytes over {sm.shared_reserved:,}, not {size!r}."
+        )
+    whole = int(float(size))
+    return replace(sm, shared_per_sm=whole, shared_per_block=whole - sm.shared_reserved)
 
 
 def find_architecture(gpu: "str | float | Device") -> Architecture:

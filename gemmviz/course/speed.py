@@ -11,7 +11,7 @@ import xarray as xr
 from gemmviz.checker.profiling import trace_launch
 from gemmviz.configs import parse_config
 from gemmviz.datasets.storage import load
-from gemmviz.models.bundled import model_for
+from gemmviz.models import model_for
 from gemmviz.sweeps.lessons import LADDER, Contest
 from gemmviz.views.drawing.markup import digits, quantity
 from gemmviz.views.measurements import shape_name

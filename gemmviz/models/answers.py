@@ -6,6 +6,7 @@ import xarray as xr
 from gemmviz.analysis.occupancy import occupancy
 from gemmviz.devices import Device
 from gemmviz.models.cases import BUSY, COUNTS, QUERY_COLUMNS, Columns
+from gemmviz.models.evidence import RUNS
 
 UNITS = {
     "time": "s",
@@ -41,6 +42,13 @@ def predictions(cases: Columns, found: Columns, distance: np.ndarray) -> Columns
         for suffix, value in zip(("", "_low", "_high"), values, strict=True)
     }
     table |= {"sustained_time": np.exp(sustained), "correction": np.exp(found.get("correction", unknown))}
+    # The paper's models rest on runs, and predict nothing that those do not test.
+    usual = {
+        "basis": np.full(len(time), RUNS, object),
+        "time_tested": np.isfinite(time),
+        "power_tested": np.isfinite(power),
+    }
+    table |= {name: found.get(name, value) for name, value in usual.items()}
     return table | {"bound": found["bound"]} | {name: found.get(name, unknown) for name in (*COUNTS, *BUSY)}
 
 

@@ -13,6 +13,8 @@ L2_BYTES_PER_SM_CYCLE = 58  # the whole L2's rate, over the GPU's SMs and clock
 # The cycles of an SM for a warp's float64 instruction, half of which are conversions.
 _FLOAT64_CYCLES = {"7.0": 1.5, "8.0": 1.5, "9.0": 1.25, "10.0": 1.25}
 _SLOW_FLOAT64_CYCLES = 16
+# These SMs have half the load/store units, so a request takes two cycles however few its wavefronts.
+_REQUEST_CYCLES = {"7.5": 2, "8.6": 2, "8.9": 2, "12.0": 2}
 _MMA_SYNC_SHARE = 0.73  # of Hopper's rated peak, which only wgmma reaches; from the tensor cores' counter
 
 
@@ -40,11 +42,12 @@ def busy_times(profile: KernelProfile, dram_bytes: np.ndarray, c: Columns, gpu: 
     float64 = profile.float64_instructions * _FLOAT64_CYCLES.get(gpu.capability, _SLOW_FLOAT64_CYCLES)
     older_instruction = c["tensor"] & (gpu.cc == (9, 0)) & ~with_trait(c, lambda family: family.uses_tma)
     rate = c["rate"] * np.where(older_instruction, _MMA_SYNC_SHARE, 1)
+    least = _REQUEST_CYCLES.get(gpu.capability, 0)
     return Busy(
         issue=profile.instructions / SCHEDULERS * cycle,
         arithmetic=np.maximum(profile.multiply_adds / rate, float64) * cycle,
-        shared=profile.shared_wavefronts * cycle,
-        global_=profile.global_wavefronts * cycle,
+        shared=np.maximum(profile.shared_wavefronts, least * profile.shared_requests) * cycle,
+        global_=np.maximum(profile.global_wavefronts, least * profile.global_requests) * cycle,
         l2=(profile.l2_read_bytes + profile.l2_write_bytes) / l2_bandwidth(gpu),
         dram=dram_bytes / gpu.bandwidth,
     )

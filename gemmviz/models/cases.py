@@ -30,6 +30,10 @@ def take(columns: Columns, rows: np.ndarray | list[int]) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 
+def joined(*parts: Columns) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each key's number, and the different keys. A single prediction would spend a third of its time here."""
     return (np.zeros(1, int), keys) if len(keys) == 1 else pd.factorize(keys, use_na_sentinel=False)

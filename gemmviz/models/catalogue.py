@@ -37,8 +37,9 @@ class Entry:
 
 
 class Catalogue:
-    def __init__(self, measured: Columns, device: Device | None) -> None:
-        self.device = device
+    def __init__(self, measured: Columns, device: Device | None, from_elsewhere: bool = False) -> None:
+        """`from_elsewhere` says that these are another GPU's runs, which this one may be unable to do."""
+        self.device, self._from_elsewhere = device, from_elsewhere
         self.entries: dict[str, Entry] = {}
         parameters = np.column_stack([measured[name] for name in CONFIG_PARAMETERS])
         for name, rows in (
@@ -97,6 +98,8 @@ class Catalogue:
         if isinstance(given, str) and given in self._dtypes:
             return given
         dtype = parse_dtype(given)
+        if self._from_elsewhere and self.device and self.device.cc < DTYPES[dtype].capability:
+            raise ValueError(parse_config("cublas").refusal(Problem(1, 1, 1, dtype), self.device))
         if dtype not in (*self._dtypes, *KERNEL_DTYPES):
             raise ValueError(f"The runs hold no {dtype}: use one of {', '.join(sorted(self._dtypes))}.")
         return dtype
@@ -212,7 +215,8 @@ class Catalogue:
         as_ours = config and (
             config.dtype == dtype or (dtype in DTYPES and self.entry(name).layouts.get(dtype) == "nt")
         )
-        if config is None or not as_ours or self.device is None:
+        lacking = self.device and dtype in DTYPES and self.device.cc < DTYPES[dtype].capability
+        if config is None or not (as_ours or (lacking and self._from_elsewhere)) or self.device is None:
             return ""
         m, n, k, batch = (int(cases[size][row]) for size in ("m", "n", "k", "batch"))
         return config.refusal(Problem(m, n, k, dtype, cases["layout"][row], batch=batch), self.device) or ""

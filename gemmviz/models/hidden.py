@@ -19,11 +19,11 @@ from gemmviz.models.counts.dram import first_misses
 from gemmviz.models.factors import Factors, factors_of
 from gemmviz.models.load import Array
 
-_TILES = np.array(
+TILES = np.array(
     [(m, n) for m in (32, 64, 128) for n in (32, 64, 128)] + [(128, 256), (256, 128), (8, 64), (64, 8)],
     np.float32,
 )
-_SPLITS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 32], np.float32)
+SPLITS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 32], np.float32)
 _REFETCHED = 3  # times that narrow loads bring each sector from the L2
 _SEEN = "m n k batch a_alignment b_alignment c_alignment a_transposed b_transposed reads_c cold".split()
 
@@ -66,7 +66,7 @@ def likely_tiles(c: Columns) -> Columns:
     m, n, k, batch, rate, item, sms = (
         c[name].astype(np.float32) for name in ("m", "n", "k", "batch", "rate", "item", "sms")
     )
-    tile_m, tile_n, split = _TILES[:, :1, None], _TILES[:, 1:, None], _SPLITS[:, None]
+    tile_m, tile_n, split = TILES[:, :1, None], TILES[:, 1:, None], SPLITS[:, None]
     area = tile_m * tile_n
     rounds = np.ceil(batch * np.ceil(m / tile_m) * np.ceil(n / tile_n) * split / sms)
     step = np.hypot(area / rate, (tile_m + tile_n) * item / 18)
@@ -77,9 +77,9 @@ def likely_tiles(c: Columns) -> Columns:
     of_tiles = cycles.min(1) + 1500
     best, tile = of_tiles.min(0), of_tiles.argmin(0)
     return {
-        "tile_m": _TILES[tile, 0],
-        "tile_n": _TILES[tile, 1],
-        "split_k": _SPLITS[cycles[tile, :, np.arange(len(m))].argmin(1)],
+        "tile_m": TILES[tile, 0],
+        "tile_n": TILES[tile, 1],
+        "split_k": SPLITS[cycles[tile, :, np.arange(len(m))].argmin(1)],
         "cycles": best * ((best / of_tiles) ** 16).mean(0) ** (-1 / 16),
     }
 
@@ -136,7 +136,7 @@ class HiddenKernels:
             * np.where(self._alignment < 128, c.split_lines, 1)
         )
 
-    def _parts(self, c: LibraryCoefficients) -> dict[str, Array]:
+    def parts(self, c: LibraryCoefficients) -> dict[str, Array]:
         case, gpu = self.cases, self._gpu
         tiles = c.likely_tiles * self._likely["cycles"] / gpu.clock + c.padded_arithmetic * self._padded
         unhidden = c.unhidden_operands * case["operand_bytes"] + (
@@ -152,7 +152,7 @@ class HiddenKernels:
         }
 
     def _running_time(self, c: LibraryCoefficients) -> Array:
-        t = self._parts(c)
+        t = self.parts(c)
         # A long kernel reaches the power limit, and its clock drops.
         on_sms = t["sms"] * (1 + c.throttling * t["sms"] / (t["sms"] + 1e-3))
         return smooth_maximum([on_sms, t["waits"], t["l2"], t["dram"]], 1 + c.overlap) + t["unhidden"]
@@ -164,7 +164,7 @@ class HiddenKernels:
         return dict.fromkeys((*COUNTS, "blocks", "round_trips"), self.busy.issue) | {"waves": self._rounds}
 
     def factors(self, c: LibraryCoefficients, seconds: Array) -> Factors:
-        t, case, running = self._parts(c), self.cases, self._running_time(c)
+        t, case, running = self.parts(c), self.cases, self._running_time(c)
         compute = c.code * (c.likely_tiles + c.padded_arithmetic) * self.busy.arithmetic
         roofs = replace(self.busy, l2=case["footprint"] / l2_bandwidth(self._gpu))
         aligned = replace(c, unaligned=np.ones(1), odd=np.ones(1), split_lines=np.ones(1))
@@ -182,7 +182,7 @@ class HiddenKernels:
 
     def bound(self, c: LibraryCoefficients) -> Array:
         """By the roofs, and by the narrow loads that unaligned rows call for."""
-        t = self._parts(c)
+        t = self.parts(c)
         memory = np.maximum(t["l2"], t["dram"])
         brief = self.launch_time(c) > self._running_time(c)
         return np.where(
@@ -205,7 +205,7 @@ class HiddenKernels:
             *np.log(sizes),
             *(
                 part / seconds
-                for part in (*self._parts(c).values(), self.launch_time(c), self.busy.arithmetic)
+                for part in (*self.parts(c).values(), self.launch_time(c), self.busy.arithmetic)
             ),
             case["a_transposed"] * 1.0 - case["b_transposed"],
             np.where(m > n, case["a_transposed"], ~case["b_transposed"]),

@@ -30,8 +30,7 @@ from gemmviz.models.cases import (
 from gemmviz.models.catalogue import Catalogue
 from gemmviz.models.estimator import LEAST_RUNS, Estimator
 from gemmviz.models.launch import with_starting_figures
-from gemmviz.models.paper import Forest, Linear
-from gemmviz.models.physics import Physics
+from gemmviz.models.physics import fitted_physics
 from gemmviz.models.queries import Query, aligned, config_in_words, names_of, query_of, rival_query
 from gemmviz.models.reach import NEW_STATE_MARGIN, Reach
 from gemmviz.models.traced import costly_lines, lines_in_words, traced_case
@@ -43,11 +42,7 @@ if TYPE_CHECKING:
 
     from gemmviz.checker.launch import Sides
 
-KINDS: dict[str, Callable[[Columns, Device | None, float], Estimator]] = {
-    "physics": Physics,
-    "forest": Forest,
-    "linear": Linear,
-}
+KINDS = ("physics", "forest", "linear")
 AVERAGE = "the average run"
 _AT_ONCE = 8192  # cases, so that the working arrays stay in the cache and memory stays small
 
@@ -72,6 +67,14 @@ def fit(runs: xr.Dataset, kind: str = "physics") -> "Model":
         return Model(good, kind)
 
 
+def _estimator_of(kind: str) -> Callable[[Columns, Device | None, float], Estimator]:
+    if kind == "physics":
+        return fitted_physics
+    from gemmviz.models.paper import Forest, Linear  # these load scikit-learn, which takes a second
+
+    return Forest if kind == "forest" else Linear
+
+
 class Model:
     """Made by `fit` or `model_for`. Every answer is predicted, for the GPU that `gpu` names, in SI units.
 
@@ -87,10 +90,10 @@ class Model:
             if len(set(runs.gpu.values)) > 1:
                 raise
             self.device = None
-        self._cases = cases_of(runs)
+        self._cases = self._examples = cases_of(runs)  # the examples make up the average run
         self._catalogue = Catalogue(self._cases, self.device)
         idle_power = float(pd.Series(runs.idle_power.values).median())
-        self._estimator = KINDS[kind](with_trusted_power(self._cases), self.device, idle_power)
+        self._estimator = _estimator_of(kind)(with_trusted_power(self._cases), self.device, idle_power)
         self._reach = Reach(self._cases)
         self.configs = tuple(self._catalogue.entries)
         self.has_power = self._estimator.has_power
@@ -193,8 +196,8 @@ class Model:
     def explain_all(self, target: str = "time", count: int = 200) -> "shap.Explanation":
         """A sample of the runs, each against the runs' average: the model's view of what matters."""
         explanation.check_target(target, self.has_power)
-        rows = np.random.default_rng(0).permutation(self.runs.sizes["run"])[: parse_size("count", count)]
-        sample = take(self._cases, rows)
+        rows = np.random.default_rng(0).permutation(len(self._examples["m"]))[: parse_size("count", count)]
+        sample = take(self._examples, rows)
         return explanation.explain_cases(self._estimator, self.device, sample, self._background, target)
 
     def predict_kernel(
@@ -274,7 +277,7 @@ class Model:
             subject, rival = names_of(case, other)
             values = [float(self._measurements(side)[target][0]) for side in (case, other)]
             pair = None if np.isnan(values).any() or "profile" in case else (values[0], values[1])
-        names = f"On {self.gpu} with a {case['cache'][0]} cache, {subject}", rival
+        names = f"On {self.gpu}{self._caveat(case)} with a {case['cache'][0]} cache, {subject}", rival
         of_others = self._estimator.inputs_and_estimate(other) if other else self._of_background
         found = explanation.explain_case(
             self._estimator, self.device, case, other or self._background, of_others, names, target, pair
@@ -283,9 +286,12 @@ class Model:
         found.subject, found.query = subject, {name: [side[name][0] for side in sides] for name in query}
         return found
 
+    def _caveat(self, case: Columns) -> str:
+        return ""
+
     @cached_property
     def _background(self) -> Columns:
-        return explanation.background(self._estimator, self._cases)
+        return explanation.background(self._estimator, self._examples)
 
     @cached_property
     def _of_background(self) -> tuple[Columns, Columns]:
@@ -293,6 +299,8 @@ class Model:
 
     @cached_property
     def _medians(self) -> dict[tuple[object, ...], np.ndarray]:
+        if not len(self._cases["m"]):
+            return {}
         cases = distinct(self._cases)
         values = np.column_stack([cases[name] for name in MEASURED])
         return dict(zip(zip(*identity(cases), strict=True), values, strict=True))
@@ -321,14 +329,19 @@ class Model:
         parts = in_threads(lambda rows: self._estimator.estimate(take(cases, rows)), batches)
         back = np.argsort(order)
         found = {name: np.concatenate([part[name] for part in parts])[back] for name in parts[0]}
-        outside, distance = self._reach(cases)
-        if "profile" in cases:  # no run is of this kernel, and its margin says so already
-            distance = NEW_STATE_MARGIN * cases["cold"]
+        outside, distance = self._outside(cases, found)
         return (
             answers.predictions(cases, found, distance)
             | {"outside": outside}
             | answers.resources(cases, self.device)
         )
+
+    def _outside(self, cases: Columns, found: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each case lies outside the runs, and the margin that this adds."""
+        outside, distance = self._reach(cases)
+        if "profile" in cases:  # no run is of this kernel, and its margin says so already
+            distance = NEW_STATE_MARGIN * cases["cold"]
+        return outside, distance
 
     def _labelled(self, answer: xr.Dataset, source: str) -> xr.Dataset:
         return answers.labelled(answer, gpu=self.gpu, kind=self.kind, source=source)

@@ -24,6 +24,7 @@ class Board:
     idle: float
     limit: float
     held: float  # what it draws while the limit holds its clock down
+    rated: float  # what its chip would need for the full clock, which sets the scale of every energy
 
     def drawn(self, demand: Array) -> Array:
         """From the log of the power that a launch would draw at the full clock, to the log of its power."""
@@ -52,12 +53,13 @@ def board_of(runs: Columns, rated_limit: float, idle: float) -> Board:
         idle=min(idle, watts.min()) if idle > 0 else 0.7 * watts.min(),
         limit=limit,
         held=float(np.median(throttled)) if len(throttled) else limit,
+        rated=limit,
     )
 
 
 @dataclass(frozen=True)
 class PowerCoefficients:
-    """Shares of the watts between idle and the limit. For a unit, that is when it is fully busy."""
+    """Shares of the watts between idle and the rated power. For a unit, that is when it is fully busy."""
 
     clocks: Array = prior(0.05, 0.7, 0.5, 0.1)
     active_sms: Array = prior(0.08, 0.5, 0.5, 0.1)
@@ -109,7 +111,7 @@ def energies(
     c: PowerCoefficients,
 ) -> Energies:
     """A unit's energy is its count times the joules of each, which is its busy time times its watts."""
-    span, work = board.limit - board.idle, cases["work"]
+    span, work = board.rated - board.idle, cases["work"]
     done = span * sm_share / (work * overhang)
     issue, shared, global_ = np.nan_to_num([busy.issue, busy.shared, busy.global_])
     return Energies(

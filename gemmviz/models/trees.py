@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import joblib
 import numpy as np
-import sklearn
-from sklearn.tree import BaseDecisionTree, ExtraTreeRegressor
 
 from gemmviz.models.cases import factorize
 from gemmviz.models.estimator import LEAST_RUNS
 from gemmviz.models.intervals import ENOUGH, LEAST_MARGIN, covering, covering_shapes
+
+if TYPE_CHECKING:
+    from sklearn.tree import BaseDecisionTree
 
 Result = TypeVar("Result")
 
@@ -26,7 +27,7 @@ _WHOLE_FOREST = 0.92  # its errors, over those of the few trees that did not see
 _GROWING = Lock()
 
 
-def answers(trees: list[BaseDecisionTree], features: np.ndarray) -> np.ndarray:
+def answers(trees: list["BaseDecisionTree"], features: np.ndarray) -> np.ndarray:
     """Each tree's answer. The trees' own `predict` spends longer on checking one row than on answering it."""
     rows = np.ascontiguousarray(features, np.float32)
     return np.array([tree.tree_.predict(rows)[:, 0] for tree in trees])
@@ -75,6 +76,9 @@ class Correction:
 
 class _Forest:
     def __init__(self, features: np.ndarray, residual: np.ndarray, shapes: np.ndarray) -> None:
+        import sklearn  # it takes a second, and a model from a data sheet does without it
+        from sklearn.tree import ExtraTreeRegressor
+
         groups = np.unique(shapes, return_inverse=True)[1]
         if groups.max() < LEAST_RUNS:
             groups = np.arange(len(groups))

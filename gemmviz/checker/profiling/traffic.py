@@ -20,6 +20,8 @@ class Traffic(NamedTuple):
     site: int
     shared_wavefronts: float = 0
     global_wavefronts: float = 0
+    shared_requests: float = 0
+    global_requests: float = 0
     global_lines: float = 0
     l2_read_bytes: float = 0
     l2_write_bytes: float = 0
@@ -46,7 +48,8 @@ def _of_shared(requests: Requests, shared: list[Request]) -> Iterator[Traffic]:
     for request, count in requests.alike(shared, BANK_BYTES):
         access = first_of(request)
         each = wavefronts.shared_wavefronts(requests.addresses(request), access.width)
-        yield Traffic(access.calls[0], shared_wavefronts=count * each @ requests.repeats(request))
+        repeats = count * requests.repeats(request)
+        yield Traffic(access.calls[0], shared_wavefronts=each @ repeats, shared_requests=(each > 0) @ repeats)
 
 
 def _of_stores(requests: Requests, stores: list[Request]) -> Iterator[Traffic]:
@@ -56,6 +59,7 @@ def _of_stores(requests: Requests, stores: list[Request]) -> Iterator[Traffic]:
         yield Traffic(
             first_of(request).calls[0],
             global_wavefronts=wavefronts.global_wavefronts(addresses, 0) @ repeats,
+            global_requests=(addresses >= 0).any(-1) @ repeats,
             global_lines=wavefronts.lines(addresses) @ repeats,
             l2_write_bytes=SECTOR_BYTES * wavefronts.sectors(addresses) @ repeats,
         )
@@ -72,6 +76,7 @@ def _of_loads(requests: Requests, loads: list[Request], fetched: np.ndarray) -> 
         yield Traffic(
             first_of(load).calls[0],
             global_wavefronts=count * wavefronts.global_wavefronts(addresses, misses) @ repeats,
+            global_requests=count * (addresses >= 0).any(-1) @ repeats,
             global_lines=count * wavefronts.lines(addresses) @ repeats,
             l2_read_bytes=size * misses @ repeats,
         )

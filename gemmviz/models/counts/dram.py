@@ -8,7 +8,10 @@ from gemmviz.devices import Device
 from gemmviz.families import GROUP_ROWS
 from gemmviz.models.cases import Columns, with_trait
 
-# The L2 has two halves, and what SMs of both read is held in each. So it keeps less than its size.
+# The largest chips' L2 has two halves, and what SMs of both read is held in each. So it keeps less than its
+# size. An L2 in one piece is taken to keep most of it.
+_IN_TWO_HALVES = ("8.0", "9.0", "10.0")
+_IN_ONE_PIECE = 1.6
 USABLE_L2 = 0.55
 USABLE_L2_FOR_SHARED_DATA = 0.46
 SHARPNESS = 16
@@ -23,7 +26,8 @@ class Misses:
 
 def lost(size: np.ndarray, gpu: Device, usable: float | None = None) -> np.ndarray:
     """The share of data that is gone when it is next used, if `size` bytes pass through the L2 meanwhile."""
-    return 1 / (1 + ((usable or USABLE_L2) * gpu.l2_bytes / size) ** SHARPNESS)
+    kept = (usable or USABLE_L2) * (1 if gpu.capability in _IN_TWO_HALVES else _IN_ONE_PIECE) * gpu.l2_bytes
+    return 1 / (1 + (kept / size) ** SHARPNESS)
 
 
 def first_misses(c: Columns, gpu: Device) -> np.ndarray:

@@ -16,6 +16,7 @@ from gemmviz.models.cases import Columns, factorize, with_trait
 from gemmviz.models.counts.tiles import geometry, l2_reads, operand_tiles, result_tile
 
 MMA_MULTIPLY_ADDS = 16 * 8 * 16  # of one mma.sync
+_WAVEFRONTS_A_REQUEST = 2  # at least, since these kernels move 16 bytes a lane
 COSTS_FILE = Path(__file__).with_name("costs.json")  # made by benchmarks/family_counts.py
 
 
@@ -142,6 +143,8 @@ def staged_profile(c: Columns) -> KernelProfile:
         float64_instructions=none,
         shared_wavefronts=shared,
         global_wavefronts=global_,
+        shared_requests=shared / _WAVEFRONTS_A_REQUEST,
+        global_requests=global_ / _WAVEFRONTS_A_REQUEST,
         global_lines=blocks * (steps * (a.lines + b.lines) + result.lines),
         l2_read_bytes=l2_reads(c, blocks * steps * (a.sector_bytes + b.sector_bytes / c["cluster"]))
         + partial_sums,

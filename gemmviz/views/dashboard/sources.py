@@ -13,8 +13,8 @@ import xarray as xr
 from gemmviz.configs import Config, own_config, parse_config
 from gemmviz.devices import listed_device
 from gemmviz.dtypes import DEFAULT_DTYPE
-from gemmviz.models import Model, fit
-from gemmviz.models.bundled import STUDIES, model_for
+from gemmviz.models import Model, fit, model_for
+from gemmviz.models.bundled import STUDIES
 from gemmviz.shapes import Shape
 from gemmviz.views.measurements import MOST_SHAPES, SHAPE, at_shape, given_or_bundled, whole_gpu_rows
 

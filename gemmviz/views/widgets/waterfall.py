@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 from markupsafe import Markup
 
-from gemmviz.models import Model
-from gemmviz.models.bundled import model_for
+from gemmviz.models import Model, model_for
 from gemmviz.models.cases import BUSY
 from gemmviz.models.wording import TARGETS
 from gemmviz.views.case import Case, shortened
