@@ -1,4 +1,4 @@
-"""Times the default model of the H200, and fails if a limit is passed.
+"""Times the default models, and fails if a limit is passed.
 
 Run it alone on two cores: python benchmarks/model_speed.py
 """
@@ -22,6 +22,8 @@ def seconds(call, repeats=1):
 
 def main():
     importing = seconds(lambda: gv.model_for)
+    first_sheet = seconds(lambda: gv.model_for("RTX 4070").predict(1000, 2000, 3000, ["tiled-16", "cublas"]))
+    next_sheet = seconds(lambda: gv.model_for("T4").predict(1000, 2000, 3000, ["tiled-16", "cublas"]))
     fitting = seconds(lambda: gv.model_for("H200").predict(1000, 2000, 3000, "tiled-16"))
     model, rng = gv.model_for("H200"), np.random.default_rng(0)
     every_family = seconds(lambda: model.explain_all(count=1))
@@ -30,7 +32,9 @@ def main():
     m, n, k = 8 * np.exp2(rng.uniform(1, 11, (3, 100_000))).astype(int)
     configs, tiled = rng.choice(model.configs, 100_000), make_tiled(16)  # which is lesson 2's solution
     results = [
-        ("import xarray and scikit-learn", importing, 5),
+        ("import xarray and the models", importing, 5),
+        ("a GPU with no runs, and predict once", first_sheet, 1),
+        ("another such GPU", next_sheet, 1),
         ("load, fit and predict once", fitting, 5),
         ("grow the other families' trees", every_family, 5),
         ("one prediction", seconds(lambda: model.predict(1000, 2000, 3000, "tiled-16"), 200), 0.01),

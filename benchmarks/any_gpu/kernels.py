@@ -71,9 +71,8 @@ def percent(rows):
 
 def report(title, rows, by):
     errors = percent(rows)
-    print(
-        f"{title}: mean {errors.mean():.1f}%, median {errors.median():.1f}%, covered {rows.covered.mean():.0%}"
-    )
+    print(f"{title}: mean {errors.mean():.1f}%, median {errors.median():.1f}%")
+    print(f"    The intervals cover {rows.covered.mean():.0%}.")
     print("   ", errors.groupby(rows[by].to_numpy()).mean().round(1).to_dict())
 
 

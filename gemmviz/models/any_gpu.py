@@ -8,7 +8,7 @@ import xarray as xr
 from gemmviz.configs import own_config
 from gemmviz.datasets.schema import from_rows
 from gemmviz.datasets.storage import load
-from gemmviz.devices import Device, find_device, listed_device
+from gemmviz.devices import Architecture, Device, find_device, listed_device
 from gemmviz.dtypes import DTYPES
 from gemmviz.models import evidence
 from gemmviz.models.bundled import STUDIES, bundled_model
@@ -17,6 +17,7 @@ from gemmviz.models.catalogue import Catalogue
 from gemmviz.models.model import Model
 from gemmviz.models.physics import Physics
 from gemmviz.models.reach import Reach
+from gemmviz.models.sheet.figures import guessed_figures
 from gemmviz.models.sheet.source import DataSheet, KernelFit
 
 _REFERENCE = "H200 SXM"  # it has runs of every config and type
@@ -24,7 +25,7 @@ _EXAMPLES = 1500
 
 
 def model_for(gpu: str | Device, runs: xr.Dataset | None = None) -> Model:
-    """The default model of a listed GPU or a `Device`. It needs no runs, and a few `runs` of yours correct it.
+    """The default model of a listed GPU or a `Device`. A few `runs` of your own correct it.
 
     It uses all bundled runs of the GPU, and its data sheet for the rest. Each answer's `basis` says which.
     """
@@ -46,15 +47,17 @@ class AnyGpuModel(Model):
         self.kind, self.device, self.has_power = "physics", device, True
         is_bundled = device.name in STUDIES and device == find_device(device.name)
         fitted = bundled_model(device.name) if is_bundled else None
-        parts = [runs for runs in (fitted and fitted.runs, own) if runs is not None]
+        parts = [runs for runs in (fitted.runs if fitted else None, own) if runs is not None]
         self.runs = xr.concat(parts, "run") if parts else _no_runs()
         self._cases = cases_of(self.runs) if parts else take(_offered(), [])
         self.gpu = fitted.gpu if fitted else device.name
 
-        offered = _offered()
-        offered = take(offered, Catalogue(offered, device, from_elsewhere=True).refusals(offered) == "")
-        self._catalogue = Catalogue(joined(offered, self._cases), device, from_elsewhere=True)
+        offered, catalogue = _possible(device.capability, device.architecture)
+        if parts:
+            catalogue = Catalogue(joined(offered, self._cases), None)
+        self._catalogue = catalogue.on(device)
         self._examples = self._cases if fitted else offered
+        self._guessed = guessed_figures(device)
         self.configs = tuple(self._catalogue.entries)
         self._reaches = Reach(self._cases) if parts else None
 
@@ -68,6 +71,10 @@ class AnyGpuModel(Model):
         runs = self.runs.sizes["run"]
         basis = "its data sheet" + (f" and {runs:,} run{'s' * (runs > 1)}" if runs else "")
         return f"<physics model of {self.gpu}: {basis}, for {len(self.configs):,} configs>"
+
+    def _labelled(self, answer: xr.Dataset, source: str) -> xr.Dataset:
+        guessed = ", ".join(self._guessed)
+        return super()._labelled(answer, source).assign_attrs({"guessed": guessed} if guessed else {})
 
     def _caveat(self, case: Columns) -> str:
         basis = self._estimator.estimate(case)["basis"][0]
@@ -97,6 +104,14 @@ def _offered() -> Columns:
     return take(cases, sorted({*firsts, *range(_EXAMPLES)}))
 
 
+@lru_cache(maxsize=64)
+def _possible(capability: str, limits: Architecture) -> tuple[Columns, Catalogue]:
+    """Those that such an SM can run. A slider moves other figures too fast to work this out each time."""
+    gpu, cases = Device("", capability, 1, limits=limits), _offered()
+    cases = take(cases, Catalogue(cases, None).on(gpu).refusals(cases) == "")
+    return cases, Catalogue(cases, None)
+
+
 def _calibrating(runs: xr.Dataset, device: Device) -> xr.Dataset:
     """Those of the runs that the model can predict, and so learn from."""
     runs = usable(runs)
@@ -104,6 +119,11 @@ def _calibrating(runs: xr.Dataset, device: Device) -> xr.Dataset:
     listed = {found.name for name in names if (found := listed_device(name))}
     if len(names) > 1 or (listed - {device.name} and listed_device(device.name)):
         raise ValueError(f"These runs are of {', '.join(names)}, and the model is of {device.name} alone.")
+    if others := set(runs.gpu_capability.values) - {"", device.capability}:
+        raise ValueError(
+            f"These runs are of a GPU of compute capability {min(others)}, and {device.name} is "
+            f"{device.capability}."
+        )
     ours = look_up(runs.config.values, lambda name: own_config(name) is not None, bool)
     ours &= np.isin(runs.dtype.values, list(DTYPES))
     if not ours.any():

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,9 +38,8 @@ class Entry:
 
 
 class Catalogue:
-    def __init__(self, measured: Columns, device: Device | None, from_elsewhere: bool = False) -> None:
-        """`from_elsewhere` says that these are another GPU's runs, which this one may be unable to do."""
-        self.device, self._from_elsewhere = device, from_elsewhere
+    def __init__(self, measured: Columns, device: Device | None) -> None:
+        self.device, self._from_elsewhere = device, False
         self.entries: dict[str, Entry] = {}
         parameters = np.column_stack([measured[name] for name in CONFIG_PARAMETERS])
         for name, rows in (
@@ -68,6 +68,12 @@ class Catalogue:
         self._compiled: dict[str, dict[int, tuple[float, float]]] = {}
         for binary, form, used in zip(binaries, _forms(counted).tolist(), resources, strict=True):
             self._compiled.setdefault(binary, {})[form] = used
+
+    def on(self, device: Device) -> "Catalogue":
+        """The same configs for a GPU that did not run them, and may lack what some need."""
+        moved = copy(self)
+        moved.device, moved._from_elsewhere = device, True
+        return moved
 
     def entry(self, config: object) -> Entry:
         if config is None:
@@ -171,7 +177,9 @@ class Catalogue:
         """Those of the same compiled kernel in the runs, and otherwise an estimate."""
         rows, keys = factorize(index * 8 + _forms(cases))
         table = np.array([self._resources(entries[key // 8], key % 8) for key in keys], float)[rows]
-        return {"registers": table[:, 0], "spill_bytes": table[:, 1], "registers_estimated": table[:, 2] > 0}
+        recompiled = self._from_elsewhere and self.device is not None and self.device.cc != (9, 0)
+        estimated = (table[:, 2] > 0) | (recompiled & (table[:, 0] > 0))
+        return {"registers": table[:, 0], "spill_bytes": table[:, 1], "registers_estimated": estimated}
 
     def _resources(self, entry: Entry, form: int) -> tuple[float, float, bool]:
         forms = self._compiled.get(_binary_of(entry.name), {})

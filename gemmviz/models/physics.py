@@ -42,7 +42,7 @@ def fitted_physics(cases: Columns, device: Device | None, idle_power: float) -> 
 
 
 class Physics:
-    """The data sheet answers for what `runs` does not cover. `calibration` is a few runs that correct both."""
+    """The data sheet answers for what `runs` does not cover. The runs in `calibration` correct both."""
 
     groups: Groups = groups_of(Factors, Energies)
 
@@ -58,7 +58,7 @@ class Physics:
         self._gpu, self._roofs = with_starting_figures(device), dict[str, float]()
         board = (runs and runs.board) or (sheet and sheet.board)
         self.has_power, self.board = bool(board), board or Board(*[np.nan] * 4)
-        for cases in filter(None, (runs and runs.cases, calibration)):
+        for cases in filter(None, (runs.cases if runs else None, calibration)):
             # Runs that pass a roof show that the GPU's figures are wrong for them, so the roof is raised.
             speed = pd.Series(cases["time"] / self._roof_time(on_gpu(cases, self._gpu)))
             for dtype, least in speed.groupby(cases["dtype"]).min().items():

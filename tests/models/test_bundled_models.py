@@ -24,12 +24,12 @@ def by_group(explanation):
     return dict(zip(explanation.feature_names, explanation.values, strict=True))
 
 
-def test_a_bundled_gpu_is_found_by_any_name_and_another_is_refused(h200):
+def test_a_bundled_gpu_is_found_by_any_name_and_a_changed_one_rests_on_its_data_sheet(h200):
     assert gv.model_for(gv.device("nvidia h200")) is h200
     assert {"cold", "warm"} == set(h200.runs.cache.values) and "unused-test" not in h200.runs.experiment
     for gpu in ("T4", gv.device("H200", sms=72), gv.device("H200", name="H200 SXM", sms=72)):
-        with pytest.raises(ValueError, match="No runs of .* are bundled"):
-            gv.model_for(gpu)
+        assert gv.model_for(gpu).predict(*CUBE, "tiled-16").basis == "data sheet"
+    assert h200.predict(*CUBE, "tiled-16").basis == "runs"
 
 
 def test_energy_at_the_power_limit_uses_the_sustained_time(h200):

@@ -1,4 +1,4 @@
-"""The formulas' coefficients for a GPU that has no runs: the library's from many GPUs, the rest the H200's."""
+"""Coefficients for a GPU that has no runs: the library's from many GPUs, and the rest from the H200."""
 
 import json
 from dataclasses import dataclass, replace
