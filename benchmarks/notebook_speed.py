@@ -18,7 +18,7 @@ from playwright.sync_api import expect
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from views.browser import CHROMIUM, IMPORTS, NO_CHROMIUM, PATIENCE_MS, WIDGETS, open_lab, slider_handle
 
-MOVES = 20
+TO_AND_FRO = ["ArrowRight", "ArrowRight", "ArrowLeft", "ArrowLeft"] * 5
 # From a key's press until the browser has painted another picture.
 TIME_A_KEY = """(handle, key) => new Promise(resolve => {
     const start = performance.now();
@@ -29,12 +29,12 @@ TIME_A_KEY = """(handle, key) => new Promise(resolve => {
 })"""
 
 
-def latency(panel, label):
+def latency(panel, label, keys=TO_AND_FRO):
     handle, times = slider_handle(panel, label), []
     handle.scroll_into_view_if_needed()
-    for move in range(MOVES):
+    for key in keys:
         time.sleep(0.15)  # ipywidgets holds a move back until the kernel has finished the last
-        times.append(handle.evaluate(TIME_A_KEY, ("ArrowRight", "ArrowLeft")[move // 2 % 2]))
+        times.append(handle.evaluate(TIME_A_KEY, key))
     return statistics.median(times)
 
 
@@ -62,6 +62,10 @@ def measure(lab, picture):
         dashboard.screenshot(path=picture)
     for label in ("Tile", "Unused bytes", "m"):
         yield f"dashboard with SHAP, {label}", latency(dashboard, label), 250, "ms"
+    dashboard.get_by_role("button", name="What if").click()
+    yield "  SMs, to a new GPU each time", latency(dashboard, "SMs", ["ArrowLeft"] * 7), 250, "ms"
+    yield "  Tile, on that GPU", latency(dashboard, "Tile"), 250, "ms"
+    dashboard.get_by_role("button", name="Reset").click()
     choose(dashboard, "Compare", "Versus", "the average run", "the average run:")
     yield "  against the average run", latency(dashboard, "Tile"), 250, "ms"
     choose(dashboard, "Setup", "Model", "forest", "SHAP, forest model")

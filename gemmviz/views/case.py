@@ -30,4 +30,4 @@ def shortened(name: str, letters: int) -> str:
 
 
 def problem_of(case: Case) -> Problem:
-    return Problem(case["m"], case["n"], case["k"], case["dtype"], case["layout"], batch=case["batch"])
+    return Problem(case["m"], case["n"], case["k"], case["dtype"], case["layout"], batch=case.get("batch", 1))

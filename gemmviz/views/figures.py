@@ -19,6 +19,7 @@ from gemmviz.models import Model
 from gemmviz.models.cases import cases_of, families, plain_runs
 from gemmviz.models.paper import features
 from gemmviz.views.claims import tile_study
+from gemmviz.views.paper_gpu import PAPER_GPU, cubes
 
 # Okabe and Ito's palette, and three more that stay apart from it.
 _COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #d55e00 #56b4e9 #000000 #999999 #882255 #bbaa22 #7744dd".split()
@@ -92,6 +93,38 @@ def against_size(runs: xr.Dataset) -> Figure:
         axes.set_xticks(sizes, [str(size) for size in sizes])
         axes.minorticks_off()
     return figure
+
+
+def predicted_tiles(study: pd.DataFrame, theirs: pd.DataFrame | None = None) -> Figure:
+    """For `paper_gpu.predicted_study`, with the dots of `paper_gpu.authors_times` if they are given."""
+    title = f"The tiled kernel, predicted for the {PAPER_GPU} {study.evidence.iloc[0]}"
+    figure, (by_tile, by_size) = _panels(title, 2, 4.8)
+    dots = None if theirs is None else cubes(theirs)
+    _with_intervals(by_tile, study, dots, "tile", "size")
+    _with_intervals(by_size, study[study.tile.isin([1, 4, 8, 16, 32])], dots, "size", "tile")
+    by_tile.set(xlabel="Tile (threads along a side)", xticks=[1, *range(4, 33, 4)])
+    by_tile.legend(title="m = n = k", ncols=3, loc="upper right", columnspacing=0.8, handlelength=1.2)
+    sizes = sorted(set(study["size"]))
+    by_size.set(xlabel="m = n = k", xscale="log")
+    by_size.set_xticks(sizes, [str(size) for size in sizes])
+    by_size.minorticks_off()
+    by_size.legend(title="Tile", ncols=2, loc="upper left")
+    key = "Lines are predicted, and bands are their 90% intervals."
+    if theirs is not None:
+        key += " Dots are the authors' measurements, and hollow where their floor matters."
+    figure.supxlabel(key, fontsize=12)
+    return figure
+
+
+def _with_intervals(axes: Axes, study: pd.DataFrame, dots: pd.DataFrame | None, x: str, hue: str) -> None:
+    for (level, rows), colour in zip(study.groupby(hue), _COLOURS, strict=False):
+        axes.plot(rows[x], 1e3 * rows.time, color=colour, linewidth=2, label=str(level))
+        axes.fill_between(rows[x], 1e3 * rows.time_low, 1e3 * rows.time_high, color=colour, alpha=0.2, lw=0)
+        if dots is not None and len(own := dots[dots[hue] == level]):
+            faces = [colour if clear else "white" for clear in own.clear]
+            axes.scatter(own[x], 1e3 * own.time, 55, faces, edgecolors=colour, linewidths=2, zorder=3)
+    axes.set(ylabel="Time (ms)", yscale="log")
+    axes.set_ylim(top=10 * axes.get_ylim()[1])  # room for the legend
 
 
 def tile_occupancy(runs: xr.Dataset, other_gpu: str = "RTX 4070") -> Figure:

@@ -37,14 +37,15 @@ def good_rows(runs: xr.Dataset) -> pd.DataFrame:
     return _rows(runs, plainly_measured(runs), wanted)
 
 
-def whole_gpu_rows(runs: xr.Dataset) -> pd.DataFrame:
-    """Those, and the batched and cold ones."""
+def whole_gpu_rows(runs: xr.Dataset, required: bool = True) -> pd.DataFrame:
+    """Those, and the batched and cold ones. Without `required`, there may be none."""
     runs = upgraded(runs)
-    return _rows(runs, well_measured(runs) & (runs.sm_partition.values == 0), "product of random matrices")
+    chosen = well_measured(runs) & (runs.sm_partition.values == 0)
+    return _rows(runs, chosen, "product of random matrices" if required else None)
 
 
-def _rows(runs: xr.Dataset, chosen: np.ndarray, wanted: str) -> pd.DataFrame:
-    if not chosen.any():
+def _rows(runs: xr.Dataset, chosen: np.ndarray, wanted: str | None) -> pd.DataFrame:
+    if wanted and not chosen.any():
         raise ValueError(f"These runs hold no successful {wanted}: load others.")
     return pd.DataFrame(
         {name: runs[name].values[chosen] for name in _COLUMNS} | {"energy": energy_of(runs)[chosen]}

@@ -221,6 +221,16 @@ def test_lesson_9_checks_its_kernel_and_shows_a_ladder(tmp_path, monkeypatch):
     plain, numba = scope["loops"].sort_values("config", ascending=False).time
     gain = scope["caches"].cold / scope["caches"].warm
     assert numba > 4 * plain and gain[16] > 1.3 and gain[4096] == pytest.approx(1, abs=0.02)
+    assert "predicted for T4 from its data sheet" in scope["both"].text
+    assert scope["there"].time > 3 * scope["predicted"].time
+
+
+def test_lesson_9_answers_for_the_desktop_gpu():
+    assert "tiled-32 is fastest on NVIDIA H200" in lesson(9)["both"].text
+    found = gv.model_for("RTX 4070").predict(2048, 2048, 2048, lesson(9)["kernels"]).swap_dims(case="config")
+    best, large = found.sel(config="tiled-16"), found.sel(config="tiled-32")
+    assert best.time == found.time.min() and large.occupancy == pytest.approx(2 / 3)
+    assert large.time_low < best.time < large.time < best.time_high
 
 
 def test_lesson_9_checks_and_predicts_what_was_pasted(capsys):

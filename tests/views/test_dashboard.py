@@ -32,7 +32,7 @@ def made(model):
 
 @pytest.fixture
 def dashboard(made):
-    made.set(gpu="H200 SXM", **START)
+    made.set(gpu="H200 SXM", sms=None, bandwidth=None, shared_per_sm=None, power_limit=None, **START)
     return made
 
 
@@ -72,7 +72,7 @@ def test_unused_shared_memory_lowers_the_occupancy(dashboard):
         {"m": 512}, {"n": 512}, {"k": 512}, {"tile": 8}, {"unused": 65536}, {"pad": 1}, {"layout": "tn"},
         {"alpha": 2.0}, {"beta": 1.0}, {"kernel": "cublas"}, {"kind": "forest"}, {"kind": "linear"},
         {"gpu": "RTX 4070"}, {"target": "energy"}, {"versus": "naive"}, {"along": "size"},
-        {"cache": "cold"},
+        {"cache": "cold"}, {"sms": 66},
     ],
     ids=str,
 )  # fmt: skip
@@ -348,7 +348,8 @@ def test_one_shape_on_an_unknown_gpu_with_names_that_look_like_markup():
     rows = [imported(f"<img src={i}>", (64, 64, 64), 1e-3 * (1 + i), gpu="<b>'mine'") for i in range(20)]
     runs = from_rows(rows)
     panel = gv.explore(runs, config="<img src=3>")
-    assert "<img src=3> at 64×64×64 predicted for <b>'mine'" in panel.text and "measured 4 ms" in panel.text
+    assert panel.text.startswith("<img src=3> at 64×64×64 ") and "measured 4 ms" in panel.text
+    assert "predicted for <b>'mine' from its runs" in panel.text
     assert "<img" not in panel.picture.markup and "these 20 runs were made in memory" in panel.code
     assert reopened(panel, runs=runs).text == panel.text
     wander(panel, 25, skip=["kind"])

@@ -19,11 +19,14 @@ CROWDED = {
     "m=16384, n=16384, k=99999, versus='mma')",
     "seven bars": "gv.explore(config='cublas', dtype='float8_e4m3fn', cache='cold', "
     "batch=64, versus='naive')",
+    "changed GPU": "gv.explore(gpu='RTX PRO 6000 Server', config='pipelined-64x128x16-8x8-s3-split16', "
+    "m=16384, n=16384, k=99999, sms=47, power_limit=75)",
 }
 WATERFALLS = {
     "unused": "views.waterfall(size=2048, config='tiled-16-unused100000', versus='tiled-16')",
     "tiles": "views.waterfall(size=2048, config='tiled-8', versus='tiled-16')",
     "hidden": "views.waterfall(size=4097, config='cublas', versus=dict(m=4096, n=4096, dtype='bfloat16'))",
+    "two GPUs": "views.waterfall(config='tiled-8', versus='tiled-16', gpu='RTX PRO 6000 Server')",
 }
 
 
@@ -63,7 +66,7 @@ class TestTheFirstNotebook:
     @pytest.mark.parametrize("side", ["collapseLeft", "expandLeft"])
     def test_each_tab_and_fold_fits_a_projector(self, opened, dashboard, side):
         opened.page.evaluate(f"jupyterapp.shell.{side}()")
-        for tab, fold in zip(TABS.values(), ["Compare", "Problem", "Setup"] * 2, strict=False):
+        for tab, fold in zip(TABS.values(), ["Compare", "Problem", "Setup", "What if"] * 2, strict=False):
             unfold(dashboard, fold)
             show(dashboard, tab)
             assert projector_faults(dashboard) == [], tab
@@ -77,6 +80,13 @@ class TestTheFirstNotebook:
         expect(dashboard.locator("code")).not_to_have_text(before)
         expect(dashboard.get_by_label("GPU")).to_be_visible()
         press(dashboard, slider_handle(dashboard, label), "ArrowLeft")
+
+    def test_a_what_if_slider_changes_the_gpu_until_it_is_reset(self, dashboard):
+        unfold(dashboard, "What if")
+        press(dashboard, slider_handle(dashboard, "SMs"), "ArrowLeft")
+        expect(dashboard.locator(".gv-card").first).to_contain_text("unchanged")
+        press(dashboard, button(dashboard, "Reset"), "Enter")
+        expect(dashboard.locator(".gv-card").first).to_contain_text("fit off by")
 
     def test_the_line_of_python_is_copied(self, opened, dashboard):
         show(dashboard, "Summary")
@@ -125,7 +135,7 @@ class TestOtherPositions:
 
     @pytest.mark.parametrize("name", [*CROWDED, "imported"])
     def test_a_crowded_dashboard_fits_a_projector(self, panels, name):
-        unfold(panels[name], "Setup")
+        unfold(panels[name], "What if")  # the tallest
         for tab in TABS.values():
             show(panels[name], tab)
             expect(panels[name].get_by_role("alert")).to_have_count(0)
@@ -133,7 +143,7 @@ class TestOtherPositions:
 
     @pytest.mark.parametrize("name", WATERFALLS)
     def test_the_waterfall_fits_a_projector(self, panels, name):
-        expect(panels[name].locator("[data-group]")).to_have_count(7 if name == "hidden" else 6)
+        expect(panels[name].locator("[data-group]")).to_have_count({"hidden": 7, "two GPUs": 12}.get(name, 6))
         assert projector_faults(panels[name]) == []
 
     def test_a_name_from_a_file_stays_text(self, panels):

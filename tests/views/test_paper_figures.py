@@ -1,17 +1,16 @@
-import json
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
 import shap
+from course.cells import code_cells
 from matplotlib.figure import Figure
 from models.toy import toy_runs
 
 import gemmviz as gv
 from gemmviz.models.evaluation import held_out, scores
-from gemmviz.resources import bundled
-from gemmviz.views import claims, figures
+from gemmviz.views import claims, figures, paper_gpu
 
 
 def test_the_tile_claims_are_those_of_the_raw_rows():
@@ -94,9 +93,46 @@ def test_a_hidden_kernel_neither_dilutes_a_group_nor_gets_a_dot(monkeypatch):
     assert "cublas" not in [words.get_text() for words in axes.get_legend().get_texts()]
 
 
+def test_the_notebooks_words_on_the_papers_gpu_follow_its_prediction():
+    study = paper_gpu.predicted_study()
+    time, high = (study.pivot(index="size", columns="tile", values=name) for name in ("time", "time_high"))
+    assert (time[16] < time[32]).all() and (time[32] < high[16]).all() and (time[4] > 3.2 * time[16]).all()
+    table = paper_gpu.fastest_tiles(study)
+    assert set(table["Fastest tile"]) == {16} and "power is untested" in table.columns.name
+    why = gv.model_for("RTX 4070").explain(8192, 8192, 8192, "tiled-16", versus="tiled-32")
+    assert why.feature_names[np.argmin(why.values)] == "occupancy"
+
+
+def test_errors_leave_out_the_shapes_near_the_floor(tmp_path):
+    exact = 1e3 * gv.model_for("RTX 4070").predict(8192, 8192, 8192, ["tiled-8", "tiled-16"]).time.values
+    rows = f"512,512,512,16,5.5\n8192,8192,8192,8,{exact[0] * 4}\n8192,8192,8192,16,{exact[1] / 1.1}\n"
+    (path := tmp_path / "times.csv").write_text("M,N,K,Tile Size,Execution Time\n" + rows)
+    table = paper_gpu.errors(paper_gpu.authors_times(path))
+    assert table["Error at 8192³"].to_dict() == {8: "-75%", 16: "+10%"}
+    assert list(table["Shapes"]) == [1, 1] and list(table["Inside the 90% interval"]) == [0, 1]
+    path.write_text("m,n,k,time\n512,512,512,5.5\n")
+    with pytest.raises(ValueError, match="not a table of the tiled kernel"):
+        paper_gpu.authors_times(path)
+
+
+def test_the_notebook_draws_the_authors_times_beside_the_prediction(shared_data):
+    path = shared_data / "gpperf" / "execution_times_all.csv"
+    shown, names, code = [], {"AUTHORS_TIMES": path}, code_cells(10)
+    exec(code[0], names)
+    exec(
+        next(cell for cell in code if "their_times =" in cell),
+        names | {"display": lambda *x: shown.extend(x)},
+    )
+    figure, _, errors = shown
+    raw = pd.read_csv(path).query("M == N == K == 16384")[["Tile Size", "Execution Time"]].to_numpy()
+    assert np.asarray(figure.axes[0].collections[-1].get_offsets()) == pytest.approx(raw)
+    predicted = 1e3 * gv.model_for("RTX 4070").predict(16384, 16384, 16384, "tiled-16").time.item()
+    assert errors["Error at 16384³"][16] == f"{predicted / dict(raw)[16] - 1:+.0%}"
+    assert list(errors["Shapes"]) == [12] * 5 and "Error at 2048³" not in errors
+
+
 def test_the_notebook_repeats_the_authors_analysis_on_their_file(shared_data, capsys):
-    notebook = json.loads((bundled("notebooks") / "10-the-paper.ipynb").read_text(encoding="utf-8"))
-    code = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    code = code_cells(10)
     shown, names = [], {"AUTHORS_FILE": shared_data / "gpperf" / "results.csv.gz"}
     exec(code[0], names)
     exec(next(cell for cell in code if "def three_tests" in cell).rpartition("\n\n")[0], names)

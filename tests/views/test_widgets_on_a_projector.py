@@ -23,6 +23,9 @@ CALLS = {
     "waves": "views.waves(config='pipelined', n=2816)",
     "pareto": "views.pareto(shape=(2048, 2048, 2048))",
     "power_trace": "views.power_trace()",
+    "two ladders": "views.compare(['tiled-32', 'register', 'pipelined', 'cublas', 'mma', 'wgmma'], gpu='T4')",
+    "two rooflines": "views.roofline(gpu='RTX 4070')",
+    "two staircases": "views.waves(gpu='T4')",
 }
 
 

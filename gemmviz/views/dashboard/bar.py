@@ -6,19 +6,23 @@ from ipywidgets import Box, Button, IntText, SelectionSlider, ToggleButton, Valu
 from traitlets import Bunch
 
 from gemmviz.views.dashboard.series import SIZES
+from gemmviz.views.dashboard.what_if import FIGURES
 from gemmviz.views.measurements import SHAPE
 
 _FOLDS = {
     "Compare": ("versus", "pin", "target", "along"),
     "Problem": ("dtype", "layout", "batch", "cache", "alpha", "beta"),
     "Setup": ("gpu", "kind", "run", "pad"),
+    "What if": (*FIGURES, "reset"),
 }
 
 
-def rows(controls: Mapping[str, ValueWidget], pin: Button) -> list[Box]:
-    widgets = {**controls, "pin": pin}
+def rows(controls: Mapping[str, ValueWidget], **buttons: Button) -> list[Box]:
+    widgets = {**controls, **buttons}
     for name, widget in widgets.items():
         widget.add_class(f"gv-control-{name}")
+    for name in FIGURES:
+        widgets[name].add_class("gv-figure")
     toggles = [ToggleButton(description=name, tooltip="Show or hide more controls") for name in _FOLDS]
     folds = [_row(*(widgets[name] for name in names)) for names in _FOLDS.values()]
 

@@ -1,4 +1,7 @@
-"""The dashboard's time, power and energy: predicted beside measured, here and along one control."""
+"""The dashboard's time, power and energy: predicted beside measured, here and along one control.
+
+For a changed GPU, the prediction for the unchanged one takes the place of the measurement.
+"""
 
 import numpy as np
 from markupsafe import Markup
@@ -8,17 +11,21 @@ from gemmviz.models.wording import TARGETS
 from gemmviz.views.case import shortened
 from gemmviz.views.dashboard.series import Curves
 from gemmviz.views.drawing.chart import Axis, Chart
-from gemmviz.views.drawing.markup import INK, MEASURED, PREDICTED, Content, quantity, tag
+from gemmviz.views.drawing.markup import INK, MEASURED, MUTED, PREDICTED, Content, quantity, tag
+from gemmviz.views.predictions import interval
 
 _WIDTH = 330
 _MAX_RATIO = 5
 _BEST = {"time": "Fastest", "energy": "Least energy"}
+_SLOWED = 1.02  # a sustained time is shown from this multiple of the time
 _CELL = 4  # pixels: runs that fall this close together share a dot
 
 
 def time_card(curves: Curves, here: int) -> Markup:
-    others = [_in_brief(target, curves, here) for target in ("power", "energy")]
-    chart = _chart("time", curves, here, 176)
+    sides = (curves.predicted, _beside(curves)[1])
+    slowed = any(side["sustained_time"][here] >= _SLOWED * side["time"][here] for side in sides)
+    others = [_in_brief(target, curves, here) for target in ["sustained_time"] * slowed + ["power", "energy"]]
+    chart = _chart("time", curves, here, 156 if slowed else 176)
     return tag("div", _figures("time", curves, here), chart, _best("time", curves), others, class_="gv-card")
 
 
@@ -38,18 +45,24 @@ def power_cards(curves: Curves, here: int) -> Content:
     ]
 
 
+def _beside(curves: Curves) -> tuple[str, dict[str, np.ndarray]]:
+    """What the prediction is held against, and its colour."""
+    return (MEASURED, curves.measured) if curves.unchanged is None else (MUTED, curves.unchanged)
+
+
 def _figures(target: str, curves: Curves, here: int) -> Markup:
-    unit, found = TARGETS[target], curves.measured[target][here]
+    unit, (colour, others) = TARGETS[target], _beside(curves)
     middle, low, high = (curves.predicted[target + end][here] for end in ("", "_low", "_high"))
-    least, most = quantity(low, unit), quantity(high, unit)
-    interval = f"90%: {least.removesuffix(most[most.find(' ') :])}–{most}"
-    predicted = _figure([_swatch(PREDICTED), "predicted"], quantity(middle, unit), interval)
-    if np.isnan(found):
-        measured = _figure([_swatch(MEASURED), "measured"], "–", "not run here")
+    predicted = _figure([_swatch(PREDICTED), "predicted"], quantity(middle, unit), interval(low, high, unit))
+    found = others[target][here]
+    if curves.unchanged is None:
+        name, absent, difference = "measured", "not run here", "fit off by"
     else:
-        miss = f"fit off by {middle / found - 1:+.1%}".replace("-0.0%", "+0.0%")
-        measured = _figure([_swatch(MEASURED), "measured"], quantity(found, unit), miss)
-    return tag("div", tag("b", target.capitalize()), predicted, measured, class_="gv-figures")
+        name, absent, difference = "unchanged", "cannot run it", "effect"
+    detail = f"{difference} {middle / found - 1:+,.1%}".replace("-0.0%", "+0.0%")
+    value, detail = ("–", absent) if np.isnan(found) else (quantity(found, unit), detail)
+    other = _figure([_swatch(colour), name], value, detail)
+    return tag("div", tag("b", target.capitalize()), predicted, other, class_="gv-figures")
 
 
 def _figure(source: Content, value: str, detail: str) -> Markup:
@@ -61,14 +74,19 @@ def _swatch(colour: str) -> Markup:
 
 
 def _in_brief(target: str, curves: Curves, here: int) -> Markup | None:
-    values = {PREDICTED: curves.predicted[target][here], MEASURED: curves.measured[target][here]}
+    beside, others = _beside(curves)
+    values, unit = (
+        {PREDICTED: curves.predicted[target][here], beside: others[target][here]},
+        TARGETS.get(target, "s"),
+    )
     if np.isnan(values[PREDICTED]):
         return None
     cells = (
-        tag("span", _swatch(colour), "–" if np.isnan(value) else quantity(value, TARGETS[target]))
+        tag("span", _swatch(colour), "–" if np.isnan(value) else quantity(value, unit))
         for colour, value in values.items()
     )
-    return tag("div", tag("b", target.capitalize()), cells, class_="gv-brief")
+    label = target.removesuffix("_time").capitalize()
+    return tag("div", tag("b", label), cells, class_="gv-brief", data_figure=target)
 
 
 def _best(target: str, curves: Curves) -> Markup | None:
@@ -92,7 +110,7 @@ def _name(config: str) -> str:
 
 def _chart(target: str, curves: Curves, here: int, height: int) -> Markup:
     middle, low, high = (curves.predicted[target + end] for end in ("", "_low", "_high"))
-    xs, found, runs = curves.xs, curves.measured[target], curves.runs
+    xs, found, runs = curves.xs, _beside(curves)[1][target], curves.runs
     values = np.concatenate([middle, found if runs is None else runs[target]])
     log = curves.axis.log and target != "power"
     if not log:  # tile 1 is hundreds of times slower than the best, and would flatten all the rest
@@ -104,6 +122,9 @@ def _chart(target: str, curves: Curves, here: int, height: int) -> Markup:
         chart.curve(xs[order], middle[order], PREDICTED),
     )
     ring = chart.ring(xs[here], middle[here], INK)
+    if curves.unchanged is not None:
+        before = chart.curve(xs[order], found[order], MUTED, stroke_dasharray="6 4")
+        return chart.draw(prediction, before, ring)
     if runs is not None:
         return chart.draw(_cloud(chart, runs.work.values, runs[target].values), prediction, ring)
     tips = map(config_in_words, curves.predicted["config"])

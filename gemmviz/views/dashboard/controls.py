@@ -12,9 +12,11 @@ from gemmviz.models.queries import config_in_words
 from gemmviz.models.wording import TARGETS
 from gemmviz.problem import CACHES, LAYOUTS
 from gemmviz.views.case import Case, sizes_of
+from gemmviz.views.dashboard.gpus import Gpus
 from gemmviz.views.dashboard.overview import TABS
 from gemmviz.views.dashboard.series import ALONG, UNUSED_STEP
 from gemmviz.views.dashboard.sources import RUN, Run, Source
+from gemmviz.views.dashboard.what_if import WhatIf
 from gemmviz.views.drawing.panel import menu, move, offer, slider
 from gemmviz.views.measurements import SHAPE, natural_order, shape_name
 from gemmviz.views.versus import MOST_CONFIGS, Versus, versus_menu
@@ -33,10 +35,9 @@ class Position(Case):
 
 
 class Controls:
-    """`home` is the source whose configs are offered, and that stands in for a GPU with no runs."""
-
-    def __init__(self, sources: dict[str, Source], home: Source, gpus: list[str], start: Position) -> None:
-        self._sources, self._home = sources, home
+    def __init__(self, gpus: Gpus, start: Position) -> None:
+        self._gpus, home = gpus, gpus.home
+        self.what_if = WhatIf(gpus[start["gpu"]].device)
         # Another tool's kernel can also be called tiled, and then it has no sliders.
         self._foreign = set(home.configs.kernel[[not own_config(name) for name in home.configs.config]])
         rivals = [name for name in home.configs.config if "-unused" not in name]
@@ -54,11 +55,10 @@ class Controls:
             "tile": IntSlider(16, 1, 32, description="Tile"),
             "unused": slider("Unused bytes", [0], 0),
             "pad": IntSlider(0, 0, 4, description="Row padding"),
-            "gpu": menu("GPU", [(g if g in sources else f"{g} (no runs)", g) for g in gpus], start["gpu"]),
+            "gpu": menu("GPU", gpus.options, start["gpu"]),
             "kind": menu("Model", KINDS, start["kind"]),
-            "target": menu(
-                "Explain", TARGETS if home.rows.power.notna().any() else ["time"], start["target"]
-            ),
+            **self.what_if.sliders,
+            "target": menu("Explain", TARGETS if home.has_power else ["time"], start["target"]),
             "versus": versus_menu(rivals, start["versus"]),
             "along": menu("x axis", ALONG, start["along"]),
             "tab": ToggleButtons(options=[(label, name) for name, label in TABS.items()]),
@@ -78,14 +78,16 @@ class Controls:
         kernel = self.by_name["kernel"].value
         return has_trait(kernel, lambda family: family.has_square_tile) and kernel not in self._foreign
 
-    def choose(self, config: str) -> None:
+    def choose(self, config: str, keep_dtype: bool = False) -> None:
         """Sets the kernel's controls from a config's name. The type stays if the config has it."""
-        c, own, kernel = self.by_name, own_config(config), self._home.kernel_of(config)
+        c, own, kernel = self.by_name, own_config(config), self._kernel_of(config)
         dtypes = self._dtypes_of(config)
-        dtype = c["dtype"].value if c["dtype"].value in dtypes else dtypes[0]
-        offer(c["dtype"], [(t, t) for t in dict.fromkeys([*self._home.dtypes.get(kernel, ()), dtype])], dtype)
+        dtype = c["dtype"].value if keep_dtype or c["dtype"].value in dtypes else dtypes[0]
+        offer(
+            c["dtype"], [(t, t) for t in dict.fromkeys([*self._offered.dtypes.get(kernel, ()), dtype])], dtype
+        )
         self._offer_kernels(kernel, dtype)
-        names = natural_order([config, *self._home.family(kernel, dtype)[:MOST_CONFIGS]])
+        names = natural_order([config, *self._offered.family(kernel, dtype)[:MOST_CONFIGS]])
         offer(c["config"], [(config_in_words(name), name) for name in names], config)
         for name in ("config", "tile", "unused", "pad"):
             c[name].layout.display = "none" if self._tiled == (name == "config") else None
@@ -95,16 +97,18 @@ class Controls:
             self.offer_unused(own.unused)
         self._offer_runs()
 
+    def _kernel_of(self, config: str) -> str:
+        return self._gpus.home.kernel_of(config)
+
     def _dtypes_of(self, config: str) -> list[str]:
-        own, kernel = own_config(config), self._home.kernel_of(config)
-        if own and own.dtype:
+        if (own := own_config(config)) and own.dtype:
             return [own.dtype]
-        measured = set(self._home.of_config(config).dtype)
-        return [dtype for dtype in self._home.dtypes.get(kernel, ()) if dtype in measured] or [DEFAULT_DTYPE]
+        known = self._offered.dtypes_of(config) | self._gpus.home.dtypes_of(config)
+        return sorted(known, key=lambda name: (name != DEFAULT_DTYPE, name)) or [DEFAULT_DTYPE]
 
     def _offer_kernels(self, chosen: str, dtype: str) -> None:
         """A kernel that lacks the type names the one that it would change to."""
-        dtypes = self._home.dtypes | {chosen: [dtype]}
+        dtypes = self._offered.dtypes | {chosen: [dtype]}
         kernels = [name for name in dict.fromkeys([*FAMILIES, *dtypes]) if name in dtypes]
         notes = {name: "" if dtype in dtypes[name] else f" ({dtypes[name][0]})" for name in kernels}
         offer(self.by_name["kernel"], [((name or "unnamed") + notes[name], name) for name in kernels], chosen)
@@ -116,20 +120,27 @@ class Controls:
 
     @property
     def _source(self) -> Source:
-        return self._sources.get(self.by_name["gpu"].value, self._home)
+        return self._gpus[self.by_name["gpu"].value]
+
+    @property
+    def _offered(self) -> Source:
+        return self._gpus.offering(self.by_name["gpu"].value)
 
     def follow(self, moved: str) -> None:
         """Brings the other controls in line with the one that moved."""
         c = self.by_name
+        if moved == "gpu":  # the case stays, even if this GPU must refuse it
+            self.what_if.start_at(self._source.device)
+            self.choose(self.config, keep_dtype=True)
         if moved == "dtype" and c["dtype"].value in self._dtypes_of(self.config):
             self.choose(self.config)
         elif moved in ("kernel", "dtype"):
             self.choose(self._best_config())
         if moved == "kernel" and c["along"].value == "work":
             shape = c["m"].value, c["n"].value, c["k"].value
-            if not self._home.stands_alone(self.config, shape, c["dtype"].value):
+            if not self._offered.stands_alone(self.config, shape, c["dtype"].value):
                 c["along"].value = "tile"
-        if moved in ("tile", "gpu"):
+        if moved == "tile":
             self.offer_unused(c["unused"].value)
         if moved == "run" and c["run"].value:
             for name, value in zip(RUN, c["run"].value, strict=True):
@@ -141,9 +152,10 @@ class Controls:
     def _best_config(self) -> str:
         """The kernel's fastest for this problem by the physics model, in this type if the kernel has it."""
         c, kernel = self.by_name, self.by_name["kernel"].value
-        dtypes = self._home.dtypes[kernel]
+        if not (dtypes := self._offered.dtypes.get(kernel)):
+            return self.config
         dtype = c["dtype"].value if c["dtype"].value in dtypes else dtypes[0]
-        family = self._home.family(kernel, dtype)
+        family = self._offered.family(kernel, dtype)
         if self._tiled:  # padding and unused bytes are experiments, which the user starts
             family = [name for name in family if name.count("-") == 1] or family
         problem = {name: c[name].value for name in RUN}

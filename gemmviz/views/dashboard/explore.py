@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import xarray as xr
@@ -10,17 +10,20 @@ from traitlets import Bunch
 
 from gemmviz.configs import own_config
 from gemmviz.datasets.schema import UNNAMED_CONFIG
-from gemmviz.devices import DEVICES, Device, find_device
-from gemmviz.dtypes import DEFAULT_DTYPE, parse_dtype
-from gemmviz.models import Model
+from gemmviz.devices import Device
+from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES, parse_dtype
+from gemmviz.models import Model, model_for
+from gemmviz.models.queries import config_in_words
 from gemmviz.problem import parse_cache, parse_layout, parse_scalar
 from gemmviz.shapes import parse_size
 from gemmviz.views.case import Case, sizes_of
 from gemmviz.views.dashboard import bar, overview
 from gemmviz.views.dashboard.controls import Controls, Position
+from gemmviz.views.dashboard.gpus import Gpus
 from gemmviz.views.dashboard.reopening import Data, data_of, line_of
 from gemmviz.views.dashboard.series import LastCurves
-from gemmviz.views.dashboard.sources import USUAL, Source, gpu_name, sources_of
+from gemmviz.views.dashboard.sources import USUAL, SheetSource, Source
+from gemmviz.views.dashboard.what_if import FIGURES
 from gemmviz.views.drawing.markup import Content, caption, join, words_of
 from gemmviz.views.versus import Comparison, Versus, parse_versus
 
@@ -47,20 +50,22 @@ def explore(
     target: str = "time",
     versus: str | Mapping[str, object] | None = None,
     along: str = "tile",
+    sms: int | None = None,
+    bandwidth: float | None = None,
+    shared_per_sm: int | None = None,
+    power_limit: float | None = None,
 ) -> "Dashboard":
     """Predicted and measured time, power and energy, with occupancy and SHAP.
 
-    `runs` are the bundled ones, yours, or a fitted model. The keywords set the controls, and what is left
+    `runs` are the bundled ones, yours, or a model. The keywords set the controls, and what is left
     out starts at a measured run. `target` and `versus` are what SHAP explains, and `along` the charts' axis.
-    `versus` is a config, or a dict of the arguments that differ.
+    `versus` is a config, or a dict of the arguments that differ. The last four change the GPU's figures.
     """
-    sources, devices = sources_of(runs), dict(DEVICES)
-    name = next(iter(sources)) if gpu is None else gpu_name(gpu.name if isinstance(gpu, Device) else str(gpu))
-    if gpu is not None and name not in sources:
-        devices[name] = find_device(gpu)
-    home = sources.get(name) or next(iter(sources.values()))
+    gpus = Gpus(runs, gpu)
+    home = gpus.home
     if config is None:
-        config = "tiled-16" if len(home.of_config("tiled-16")) else home.configs.config.iloc[0]
+        is_usual = home.rows.empty or len(home.of_config("tiled-16"))
+        config = "tiled-16" if is_usual else home.configs.config.iloc[0]
     config = home.name_of(config)
 
     if dtype is not None and dtype not in set(home.configs.dtype):
@@ -71,6 +76,8 @@ def explore(
     run_m, run_n, run_k, run_dtype, run_layout, run_beta, *_ = (
         home.typical_run(config, **wanted) or unmeasured
     )
+    if home.rows.empty and dtype in DTYPES and DTYPES[dtype].cublas_lt:
+        run_layout = "nt"
     is_placed = (m, n, k) != (None, None, None)
     m = run_m if m is None else parse_size("m", m)
     n = run_n if n is None else parse_size("n", n)
@@ -86,7 +93,7 @@ def explore(
         "beta": run_beta if beta is None else parse_scalar("beta", beta),
         "batch": batch,
         "cache": cache,
-        "gpu": name,
+        "gpu": gpus.start,
         "kind": kind or (runs.kind if isinstance(runs, Model) else "physics"),
         "target": target,
         "versus": _named(home, rival),
@@ -94,10 +101,17 @@ def explore(
     }
     if along == "tile" and not is_placed and home.stands_alone(config, (m, n, k), start["dtype"]):
         start["along"] = "work"
-    controls = Controls(sources, home, list({**sources, **devices}), start)
+    controls = Controls(gpus, start)
     if (possible := controls.by_name["dtype"].value) != start["dtype"]:
         raise ValueError(f"{config} does not compute in {start['dtype']} here: use {possible}.")
-    return Dashboard(controls, sources, home, devices, runs)
+    for name, value in zip(FIGURES, (sms, bandwidth, shared_per_sm, power_limit), strict=True):
+        controls.what_if.move(name, value)
+    return Dashboard(controls, gpus, runs)
+
+
+@lru_cache(maxsize=64)
+def _from_data_sheet(gpu: Device) -> Source:
+    return SheetSource(model_for(gpu))
 
 
 def _named(source: Source, versus: Versus) -> Versus:
@@ -110,18 +124,12 @@ def _named(source: Source, versus: Versus) -> Versus:
 class Dashboard(Comparison):
     """Made by `explore`."""
 
-    def __init__(
-        self,
-        controls: Controls,
-        sources: dict[str, Source],
-        home: Source,
-        devices: dict[str, Device],
-        given: xr.Dataset | Model | None,
-    ) -> None:
-        self._controls, self._sources, self._home, self._devices = controls, sources, home, devices
+    def __init__(self, controls: Controls, gpus: Gpus, given: xr.Dataset | Model | None) -> None:
+        self._controls, self._gpus, self._home = controls, gpus, gpus.home
         self._given, self._last_curves, self._following = given, LastCurves(), False
         super().__init__(self._picture, **controls.by_name)
-        self.bar.children = bar.rows(self.controls, self.pin)
+        self.bar.children = bar.rows(self.controls, pin=self.pin, reset=controls.what_if.reset)
+        controls.what_if.reset.on_click(lambda _: self.set(**dict.fromkeys(FIGURES)))
         self.add_class("gv-dashboard")
 
     @property
@@ -143,15 +151,21 @@ class Dashboard(Comparison):
 
     @property
     def model(self) -> Model:
-        """The chosen kind of model, of the chosen GPU if it has runs."""
-        return self._sources.get(self.values["gpu"], self._home).model(self.values["kind"])
+        """The chosen kind of model, of the chosen GPU with any changed figures."""
+        return self._sources()[0].model(self.values["kind"])
+
+    def _sources(self) -> tuple[Source, Source | None]:
+        """The GPU in the picture, and if its figures were changed, the one that it is compared with."""
+        if pair := self._controls.what_if.gpus():
+            return _from_data_sheet(pair[0]), _from_data_sheet(pair[1])
+        return self._gpus[self.values["gpu"]], None
 
     @property
     def code(self) -> str:
         """The line of Python that opens the dashboard at this position."""
         state = dict(self.case) | {name: self.values[name] for name in ("gpu", "kind", *_DEFAULTS)}
-        if state["gpu"] not in self._sources:
-            state["gpu"] = self._devices[self.values["gpu"]]
+        state["gpu"] = self._gpus.devices.get(self.values["gpu"], state["gpu"])
+        state |= self._controls.what_if.changes
         if set(self._home.configs.config) == {UNNAMED_CONFIG} == {state["config"]}:
             del state["config"]
         return line_of(self._data, {name: v for name, v in state.items() if _DEFAULTS.get(name, ...) != v})
@@ -168,8 +182,15 @@ class Dashboard(Comparison):
         return words_of(join(self._overview().showing(*overview.TABS)))
 
     def set(self, **values: Any) -> None:
-        """Moves several controls. `config` takes any config's name, and `unused` any number of bytes."""
+        """Moves several controls. `config` takes any config's name, and `unused` any number of bytes.
+
+        A GPU's figures take any number in SI units, or None for its own.
+        """
         with self.moving():
+            if values.keys() - self.controls.keys():
+                super().set(**values)  # which refuses them, and moves nothing
+            if "gpu" in values:  # first, since it decides what the others offer
+                super().set(gpu=self._gpus.name_of(values.pop("gpu")))
             if "versus" in values:
                 values["versus"] = _named(self._home, parse_versus(values["versus"]))
             if "config" in values:
@@ -177,9 +198,11 @@ class Dashboard(Comparison):
                     self._controls.choose(self._home.name_of(values.pop("config")))
             if "kernel" in values:
                 values = dict(sorted(values.items(), key=lambda item: _AFTER_THE_PROBLEM.get(item[0], 0)))
-            if values.keys() - self.controls.keys():
-                super().set(**values)  # which refuses them, and moves nothing
             for name, value in values.items():
+                if name in FIGURES:
+                    with self._leading():
+                        self._controls.what_if.move(name, value)
+                    continue
                 if name == "unused" and value:
                     self._controls.offer_unused(parse_size("unused", value))
                 super().set(**{name: value})
@@ -201,7 +224,7 @@ class Dashboard(Comparison):
 
     def _announce_fitting(self) -> None:
         gpu, kind = self.values["gpu"], self.values["kind"]
-        if gpu in self._sources and kind not in self._sources[gpu].models:
+        if self._gpus.must_fit(gpu, kind) and not self._controls.what_if.changes:
             self.picture.markup = str(caption(f"Fitting the {kind} model to the runs of {gpu}…"))
 
     def _picture(self, tab: str, **_: object) -> Content:
@@ -212,9 +235,14 @@ class Dashboard(Comparison):
         self._home.name_of(case["config"])  # an impossible one names its limit
         for name, size in (sizes_of(case) | {"batch": case["batch"]}).items():
             parse_size(name, size)
-        if not (source := self._sources.get(values["gpu"])):
-            return overview.without_model(self._devices[values["gpu"]], self._home, case, lambda: self.code)
-        curves = self._last_curves.of(source, self.model, case, values["along"])
-        return overview.with_model(
+        source, twin = self._sources()
+        model, unchanged = source.model(values["kind"]), twin.model(values["kind"]) if twin else None
+        if not own_config(case["config"]) and case["config"] not in model.configs:
+            raise ValueError(
+                f"Nothing is known of {config_in_words(case['config'])} but its runs, so it cannot be "
+                f"predicted for {model.gpu}: choose another kernel, or the GPU that it ran on."
+            )
+        curves = self._last_curves.of(source, model, unchanged, case, values["along"])
+        return overview.overview_of(
             source, values["kind"], case, curves, values["versus"], values["target"], lambda: self.code
         )

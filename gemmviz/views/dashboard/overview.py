@@ -6,21 +6,22 @@ from functools import cache
 
 from markupsafe import Markup
 
-from gemmviz.configs import own_config
-from gemmviz.devices import Device
+from gemmviz.models.evidence import RUNS
 from gemmviz.models.queries import config_in_words
-from gemmviz.views.case import Case, problem_of, shortened
+from gemmviz.views.case import Case, shortened
 from gemmviz.views.dashboard.cards import power_cards, time_card
 from gemmviz.views.dashboard.inside import inside_an_sm
 from gemmviz.views.dashboard.series import Curves
 from gemmviz.views.dashboard.sources import Source
 from gemmviz.views.drawing.markup import Content, alert, caption, heading, quantity, tag
 from gemmviz.views.measurements import shape_name
+from gemmviz.views.predictions import evidence_of
 from gemmviz.views.versus import Versus
 from gemmviz.views.widgets.busy import busy_key, busy_units
 from gemmviz.views.widgets.waterfall import Explained
 
 TABS = {"why": "Why", "power": "Power", "busy": "Busy units", "sm": "One SM", "summary": "Summary"}
+_ROOMY_TITLE = 30  # letters: after a longer title the words run on, to keep to two lines
 _WIDTH = 480  # of a tab's drawings
 
 
@@ -44,7 +45,7 @@ def _or_alert(draw: Callable[[], Content]) -> Content:
         return alert(str(error))
 
 
-def with_model(
+def overview_of(
     source: Source,
     kind: str,
     case: Case,
@@ -78,28 +79,13 @@ def with_model(
         ),
     }
     speed = quantity(1e12 * p["tflops"], "FLOP/s")
-    outside = tag("span", "outside the measured range", class_="gv-flag") if p["outside"] else None
-    origin = (
-        f"predicted for {model.gpu} ({case['dtype']}, {case['cache']} cache): {speed}, {p['bound']} bound "
-    )
-    return Overview(heading(_title(case), [origin, outside]), time_card(curves, here), tabs)
-
-
-def without_model(device: Device, home: Source, case: Case, code: Callable[[], str]) -> Overview:
-    """What the rules alone say of a GPU that was not measured. Registers are those of the measured one."""
-    config, model = own_config(case["config"]), home.model("physics")
-    if config and (reason := config.refusal(problem_of(case), device)):
-        raise ValueError(reason)
-    p = {str(name): values for name, values in model.predict(**case).variables.items()}
-    inside = inside_an_sm(device, home, case, p)
-    words = caption(
-        f"There are no runs of {device.name} here, so time, power and energy are not predicted. "
-        f"The registers are those of the kernel on {model.gpu}. To get a model of your own GPU, "
-        "run gemmviz sweep on it, and pass the runs to gv.explore."
-    )
-    tabs = dict.fromkeys(TABS, lambda: inside) | {"summary": lambda: _copyable(code())}
-    title = heading(_title(case), f"on {device.name} ({case['dtype']})")
-    return Overview(title, tag("div", words, class_="gv-card"), tabs)
+    is_outside = p["outside"] and p["basis"] == RUNS  # any other basis has its own warning
+    outside = tag("span", "outside the measured range", class_="gv-flag") if is_outside else None
+    title, facts = _title(case), f"({case['dtype']}, {case['cache']} cache): {speed}, {p['bound']} bound "
+    evidence = tag("span", evidence_of(p), class_=None if p["basis"] == RUNS else "gv-evidence")
+    origin = f"predicted for {model.gpu} ", evidence, " ", outside
+    words = facts, tag("span", origin, class_="gv-line" if len(title) <= _ROOMY_TITLE else None)
+    return Overview(heading(title, words), time_card(curves, here), tabs)
 
 
 def _title(case: Case) -> str:

@@ -11,7 +11,8 @@ from gemmviz.datasets.origin import Origin, origin_of
 from gemmviz.datasets.readers import read
 from gemmviz.datasets.storage import load
 from gemmviz.devices import DEVICES, Device, listed_device
-from gemmviz.models import Model
+from gemmviz.models import Model, model_for
+from gemmviz.models.any_gpu import AnyGpuModel
 from gemmviz.models.bundled import STUDIES, bundled_runs
 from gemmviz.models.cases import usable
 from gemmviz.views.drawing.markup import count
@@ -30,9 +31,12 @@ def data_of(given: xr.Dataset | Model | None) -> Data:
     if given is None:
         return Data("")
     runs = given.runs if isinstance(given, Model) else usable(given)
-    origin = origin_of(runs)
-    if origin and _gives(origin, runs):
-        return Data(f"gv.{origin.function}({_arguments(repr(origin.source), origin.keywords)})")
+    origin, sheet = origin_of(runs), given.device if isinstance(given, AnyGpuModel) else None
+    if sheet and not runs.sizes["run"]:
+        return Data(f"gv.model_for({_code(sheet)})")
+    if origin and _gives(origin, runs, sheet):
+        reading = f"gv.{origin.function}({_arguments(repr(origin.source), origin.keywords)})"
+        return Data(f"gv.model_for({_code(sheet)}, runs={reading})" if sheet else reading)
     if isinstance(given, Model) and (gpu := _bundled_gpu(given)):
         return Data(f"gv.model_for({gpu!r})")
     # A filtered copy is not called `runs`, which is likely to be the name of the whole.
@@ -47,14 +51,14 @@ def line_of(data: Data, keywords: Mapping[str, object]) -> str:
     return f"{line}  # {data.caveat}" if data.caveat else line
 
 
-def _gives(origin: Origin, runs: xr.Dataset) -> bool:
+def _gives(origin: Origin, runs: xr.Dataset, calibrated: Device | None) -> bool:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the first reading gave them
             again = (
                 load(origin.source) if origin.function == "load" else read(origin.source, **origin.keywords)
             )
-        return usable(again).equals(runs)
+        return (model_for(calibrated, again).runs if calibrated else usable(again)).equals(runs)
     except (OSError, ValueError):  # the file is gone, or is another
         return False
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from gemmviz.configs import own_config
-from gemmviz.dtypes import DTYPES
 from gemmviz.models import Model
-from gemmviz.views.case import Case, problem_of, sizes_of
+from gemmviz.views.case import Case, sizes_of
 from gemmviz.views.dashboard.sources import Source
 from gemmviz.views.drawing.chart import Axis
 from gemmviz.views.measurements import SHAPE, at_shape
+from gemmviz.views.predictions import predictions, query_of, refusal
 
 ALONG = ("tile", "unused", "size", "m", "n", "k", "work")
 SIZES = tuple(sorted({lead << power for lead in (2, 3) for power in range(3, 14)} - {24576}))
@@ -45,6 +45,7 @@ class Curves:
     measured: dict[str, np.ndarray]
     runs: pd.DataFrame | None  # along the work, all those of the config, with their `work`
     has_best: bool
+    unchanged: dict[str, np.ndarray] | None = None  # for a changed GPU, the predictions without the change
 
 
 class LastCurves:
@@ -52,34 +53,35 @@ class LastCurves:
 
     def __init__(self) -> None:
         self._last: tuple[Model, Series, Curves] | None = None
+        self._last_unchanged: tuple[Model, list[Case], dict[str, np.ndarray]] | None = None
 
-    def of(self, source: Source, model: Model, case: Case, along: str) -> Curves:
-        if reason := _refusal(model, case):
+    def of(self, source: Source, model: Model, unchanged: Model | None, case: Case, along: str) -> Curves:
+        if reason := refusal(model, case):
             raise ValueError(reason)
         series = _series(source, model, case, along)
         if self._last is None or self._last[:2] != (model, series):
             self._last = model, series, _curves(source, model, series)
-        return self._last[2]
+        curves = self._last[2]
+        return replace(curves, unchanged=self._predicted(unchanged, curves.cases)) if unchanged else curves
 
-
-def _refusal(model: Model, case: Case) -> str | None:
-    config = own_config(case["config"])
-    if config is None or model.device is None or case["dtype"] not in DTYPES:
-        return None
-    return config.refusal(problem_of(case), model.device)
+    def _predicted(self, model: Model, cases: list[Case]) -> dict[str, np.ndarray]:
+        if self._last_unchanged is None or self._last_unchanged[:2] != (model, cases):
+            columns = {str(name): column.values for name, column in predictions(model, cases).items()}
+            self._last_unchanged = model, cases, columns
+        return self._last_unchanged[2]
 
 
 def _curves(source: Source, model: Model, series: Series) -> Curves:
-    kept = [i for i, case in enumerate(series.cases) if not _refusal(model, case)]
+    kept = [i for i, case in enumerate(series.cases) if not refusal(model, case)]
     cases, xs = [series.cases[i] for i in kept], np.array(series.xs)[kept]
-    query: dict[str, list] = {name: [dict(case)[name] for case in cases] for name in cases[0]}
+    query = query_of(cases)
     predicted, measured = (
         {str(name): variable.values for name, variable in ask(**query).variables.items()}
         for ask in (model.predict, model.measured)
     )
     if series.ranked:
         xs = 1 + predicted["time"].argsort().argsort()
-    runs = _alike_runs(source, cases[0]) if series.by_work else None
+    runs = _alike_runs(source, cases[0]) if series.by_work and len(source.rows) else None
     return Curves(series.axis, xs, cases, predicted, measured, runs, series.has_best)
 
 
@@ -117,7 +119,7 @@ def _along_configs(source: Source, case: Case) -> Series | None:
     family = source.family(source.kernel_of(case["config"]), case["dtype"])
     here = at_shape(source.rows, (case["m"], case["n"], case["k"]))
     medians = _alike(here[here.config.isin(family)], case).groupby("config")[["time", "energy"]].median()
-    best = medians.dropna(axis="columns", how="all").idxmin().tolist()
+    best = medians.dropna(axis="columns", how="all").idxmin().tolist() if len(medians) else []
     names = sorted({case["config"], *best, *family[:: len(family) // _MAX_POINTS + 1]})
     if len(names) == 1:
         return None

@@ -1,9 +1,9 @@
-"""The GPUs that the dashboard offers, with their runs and models, each made when first asked for."""
+"""One GPU's runs, configs and models, each made when first asked for."""
 
 import operator
 from collections import Counter
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
@@ -11,12 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from gemmviz.configs import Config, own_config, parse_config
-from gemmviz.devices import listed_device
-from gemmviz.dtypes import DEFAULT_DTYPE
+from gemmviz.datasets.schema import device_of, from_rows
+from gemmviz.devices import Device, find_device
+from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES
 from gemmviz.models import Model, fit, model_for
-from gemmviz.models.bundled import STUDIES
 from gemmviz.shapes import Shape
-from gemmviz.views.measurements import MOST_SHAPES, SHAPE, at_shape, given_or_bundled, whole_gpu_rows
+from gemmviz.views.measurements import MOST_SHAPES, SHAPE, at_shape, whole_gpu_rows
 
 RUN = (*SHAPE, "dtype", "layout", "beta", "batch", "cache")  # what tells the runs of one config apart
 Run = tuple[int, int, int, str, str, float, int, str]  # the values of RUN
@@ -36,34 +36,43 @@ class Source:
         return self._get_runs()
 
     @cached_property
+    def device(self) -> Device | None:
+        try:
+            return device_of(self.runs)
+        except ValueError:  # the runs do not say which GPU it was
+            return None
+
+    @cached_property
     def rows(self) -> pd.DataFrame:
         rows = whole_gpu_rows(self.runs)
         return rows.assign(layout=rows.layout.replace("", "nn"), beta=rows.beta.fillna(0.0))
+
+    @property
+    def has_power(self) -> bool:
+        return bool(self.rows.power.notna().any())
 
     @cached_property
     def configs(self) -> pd.DataFrame:
         """A row for each config and dtype, the most measured first, and of those the fastest."""
         groups = self.rows.groupby(["config", "dtype"], as_index=False)
-        table = groups.agg(
-            kernel=("kernel", "first"),
-            threads=("threads", "first"),
-            runs=("time", "size"),
-            time=("time", "median"),
-        )
+        table = groups.agg(kernel=("kernel", "first"), runs=("time", "size"), time=("time", "median"))
         return table.sort_values(["runs", "time"], ascending=[False, True])
 
     def family(self, kernel: str, dtype: str) -> list[str]:
-        """The kernel's configs that were measured in this type."""
+        """The kernel's configs in this type."""
         table = self.configs
         return list(table.config.values[(table.kernel.values == kernel) & (table.dtype.values == dtype)])
 
     @cached_property
     def dtypes(self) -> dict[str, list[str]]:
-        """The types that each kernel was measured in, the usual one first."""
+        """The types of each kernel's configs, the usual one first."""
         return {
             kernel: sorted(set(dtypes), key=lambda name: (name != DEFAULT_DTYPE, name))
             for kernel, dtypes in self.configs.groupby("kernel", sort=False)["dtype"]
         }
+
+    def dtypes_of(self, config: str) -> set[str]:
+        return set(self.configs["dtype"].values[self.configs.config.values == config])
 
     def of_config(self, config: str) -> pd.DataFrame:
         return self.rows.iloc[self._rows_by_config.get(config, [])]
@@ -132,18 +141,66 @@ class Source:
             self.models[kind] = fit(self.runs, kind)
         return self.models[kind]
 
+    def must_fit(self, kind: str) -> bool:
+        return kind not in self.models and self.runs.sizes["run"] > 0
 
-class _Bundled(Source):
+
+class BundledSource(Source):
     """Its physics model is the one that `gemmviz.model_for` gives."""
 
     def __init__(self, gpu: str) -> None:
         super().__init__(lambda: self.model("physics").runs)
-        self._gpu = gpu
+        self._gpu, self.device = gpu, find_device(gpu)
+
+    def must_fit(self, kind: str) -> bool:
+        return kind not in self.models
 
     def model(self, kind: str) -> Model:
         if kind == "physics":
             self.models[kind] = model_for(self._gpu)
         return super().model(kind)
+
+
+class SheetSource(Source):
+    """A GPU that is predicted from its data sheet, and whose runs, if it has any, correct that."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(lambda: model.runs, model)
+        self.device = model.device
+
+    @property
+    def has_power(self) -> bool:
+        return self.model("physics").has_power
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        return super().rows if self.runs.sizes["run"] else _no_rows()
+
+    @cached_property
+    def configs(self) -> pd.DataFrame:
+        """Those that were measured, and then all others that the GPU can run."""
+        dtypes = [name for name in DTYPES if self.device and self.device.peak_flops(name) > 0]
+        possible = pd.DataFrame(
+            [
+                (config.name, dtype, config.kernel)
+                for config in filter(None, map(own_config, self.model("physics").configs))
+                for dtype in ([config.dtype] if config.dtype else dtypes)
+            ],
+            columns=["config", "dtype", "kernel"],
+        )
+        if self.rows.empty:
+            return possible
+        return pd.concat([super().configs, possible]).drop_duplicates(["config", "dtype"])
+
+    def model(self, kind: str) -> Model:
+        if kind != "physics" and self.rows.empty:
+            raise ValueError(f"The {kind} model needs runs, and this GPU has none: choose the physics model.")
+        return super().model(kind)
+
+
+@cache
+def _no_rows() -> pd.DataFrame:
+    return whole_gpu_rows(from_rows([]), required=False)
 
 
 def _is_cube(run: Run) -> bool:
@@ -152,19 +209,3 @@ def _is_cube(run: Run) -> bool:
 
 def _work(run: Run) -> int:
     return run[0] * run[1] * run[2]
-
-
-def gpu_name(name: str) -> str:
-    """A listed GPU's name in the list, and any other as it is."""
-    return device.name if (device := listed_device(name)) else name or "an unnamed GPU"
-
-
-def sources_of(given: xr.Dataset | Model | None) -> dict[str, Source]:
-    if isinstance(given, Model):
-        return {gpu_name(given.gpu): Source(lambda: given.runs, given)}
-    if given is None:
-        return {gpu: _Bundled(gpu) for gpu in STUDIES}
-    runs = given_or_bundled(given)
-    whole_gpu_rows(runs)  # refuses runs with nothing to show
-    names = pd.unique(runs.gpu.values[runs.status.values == "ok"])
-    return {gpu_name(name): Source(partial(runs.isel, run=runs.gpu.values == name)) for name in names}

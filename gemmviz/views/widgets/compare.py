@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from gemmviz.datasets.schema import device_of
 from gemmviz.dtypes import parse_dtype
 from gemmviz.families import has_trait
 from gemmviz.problem import parse_layout
+from gemmviz.views.case import Case
 from gemmviz.views.drawing.markup import (
     DERIVED,
     MEASURED,
@@ -30,6 +32,11 @@ from gemmviz.views.drawing.markup import (
 )
 from gemmviz.views.drawing.panel import Panel, menu, slider
 from gemmviz.views.measurements import LAYOUT_NAMES, given_or_bundled, good_rows
+from gemmviz.views.predictions import model_of, predictions
+from gemmviz.views.widgets.compare_gpus import both_gpus
+
+if TYPE_CHECKING:
+    from gemmviz.views.predictions import Gpu
 
 _ROW, _LETTER = 50, 10
 _UNITS = {"time": "s", "power": "W", "energy": "J", "occupancy": "%"}
@@ -43,13 +50,16 @@ def compare(
     layout: str = "nn",
     runs: xr.Dataset | None = None,
     occupancy: bool | None = None,
+    gpu: "Gpu | None" = None,
 ) -> Panel:
     """Bars of the configs' time, power and energy, where m, n and k are all `size`.
 
     Unless `occupancy` says otherwise, it gets bars too where the configs differ in it more than twofold.
+    `gpu` adds the predicted bars of another GPU: a listed name, a Device or a Model.
     """
     runs = given_or_bundled(runs)
-    table, gpu = _cubes(runs, configs), device_of(runs).name
+    table, name = _cubes(runs, configs), device_of(runs).name
+    model = None if gpu is None else model_of(gpu)
     _at(table, size, layout)
     if occupancy is None:
         occupancy = table.occupancy.max() > 2 * table.occupancy.min()
@@ -64,9 +74,27 @@ def compare(
     @cache
     def draw(size: int, layout: str = layout) -> Content:
         stored = "" if layouts == {"nn"} else f", layout {layout}"
-        return join(_draw(_at(table, size, layout), figures, f"measured on {gpu} at size {size}{stored}"))
+        here, where = _at(table, size, layout), f"at size {size}{stored}"
+        if model is None:
+            return join(_draw(here, figures, f"measured on {name} {where}"))
+        predicted = predictions(model, [_case(config, size, layout) for config in here.index])
+        units = {figure: _UNITS[figure] for figure in figures}
+        picture = both_gpus(name, here, model, predicted.set_axis(here.index), units, where)
+        return join(picture, caption(note) if (note := _types_note(here.index.tolist())) else None)
 
     return Panel(draw, **controls)
+
+
+def _case(name: str, size: int, layout: str) -> Case:
+    config, dtype = _with_dtype(name)
+    return {
+        "config": config.name,
+        "m": size,
+        "n": size,
+        "k": size,
+        "dtype": dtype,
+        "layout": parse_layout(layout),
+    }
 
 
 def measured(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,15 @@ from gemmviz.configs import parse_config
 from gemmviz.datasets.schema import device_of
 from gemmviz.devices import Device
 from gemmviz.shapes import Shape
+from gemmviz.views.case import Case
 from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.markup import (
     DERIVED,
     INK,
     MEASURED,
     MUTED,
+    PREDICTED,
+    SKY,
     WIDTH,
     Content,
     caption,
@@ -39,7 +43,12 @@ from gemmviz.views.measurements import (
     shape_name,
     short_name,
 )
+from gemmviz.views.predictions import interval, model_of, origin, predictions
 from gemmviz.views.widgets.linked import LinkedPanel
+
+if TYPE_CHECKING:
+    from gemmviz.models import Model
+    from gemmviz.views.predictions import Gpu
 
 _TAUGHT = ("naive", "coalesced", "tiled-16", "tiled-32", "register", "pipelined", "cublas", "mma", "wgmma")
 _RANKING_WIDTH, _LONGEST_NAME = 190, 12
@@ -48,9 +57,16 @@ Speeds = dict[Shape, dict[str, float]]  # of each config that was measured at a 
 
 
 def roofline(
-    runs: xr.Dataset | None = None, shape: Sequence[int] | None = None, config: str | None = None
+    runs: xr.Dataset | None = None,
+    shape: Sequence[int] | None = None,
+    config: str | None = None,
+    gpu: "Gpu | None" = None,
 ) -> Panel:
-    """One config at a shape for each doubling of intensity, and the lessons' other configs at one shape."""
+    """One config at a shape for each doubling of intensity, and the lessons' other configs at one shape.
+
+    `gpu` adds the roof and the predicted speeds of another GPU: a listed name, a Device or a Model.
+    """
+    model = None if gpu is None else model_of(gpu)
     runs = given_or_bundled(runs)
     device, rows = device_of(runs), good_rows(runs)
     rows = rows.groupby([*SHAPE, "dtype", "config"], as_index=False)[["time"]].min()
@@ -90,7 +106,9 @@ def roofline(
             if name in (*listed, config)
         }
         own = {shape: measured[shape][config] for shape in shapes_of(config)}
-        return _draw(device, dtypes[config], labels[config], own, shape, rivals)
+        chosen_first = list(dict.fromkeys([shape, *own]))
+        other = _Predicted(model, config, dtypes[config], chosen_first) if model else None
+        return _draw(device, dtypes[config], labels[config], own, shape, rivals, other)
 
     configs = menu("Config", [(labels[name], name) for name in listed], config)
     shapes = slider("Shape", options({*shapes_of(config), start}), start).add_class("gv-double")
@@ -126,8 +144,58 @@ def _spread(device: Device, speeds: Speeds, config: str, dtype: str, start: Shap
     return [best[doubling] for doubling in sorted(best)]
 
 
+class _Predicted:
+    """Another GPU's roof, and its speeds with one config. The first shape is the chosen one."""
+
+    def __init__(self, model: "Model", config: str, dtype: str, shapes: list[Shape]) -> None:
+        cases: list[Case] = [
+            {"config": config, "m": m, "n": n, "k": k, "dtype": dtype, "layout": "nn"} for m, n, k in shapes
+        ]
+        self._model, self._table = model, predictions(model, cases)
+        m, n, k = np.array(shapes).T
+        self._intensities = analysis.intensity(m, n, k, dtype).tolist()
+        times = self._table[["time", "time_high", "time_low"]].to_numpy()
+        self._speeds = analysis.flops(m, n, k)[:, None] / times  # each with its interval
+        self._peak = model.device.peak_flops(dtype) if model.device else math.nan
+        self._bandwidth = model.device.bandwidth if model.device else math.nan
+        self.key = {f"{model.gpu}: roof, derived": SKY} if self._peak > 0 else {}
+        if np.isfinite(times).any():
+            self.key[f"{model.gpu}: {short_name(config)}, predicted"] = PREDICTED
+
+    def extremes(self, least_intensity: float) -> list[float]:
+        return [*self._speeds.flat, least_intensity * self._bandwidth, self._peak]
+
+    def marks(self, chart: Chart) -> Content:
+        xs = np.array([chart.x.low, min(self._peak / self._bandwidth, chart.x.high), chart.x.high])
+        return [
+            chart.curve(xs, np.minimum(xs * self._bandwidth, self._peak), SKY, stroke_width=4),
+            [
+                (chart.whisker(at, low, high, PREDICTED), chart.dot(at, speed, PREDICTED))
+                for at, (speed, low, high) in zip(self._intensities, self._speeds, strict=True)
+                if speed > 0
+            ],
+            chart.ring(self._intensities[0], self._speeds[0, 0], INK),
+        ]
+
+    def words(self) -> Content:
+        speed, low, high = self._speeds[0]
+        if reason := self._table.refusal[0]:
+            return f" {reason}"
+        share = speed / min(self._peak, self._intensities[0] * self._bandwidth)
+        return (
+            f" {quantity(speed, 'FLOP/s')} ({interval(low, high, 'FLOP/s')}), "
+            f"{_share(share)} of its own roof, is {origin(self._model, self._table)}."
+        )
+
+
 def _draw(
-    device: Device, dtype: str, config: str, own: dict[Shape, float], shape: Shape, rivals: dict[str, float]
+    device: Device,
+    dtype: str,
+    config: str,
+    own: dict[Shape, float],
+    shape: Shape,
+    rivals: dict[str, float],
+    other: _Predicted | None,
 ) -> Content:
     roof, peak = analysis.roofline(device, *shape, dtype), device.peak_flops(dtype)
     chosen = rivals.get(config, math.nan)
@@ -135,15 +203,19 @@ def _draw(
     intensities = analysis.intensity(m, n, k, dtype).tolist()
     x = Axis.around("Arithmetic intensity (FLOP a byte)", [*intensities, roof.intensity, 0.5, 2000], log=True)
     slope = x.low * device.bandwidth
-    y = Axis.around("Speed", [*own.values(), *rivals.values(), slope, 2 * peak], "FLOP/s", log=True)
-    chart = Chart(x, y, WIDTH, 340, left=134, right=_RANKING_WIDTH + 20)
+    speeds = [*own.values(), *rivals.values(), slope, 2 * peak, *(other.extremes(x.low) if other else ())]
+    key = {"roof, derived": DERIVED, f"{config}, measured": MEASURED, "other configs, measured": MUTED}
+    y = Axis.around("Speed", speeds, "FLOP/s", log=True)
+    chart = Chart(x, y, WIDTH, 320 if other else 340, left=134, right=_RANKING_WIDTH + 20)
     fact = f"{config} was not measured at this shape."
     if config in rivals:
         fact = f"{config} measured {quantity(chosen, 'FLOP/s')}, {_share(chosen / roof.attainable)} of that."
     return [
         heading(f"{shape_name(shape)} in {dtype} is under the {roof.bound} roof", f"on {device.name}"),
-        legend({"roof, derived": DERIVED, f"{config}, measured": MEASURED, "other configs, measured": MUTED}),
+        legend(key),
+        legend(other.key) if other else None,
         chart.draw(
+            other.marks(chart) if other else None,
             chart.curve([x.low, roof.ridge, x.high], [slope, peak, peak], DERIVED, stroke_width=4),
             chart.curve([roof.intensity] * 2, [y.low, roof.attainable], MUTED, stroke_width=2),
             [chart.dot(roof.intensity, speed, MUTED, name) for name, speed in rivals.items()],
@@ -160,7 +232,7 @@ def _draw(
         caption(
             f"At {digits(roof.intensity)} FLOP a byte the roof is {quantity(roof.attainable, 'FLOP/s')}. ",
             tag("b", fact),
-            _cache_note(device, least_bytes(*shape, dtype)),
+            other.words() if other else _cache_note(device, least_bytes(*shape, dtype)),
         ),
     ]
 

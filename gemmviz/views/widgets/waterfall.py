@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,7 @@ from gemmviz.views.drawing.markup import (
     RED,
     SKY,
     Content,
+    alert,
     caption,
     columns,
     digits,
@@ -32,11 +34,14 @@ from gemmviz.views.drawing.markup import (
 )
 from gemmviz.views.drawing.panel import Panel, menu, slider
 from gemmviz.views.measurements import natural_order
+from gemmviz.views.predictions import model_of, origin, predictions, with_interval
 from gemmviz.views.versus import MOST_CONFIGS, Comparison, Versus, parse_versus, versus_menu, versus_name
 from gemmviz.views.widgets.busy import Side, busy_key, busy_units
 
 if TYPE_CHECKING:
     import shap
+
+    from gemmviz.views.predictions import Gpu
 
 _WIDTH = 408
 _ROW = {6: 38, 7: 36}  # by the number of bars
@@ -51,17 +56,20 @@ def waterfall(
     config: str | None = None,
     versus: str | Mapping[str, object] | None = None,
     target: str = "time",
+    gpu: "Gpu | None" = None,
 ) -> Panel:
     """Why `config` differs from `versus`, or from the average run, when m, n and k are all `size`.
 
-    `versus` is a config, or a dict of the arguments that differ.
+    `versus` is a config, or a dict of the arguments that differ. `gpu` puts another GPU's bars in the place
+    of the busy units: a listed name, a Device or a Model.
     """
     model = model_for("H200") if model is None else model
     if not isinstance(model, Model):
         raise ValueError(f"waterfall takes a model from gemmviz.fit, not a {type(model).__name__}.")
     config = str(config or ("tiled-8" if "tiled-8" in model.configs else model.configs[0]))
+    draw = partial(_draw, model) if gpu is None else partial(_draw_both, model, model_of(gpu))
     return _Waterfall(
-        lambda size, config, versus, target: _draw(model, _cube(config, size), versus, target),
+        lambda size, config, versus, target: draw(_cube(config, size), versus, target),
         size=slider("m = n = k", sorted({*(2**power for power in range(4, 15)), size}), size),
         config=menu("Config", natural_order([*model.configs[:MOST_CONFIGS], config]), config),
         versus=versus_menu(model.configs, parse_versus(versus)),
@@ -86,6 +94,23 @@ def _draw(model: Model, case: Case, versus: Versus, target: str) -> Content:
     return columns(explained.bars(_WIDTH), busy_units(sides, _WIDTH)), tag("div", words, class_="gv-remarks")
 
 
+def _draw_both(model: Model, other: Model, case: Case, versus: Versus, target: str) -> Content:
+    sides, remarks = [], []
+    for each in (model, other):
+        title = heading(f"Why this {target}?", f"SHAP, on {each.gpu}")
+        try:
+            explained, table = Explained(each, case, versus, target), predictions(each, [case])
+        except ValueError as refusal:  # the other side still holds
+            sides.append([title, alert(str(refusal))])
+            continue
+        sides.append([title, explained.steps(_WIDTH)])
+        amount = with_interval(table.iloc[0], target, TARGETS[target])
+        remarks.append(
+            caption(f"{amount} is {origin(each, table)}. {explained.blind_spots} {explained.stand_in}")
+        )
+    return columns(*sides), tag("div", remarks, class_="gv-remarks")
+
+
 class Explained:
     """A case against its rival, or against the average run if the rival cannot run it."""
 
@@ -101,7 +126,10 @@ class Explained:
 
     def bars(self, width: float) -> Content:
         title = heading(f"Why this {self._target}?", f"SHAP, {self._model.kind} model")
-        return title, _steps(self._explanation, TARGETS[self._target], width)
+        return title, self.steps(width)
+
+    def steps(self, width: float) -> Markup:
+        return _steps(self._explanation, TARGETS[self._target], width)
 
     def sides(self) -> list[Side]:
         query, names = self._explanation.query, (self._explanation.subject, self._explanation.versus)

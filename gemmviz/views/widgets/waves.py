@@ -1,9 +1,10 @@
 """Why n + 1 can cost more than n: the measured staircase beside the waves that cause it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from gemmviz.configs import Config, own_config, parse_config
 from gemmviz.datasets.schema import device_of
 from gemmviz.devices import Device
 from gemmviz.dtypes import item_bytes
+from gemmviz.views.case import Case
 from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.markup import (
     BLUE,
@@ -23,6 +25,7 @@ from gemmviz.views.drawing.markup import (
     MEASURED,
     MUTED,
     PAPER,
+    PREDICTED,
     PURPLE,
     RED,
     SKY,
@@ -41,8 +44,13 @@ from gemmviz.views.drawing.markup import (
 )
 from gemmviz.views.drawing.panel import Panel, menu, offer, slider
 from gemmviz.views.measurements import given_or_bundled, good_rows, natural_order, short_name, usual
+from gemmviz.views.predictions import model_of, origin, predictions, with_interval
 from gemmviz.views.widgets.linked import LinkedPanel
 from gemmviz.views.widgets.occupancy import resident
+
+if TYPE_CHECKING:
+    from gemmviz.models import Model
+    from gemmviz.views.predictions import Gpu
 
 _FIXED = ["m", "k", "dtype", "layout", "beta"]
 _MIN_STEPS = 8
@@ -62,11 +70,15 @@ class _Staircase:
     aligned: set[int]  # the values of n at which rows start on multiples of 16 bytes
 
 
-def waves(runs: xr.Dataset | None = None, config: str | None = None, n: int | None = None) -> Panel:
+def waves(
+    runs: xr.Dataset | None = None, config: str | None = None, n: int | None = None, gpu: "Gpu | None" = None
+) -> Panel:
     """Time as n steps over the edges of tiles and waves, for the configs that were measured that way.
 
-    It starts at the foot of the steepest stair.
+    It starts at the foot of the steepest stair. `gpu` puts another GPU's predicted stairs beside the measured
+    ones: a listed name, a Device or a Model.
     """
+    model = None if gpu is None else model_of(gpu)
     runs = given_or_bundled(runs)
     device, rows = device_of(runs), good_rows(runs).dropna(subset=["threads", "registers", "shared_bytes"])
     rows = rows[rows.config.isin(list(filter(own_config, rows.config.unique())))]  # whose tiles are known
@@ -100,15 +112,22 @@ def waves(runs: xr.Dataset | None = None, config: str | None = None, n: int | No
         chart = Chart(x, Axis.around("Time", list(stairs.times.values()), "s"), WIDTH / 2, _HEIGHT, right=14)
         return stairs, chart, join(_marks(device, stairs, chart))
 
+    @cache
+    def predicted(model: "Model", name: str) -> _Predicted:
+        return _Predicted(model, series[name].iloc[0], *picture(name)[:2])
+
+    def draw(config: str, n: int) -> Content:
+        if model is None:
+            return _draw(device, *picture(config), n)
+        return _draw_both(device, *picture(config), predicted(model, config), n)
+
     def offer_widths() -> None:
         nearest = min(widths[configs.value], key=lambda width: abs(width - steps.value))
         offer(steps, [(str(width), width) for width in widths[configs.value]], nearest)
 
     times = series[configs.value].groupby("n").time.median()
     steps = slider("n", widths[configs.value], int((times.shift(-1) / times).idxmax()) if n is None else n)
-    return LinkedPanel(
-        lambda config, n: _draw(device, *picture(config), n), offer_widths, {}, config=configs, n=steps
-    )
+    return LinkedPanel(draw, offer_widths, {}, config=configs, n=steps)
 
 
 def _staircase(device: Device, rows: pd.DataFrame) -> _Staircase:
@@ -118,8 +137,8 @@ def _staircase(device: Device, rows: pd.DataFrame) -> _Staircase:
     return _Staircase(parse_config(first.config), int(first.m), int(first.k), o.blocks_per_sm, times, aligned)
 
 
-def _marks(device: Device, stairs: _Staircase, chart: Chart) -> Content:
-    config, times, aligned = stairs.config, stairs.times, sorted(stairs.aligned)
+def _wave_edges(device: Device, stairs: _Staircase, chart: Chart) -> Content:
+    config, times = stairs.config, stairs.times
     edges = np.arange(min(times) + -min(times) % config.tile_n, max(times), config.tile_n)
 
     def wave_ends(blocks_per_sm: int) -> np.ndarray:
@@ -134,6 +153,13 @@ def _marks(device: Device, stairs: _Staircase, chart: Chart) -> Content:
     return [
         [chart.rule(edge, DERIVED, stroke_width=2, stroke_dasharray="6 5") for edge in doubled],
         [chart.rule(edge, DERIVED) for edge in wave_ends(stairs.blocks_per_sm)],
+    ]
+
+
+def _marks(device: Device, stairs: _Staircase, chart: Chart) -> Content:
+    times, aligned = stairs.times, sorted(stairs.aligned)
+    return [
+        _wave_edges(device, stairs, chart),
         [
             chart.dot(n, time, PURPLE, r=4, stroke=None)
             for n, time in times.items()
@@ -182,6 +208,64 @@ def _draw(device: Device, stairs: _Staircase, chart: Chart, marks: Content, n: i
             f"{count(column, 'block')}, so a new wave starts every "
             f"{q.blocks_per_wave * config.tile_n / column:,.0f} in n (solid lines).",
             " Dashed: an SM gets one more block of the first wave." if stairs.blocks_per_sm > 1 else None,
+        ),
+    ]
+
+
+def _in_waves(device: Device, stairs: _Staircase, n: int) -> str:
+    waves = quantisation(device, stairs.config, stairs.m, n, stairs.blocks_per_sm).waves
+    return f"{count(waves, 'wave')} of {device.sms} SMs × {count(stairs.blocks_per_sm, 'block')}"
+
+
+class _Predicted:
+    """Another GPU's stairs, at the measured values of n. They have a time axis of their own."""
+
+    def __init__(self, model: "Model", run: pd.Series, measured: _Staircase, beside: Chart) -> None:
+        fixed: Case = {
+            "config": run.config,
+            "m": measured.m,
+            "n": 1,
+            "k": measured.k,
+            "dtype": run["dtype"],
+            "layout": run.layout or "nn",
+        }
+        self.model, widths = model, list(measured.times)
+        self.table = table = predictions(model, [fixed | {"n": n} for n in widths]).set_axis(widths)
+        self.chart = replace(beside, y=Axis.around("Time", table.time_high, "s"))
+        line = table[table.index.isin(measured.aligned)].dropna(subset="time")
+        self.stairs = replace(measured, blocks_per_sm=int(table.blocks_per_sm.fillna(1).max()))
+        self.marks = join(
+            _wave_edges(model.device, self.stairs, self.chart) if model.device else None,
+            self.chart.band(line.index, line.time_low, line.time_high, PREDICTED),
+            self.chart.curve(line.index, line.time, PREDICTED),
+        )
+
+
+def _draw_both(
+    device: Device, stairs: _Staircase, chart: Chart, marks: Content, other: _Predicted, n: int
+) -> Content:
+    row, gpu = other.table.loc[n], other.model.gpu
+    blocks = math.prod(stairs.config.tiles(stairs.m, n)) * stairs.config.split_k
+    key = {f"measured on {device.name}": MEASURED, "rows not aligned": PURPLE, "a new wave, derived": DERIVED}
+    if row.refusal or other.model.device is None:
+        blank = text(WIDTH / 4, _HEIGHT / 2, f"{gpu} cannot run it", "middle", MUTED)
+        words, right = row.refusal, svg(WIDTH / 2, _HEIGHT, blank, label=row.refusal)
+    else:
+        key[origin(other.model, other.table)] = PREDICTED
+        in_waves = _in_waves(other.model.device, other.stairs, n)
+        words = f"On {gpu} they make {in_waves}, and should take {with_interval(row)}."
+        right = other.chart.draw(other.marks, other.chart.ring(n, row.time, INK))
+    took = quantity(stairs.times[n], "s")
+    return [
+        heading(
+            f"{count(blocks, 'block')} at n = {n}",
+            f"m = {stairs.m}, k = {stairs.k}; each GPU has its own time axis",
+        ),
+        legend(key),
+        tag("div", chart.draw(marks, chart.ring(n, stairs.times[n], INK)), right, class_="gv-beside"),
+        caption(
+            f"On {device.name} they make {_in_waves(device, stairs, n)}, and took {took}. ",
+            tag("b", words),
         ),
     ]
 
