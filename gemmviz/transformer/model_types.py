@@ -1,0 +1,92 @@
+"""What a config's `model_type` implies and its keys do not say, as the transformers library builds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ModelType:
+    gated: bool = True  # the MLP has a gate's matrix beside its up and down matrices
+    decoder: bool = True  # an encoder has no output head, and keeps no keys from earlier passes
+    required: tuple[str, ...] = ()  # keys whose absence means something else here than in other types
+    experts: bool = False
+    full_attention_every: int = 0  # layers, among those with a sliding window; 0 for never
+    defaults: Mapping[str, object] = field(default_factory=dict)  # of keys that a saved config may omit
+
+
+_KV = ("num_key_value_heads",)
+_KV_AND_EXPERTS = (*_KV, "moe_intermediate_size")
+_PLAIN = ModelType(gated=False)
+_FOUR_TIMES_WIDER = ModelType(gated=False, defaults={"mlp_ratio": 4})
+_ENCODER = ModelType(gated=False, decoder=False)
+_MIXTURE = ModelType(required=_KV, experts=True)
+_WINDOW = {"sliding_window": 4096}
+_WINDOW_OFF = _WINDOW | {"use_sliding_window": False}
+_QWEN = ModelType(required=_KV, defaults=_WINDOW_OFF)
+_QWEN3 = ModelType(required=_KV, defaults=_WINDOW_OFF | {"head_dim": 128})
+# The multimodal checkpoints leave these out of their text_config.
+_GEMMA3 = {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208}
+
+MODEL_TYPES = {
+    "bert": _ENCODER,
+    "bloom": _FOUR_TIMES_WIDER,
+    "cohere": ModelType(),
+    "cohere2": ModelType(full_attention_every=4, defaults=_WINDOW),
+    "distilbert": _ENCODER,
+    "falcon": ModelType(gated=False, defaults={"mlp_ratio": 4, "multi_query": True}),
+    "gemma": ModelType(required=_KV, defaults={"head_dim": 256}),
+    "gemma2": ModelType(required=_KV, full_attention_every=2, defaults=_WINDOW | {"head_dim": 256}),
+    "gemma3_text": ModelType(full_attention_every=6, defaults=_WINDOW | _GEMMA3),
+    "glm4": ModelType(required=_KV, defaults={"head_dim": 128}),
+    "glm4_moe": ModelType(
+        required=_KV_AND_EXPERTS, experts=True, defaults={"n_shared_experts": 1, "first_k_dense_replace": 1}
+    ),
+    "gpt2": _FOUR_TIMES_WIDER,
+    "gpt_bigcode": ModelType(gated=False, defaults={"mlp_ratio": 4, "multi_query": True}),
+    "gpt_neox": _PLAIN,
+    "gpt_oss": ModelType(
+        required=_KV, experts=True, full_attention_every=2, defaults={"head_dim": 64, "sliding_window": 128}
+    ),
+    "gptj": _FOUR_TIMES_WIDER,
+    "granite": ModelType(),
+    "granitemoe": ModelType(experts=True),
+    "llama": ModelType(),
+    "ministral": ModelType(required=_KV, defaults=_WINDOW),
+    "mistral": ModelType(required=_KV, defaults=_WINDOW),
+    "mixtral": _MIXTURE,
+    "nemotron": _PLAIN,
+    "olmo": ModelType(),
+    "olmo2": ModelType(),
+    "olmo3": ModelType(full_attention_every=4, defaults=_WINDOW),
+    "olmoe": ModelType(experts=True),
+    "opt": _PLAIN,
+    "phi": _PLAIN,
+    "phi3": ModelType(),
+    "phimoe": _MIXTURE,
+    "qwen2": _QWEN,
+    "qwen2_5_vl": _QWEN,
+    "qwen2_5_vl_text": _QWEN,
+    "qwen2_moe": ModelType(
+        required=(*_KV_AND_EXPERTS, "shared_expert_intermediate_size"), experts=True, defaults=_WINDOW_OFF
+    ),
+    "qwen2_vl": _QWEN,
+    "qwen2_vl_text": _QWEN,
+    "qwen3": _QWEN3,
+    "qwen3_moe": ModelType(required=_KV_AND_EXPERTS, experts=True, defaults=_WINDOW_OFF),
+    "qwen3_vl_text": _QWEN3,
+    "roberta": _ENCODER,
+    "smollm3": _QWEN,
+    "stablelm": ModelType(required=_KV),
+    "starcoder2": ModelType(gated=False, required=_KV),
+    "xlm-roberta": _ENCODER,
+}
+
+# Keys that mark layers which are not modelled. Each pattern matches a whole key.
+UNMODELLED_KEYS = {
+    r"(kv|q)_lora_rank": "latent attention",
+    r"is_encoder_decoder|(num_)?decoder_layers": "an encoder and a decoder",
+    r"(add_)?cross_attention(_layers)?": "cross-attention",
+    r"(mamba|ssm|linear|lru)_\w+|(d_)?state(_size)?|conv_(kernel|L_cache)": "state-space or recurrent layers",
+    r"attention_chunk_size": "chunked attention",
+    r"block_configs|num_kv_shared_layers|per_layer_config": "layers of different shapes",
+}
