@@ -21,6 +21,11 @@ _SIZES = ("m", "n", "k")
 _ESTIMATES = [f"{name}{end}" for name in ("time", "power", "energy") for end in ("", "_low", "_high")]
 _STATE = ("batch", "cache")  # these come last, so that the earlier columns keep their places
 _ANSWERS = [*_ESTIMATES, "tflops", "bound", "occupancy", "registers_estimated", "outside"]
+_LAST = ("sustained_time", "basis", "time_tested", "power_tested")
+
+
+class _Default(str):
+    """A value that the user did not type, though it equals one that they could."""
 
 
 def add_commands(commands: Commands) -> None:
@@ -35,7 +40,7 @@ def add_commands(commands: Commands) -> None:
 
     recommend = commands.add_parser(
         "recommend",
-        help="rank the measured configs for each shape, as CSV",
+        help="rank the configs for each shape, as CSV",
         epilog="example: gemmviz recommend --shapes 4096 --objective energy --families numba",
     )
     _add_query(recommend)
@@ -57,13 +62,17 @@ def add_commands(commands: Commands) -> None:
 
 def _add_query(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "data", nargs="?", default="h200", help=f"{_DATA} (default: h200, with the H200's other studies)"
+        "data",
+        nargs="?",
+        default=_Default("h200"),
+        help=f"{_DATA} (default: h200, with the H200's other studies; or none, with --gpu)",
     )
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--shapes", metavar="MxNxK,...", help="one size stands for a cube")
     about = "a table with columns m, n and k; one named like an option below overrides it"
     source.add_argument("--input", metavar="FILE", help=about)
     add = parser.add_argument
+    add("--gpu", metavar="NAME", help="any listed GPU, such as T4. Runs given with it calibrate its model")
     add("--output", metavar="FILE", help="the CSV to write (default: print it)")
     add("--kind", default="physics", choices=_KINDS, help="default: physics")
     add("--dtype", help="such as float16 (default: the config's own)")
@@ -114,11 +123,17 @@ def _model(arguments: Namespace) -> Model:
     from pathlib import Path
 
     from gemmviz.datasets.storage import load
+    from gemmviz.devices import find_device
     from gemmviz.models import fit, model_for
 
     inputs = [Path(name).resolve() for name in (arguments.data, arguments.input) if name]
     if arguments.output and Path(arguments.output).resolve() in inputs:
         raise ValueError(f"{arguments.output} is an input, and would be lost: name another --output.")
+    if arguments.gpu is not None:
+        if arguments.kind != "physics":
+            raise ValueError(f"A {arguments.kind} model knows only its runs: leave out --gpu or --kind.")
+        gpu = find_device(arguments.gpu)
+        return model_for(gpu, None if isinstance(arguments.data, _Default) else load(arguments.data))
     if arguments.data == "h200" and arguments.kind == "physics":
         return model_for("H200")
     return fit(load(arguments.data), arguments.kind)
@@ -129,14 +144,14 @@ def _write(table: pd.DataFrame, model: Model, arguments: Namespace) -> None:
 
     for name in (*_ESTIMATES, "tflops", "sustained_time"):
         table[name] = table[name].map("{:.5g}".format).astype(float)
-    last = {name: table.pop(name) for name in (*_STATE, "sustained_time")}
+    last = {name: table.pop(name) for name in (*_STATE, *_LAST)}
     write_csv(table.assign(gpu=model.gpu, source=f"predicted ({model.kind})", **last), arguments.output)
 
 
 def _predict(arguments: Namespace) -> None:
     query, others = _query(arguments, ("config", "dtype", "layout", "alpha", "beta", *_STATE))
     model = _model(arguments)
-    table = model.predict(**query).to_dataframe()[[*query, *_ANSWERS, "sustained_time"]]
+    table = model.predict(**query).to_dataframe()[[*query, *_ANSWERS, *_LAST]]
     _write(_beside(table, others, table.index), model, arguments)
 
 
@@ -153,7 +168,7 @@ def _recommend(arguments: Namespace) -> None:
     )
     table = ranking.isel(rank=slice(arguments.top)).to_dataframe(["shape", "rank"]).reset_index()
     table = table[table.config != ""].assign(rank=table["rank"] + 1)
-    shown = table[[*query, "rank", "config", *_ANSWERS, "pareto", "sustained_time"]]
+    shown = table[[*query, "rank", "config", *_ANSWERS, "pareto", *_LAST]]
     _write(_beside(shown, others, table["shape"]), model, arguments)
     energy = f" and {float(ranking.total_energy):.4g} J" if model.has_power else ""
     total = f"{float(ranking.total_time):.4g} s{energy}"

@@ -57,6 +57,12 @@ def test_evaluate_prints_a_table_by_family(capsys):
         ("predict runs.nc --shapes 64 --config naive --output runs.nc", "would be lost"),
         ("recommend runs.nc --shapes 2048 --power-cap 1", "raise the cap"),
         ("recommend runs.nc --shapes 2048 --top 0", "--top"),
+        ("predict --gpu T5000 --shapes 64 --config naive", "Unknown GPU 'T5000'"),
+        ("predict --gpu T4 --shapes 64 --config cublas --dtype bf16", "bfloat16 needs"),
+        ("recommend --gpu T4 --shapes 64 --dtype fp8", "float8_e4m3fn needs"),
+        ("predict --gpu T4 --shapes 64 --config naive --kind forest", "--gpu or --kind"),
+        ("predict runs.nc --gpu T4 --shapes 64 --config naive", "runs are of H200"),
+        ("recommend h200 --gpu T4 --shapes 64", "runs are of NVIDIA H200"),
         ("evaluate missing.nc", "no file"),
     ],
 )
@@ -78,3 +84,33 @@ def test_batch_and_cache_come_from_options_or_columns_and_are_said(folder, capsy
 def test_a_power_cap_says_what_a_real_one_would_do(capsys):
     assert main("recommend runs.nc --shapes 2048 --power-cap 450".split()) == 0
     assert "gemmviz: power_cap leaves out" in capsys.readouterr().err
+
+
+def printed_table(command, capsys):
+    assert main(command.split()) == 0
+    return pd.read_csv(io.StringIO(capsys.readouterr().out))
+
+
+@pytest.mark.parametrize("command", ["predict --config cublas", "recommend"])
+def test_any_listed_gpu_answers_from_its_data_sheet_and_says_so(capsys, command):
+    table = printed_table(f"{command} --gpu rtx4070 --shapes 2048", capsys)
+    assert list(table.columns[-3:]) == ["basis", "time_tested", "power_tested"]
+    assert set(zip(table.gpu, table.basis, table.power_tested, strict=True)) == {
+        ("RTX 4070", "data sheet", False)
+    }
+    expected = gv.model_for("RTX 4070").predict(2048, 2048, 2048, list(table.config))
+    assert list(table.time) == pytest.approx(expected.time.values, rel=1e-3)
+
+
+def test_runs_given_with_a_gpu_calibrate_it(folder, capsys):
+    query = "--gpu L4 --shapes 2500 --config cublas"
+    before = printed_table(f"predict {query}", capsys).time[0]
+    sizes = [1024, 2048, 3072, 4096]
+    times = 2 * gv.model_for("L4").predict(sizes, sizes, sizes, "cublas").time.values
+    pd.DataFrame({"m": sizes, "n": sizes, "k": sizes, "config": "cublas", "time_s": times}).to_csv(
+        "slow.csv", index=False
+    )
+    assert main("import slow.csv slow.nc --gpu L4".split()) == 0
+    capsys.readouterr()
+    after = printed_table(f"predict slow.nc {query}", capsys)
+    assert after.basis[0] == "calibrated" and 1.3 * before < after.time[0] < 2.3 * before
