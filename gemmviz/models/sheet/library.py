@@ -1,13 +1,74 @@
-"""cuBLAS on a GPU that has no runs."""
+"""cuBLAS on a GPU that has no runs: one formula and its trees, fitted to other GPUs."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from gemmviz.devices import Device
 from gemmviz.models.hidden import HiddenKernels, LibraryCoefficients
+from gemmviz.models.load import Array
+from gemmviz.models.sheet.boosted import Boosted
+from gemmviz.models.sheet.library_demand import Demand, demand_of, features_of
+from gemmviz.models.sheet.library_time import PARTS, SheetCoefficients, Times, times_of
 from gemmviz.models.stage import Answer
 
+LIBRARY_FILE = Path(__file__).with_name("library.npz")  # made by benchmarks/any_gpu; it names its sources
 
-def answer(kernels: HiddenKernels, gpu: Device) -> Answer[LibraryCoefficients]:
-    start = kernels.START
-    analytic = kernels.log_time(start)
-    return Answer(start, analytic, np.zeros(len(analytic)), np.full(len(analytic), 0.4))
+
+@dataclass(frozen=True)
+class Fit:
+    values: Array  # a row for each of SheetCoefficients: for FP32 units, and for tensor cores
+    widths: Array  # the margin that each of `doubts` calls for
+    trees: Boosted
+
+    def save(self, path: Path, credit: str) -> None:
+        np.savez_compressed(path, values=self.values, widths=self.widths, credit=credit, **vars(self.trees))
+
+
+@dataclass(frozen=True)
+class LibraryAnswer(Answer[LibraryCoefficients]):
+    shares: Array  # of the time, a row for each of PARTS
+    throttling: Array  # the log of the factor that the power limit puts on the time
+
+
+@cache
+def stored_fit() -> Fit:
+    with np.load(LIBRARY_FILE) as stored:
+        trees = Boosted(*(stored[name] for name in ("feature", "threshold", "leaf", "output")))
+        return Fit(stored["values"], stored["widths"], trees)
+
+
+def by_unit(values: Array, tensor: Array) -> SheetCoefficients:
+    return SheetCoefficients(*values[:, tensor.astype(int)])
+
+
+def doubts(demand: Demand, shares: Array, throttling: Array) -> Array:
+    """The causes of error on a new GPU, a row for each. The margin is their weighted root sum of squares."""
+    sms = shares[PARTS.index("sms")]
+    return np.array([*shares, throttling, sms * ~demand.tensor, sms * (demand.unaligned | demand.vector)])
+
+
+def margin_of(causes: Array, widths: Array) -> Array:
+    return np.sqrt(widths**2 @ np.maximum(causes, 0))
+
+
+def answer(kernels: HiddenKernels, gpu: Device, fit: Fit | None = None) -> LibraryAnswer:
+    fit, demand = fit or stored_fit(), demand_of(kernels.cases, gpu)
+    coefficients = by_unit(fit.values, demand.tensor)
+    times = times_of(demand, coefficients)
+    logs = fit.trees(features_of(kernels.cases, demand, gpu), len(PARTS))
+    analytic, time, shares = times.log_time(), times.log_time(logs), times.shares(logs)
+    throttling = time - replace(times, slowdown=np.ones(1)).log_time(logs)
+    margin = margin_of(doubts(demand, shares, throttling), fit.widths)
+    explaining = _for_explanations(kernels, coefficients, times)
+    return LibraryAnswer(explaining, analytic, time - analytic, margin, shares, throttling)
+
+
+def _for_explanations(kernels: HiddenKernels, c: SheetCoefficients, times: Times) -> LibraryCoefficients:
+    """Coefficients with which the one-GPU formula has the same launch and the same time on the SMs."""
+    shared = {name: getattr(c, name) for name in ("unaligned", "odd", "split_lines", "l2", "dram", "overlap")}
+    none = np.zeros(len(times.launch))
+    same = replace(kernels.START, **shared, launch=times.launch, long_k=none, block=none, throttling=none)
+    return replace(same, code=times.sms * times.slowdown / kernels.parts(same)["sms"])

@@ -1,0 +1,146 @@
+"""Fits the formula, the trees and the margins of cuBLAS's data-sheet model to several GPUs at once."""
+
+from collections import Counter
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from scipy.optimize import least_squares, minimize
+from sklearn.ensemble import HistGradientBoostingRegressor
+from tables import Table
+
+from gemmviz.models.intervals import COVERAGE
+from gemmviz.models.launch import on_gpu
+from gemmviz.models.sheet.boosted import Boosted
+from gemmviz.models.sheet.library import by_unit, margin_of
+from gemmviz.models.sheet.library_demand import Demand, demand_of, features_of
+from gemmviz.models.sheet.library_time import PARTS, SheetCoefficients, times_of
+
+FORMULA_ROWS = 8000
+NOISE = 0.05  # in logs; larger errors count by their size, not its square
+PRIOR_WEIGHT = 3e-4  # of the prior's squared deviations, against the mean loss
+PASSES, TREES, DEPTH, RATE, LEAF_ROWS = 3, 25, 5, 0.08, 40
+EAGER_FLOOR = 2.5e-5  # seconds, to start from
+MOST_FLOOR_SHARE = 0.5
+LEAST_WIDTH = 0.03
+
+
+@dataclass(frozen=True)
+class Rows:
+    demand: Demand
+    features: np.ndarray
+    time: np.ndarray  # measured, as a log
+    eager: np.ndarray
+    weight: np.ndarray
+
+    def where(self, rows: np.ndarray) -> "Rows":
+        demand = Demand(*(values[rows] for values in vars(self.demand).values()))
+        return Rows(demand, self.features[rows], self.time[rows], self.eager[rows], self.weight[rows])
+
+
+def rows_of(table: Table) -> Rows:
+    cases, each = on_gpu(table.cases, table.gpu), np.ones(len(table))
+    demand = demand_of(cases, table.gpu)
+    demand = replace(demand, quantised=demand.quantised & table.quantised)
+    return Rows(demand, features_of(cases, demand, table.gpu), np.log(cases["time"]), each * table.eager, each)
+
+
+def weights_of(tables: list[Table]) -> list[float]:
+    """Of a row in each table. A chip with several tables in a study counts there as one."""
+    alike = Counter((table.study, table.chip) for table in tables)
+    return [1 / alike[table.study, table.chip] / max(len(table), 300) for table in tables]
+
+
+def joined(tables: list[Table], parts: list[Rows]) -> Rows:
+    demand = Demand(*map(np.concatenate, zip(*(vars(part.demand).values() for part in parts), strict=True)))
+    columns = [np.concatenate([vars(part)[name] for part in parts]) for name in ("features", "time", "eager")]
+    weight = np.repeat(weights_of(tables), list(map(len, tables)))
+    return Rows(demand, *columns, weight / weight.mean())
+
+
+def with_floor(time: np.ndarray, rows: Rows, floor: float) -> np.ndarray:
+    return np.log(np.exp(time) + floor * rows.eager)
+
+
+def fit_formula(rows: Rows) -> tuple[np.ndarray, float]:
+    """The coefficients for FP32 units and for tensor cores, and the floor of an eager call."""
+    chosen = np.random.default_rng(0).choice(len(rows.time), FORMULA_ROWS, p=rows.weight / rows.weight.sum())
+    rows, listed = rows.where(chosen), fields(SheetCoefficients)
+    start = np.array([each.default for each in listed])
+    spread, apart = (np.array([each.metadata[name] for each in listed]) for name in ("spread", "by_unit"))
+    differing = np.flatnonzero(apart)
+
+    def unpacked(deviations: np.ndarray) -> tuple[np.ndarray, float]:
+        half = np.zeros(len(start))
+        half[differing] = deviations[len(start) : -1] * apart[differing] / 2
+        logs = deviations[: len(start)] * spread + np.array([-half, half])
+        return (start * np.exp(logs)).T, EAGER_FLOOR * np.exp(deviations[-1])
+
+    def misfit(deviations: np.ndarray) -> np.ndarray:
+        values, floor = unpacked(deviations)
+        time = times_of(rows.demand, by_unit(values, rows.demand.tensor)).log_time()
+        error = with_floor(time, rows, floor) - rows.time
+        robust = error / np.sqrt((np.hypot(error, NOISE) + NOISE) * len(error))
+        return np.concatenate([robust, PRIOR_WEIGHT**0.5 * deviations])
+
+    found = least_squares(misfit, np.zeros(len(start) + len(differing) + 1), ftol=1e-3, max_nfev=15)
+    return unpacked(found.x)
+
+
+def fit_trees(rows: Rows, values: np.ndarray, floor: float) -> Boosted:
+    """Each part's trees learn from a row as far as its time follows that part, in Gauss-Newton steps."""
+    times = times_of(rows.demand, by_unit(values, rows.demand.tensor))
+    logs, grown = np.zeros((len(PARTS), len(rows.time))), []
+    for _, part in np.ndindex(PASSES, len(PARTS)):
+        time = times.log_time(logs)
+        timed = with_floor(time, rows, floor)
+        error, own = rows.time - timed, np.exp(time - timed)
+        slope = times.shares(logs)[part] * own
+        used = (slope > 0.1) & (own > 1 - MOST_FLOOR_SHARE)
+        weight = rows.weight * slope**2 / np.hypot(error, NOISE)
+        trees = HistGradientBoostingRegressor(
+            learning_rate=RATE,
+            max_iter=TREES,
+            max_depth=DEPTH,
+            max_leaf_nodes=None,
+            min_samples_leaf=LEAF_ROWS,
+            l2_regularization=100,
+            max_features=0.5,
+            max_bins=63,
+            early_stopping=False,
+            random_state=len(grown),
+        ).fit(rows.features[used], error[used] / slope[used], weight[used])
+        grown.append(_as_arrays(trees, part))
+        logs[part] += grown[-1](rows.features, len(PARTS))[part]
+    return Boosted(*map(np.concatenate, zip(*(vars(each).values() for each in grown), strict=True)))
+
+
+def _as_arrays(trees: HistGradientBoostingRegressor, output: int) -> Boosted:
+    """scikit-learn has no public way to read these trees, so the copy is checked against them."""
+    inner = 2**DEPTH - 1
+    feature, threshold, leaf = [], [], []
+    for (tree,) in trees._predictors:
+        order = [0]
+        for at in range(inner):
+            node = tree.nodes[order[at]]
+            order += [order[at]] * 2 if node["is_leaf"] else [node["left"], node["right"]]
+        nodes = tree.nodes[order]
+        feature.append(nodes["feature_idx"][:inner])
+        threshold.append(nodes["num_threshold"][:inner])
+        leaf.append(nodes["value"][inner:] + trees._baseline_prediction.item() / len(trees._predictors))
+    return Boosted(
+        np.array(feature, np.uint8),
+        np.array(threshold, np.float32),
+        np.array(leaf, np.float16),
+        np.full(len(leaf), output, np.uint8),
+    )
+
+
+def fit_widths(causes: np.ndarray, error: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """By quantile regression, from errors on GPUs that were left out."""
+
+    def pinball(logs: np.ndarray) -> float:
+        over = np.log(np.abs(error) + 1e-3) - np.log(margin_of(causes, np.exp(logs)))
+        return np.average(np.maximum(COVERAGE * over, (COVERAGE - 1) * over), weights=weight)
+
+    start = np.full(len(causes), np.log(0.2))
+    return np.exp(minimize(pinball, start, bounds=[np.log((LEAST_WIDTH, 2))] * len(start)).x)

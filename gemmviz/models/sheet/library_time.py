@@ -1,0 +1,131 @@
+"""One formula for cuBLAS's time on every GPU."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gemmviz.models.busy import smooth_maximum
+from gemmviz.models.load import Array
+from gemmviz.models.sheet.library_demand import Demand
+
+PARTS = ("fixed", "sms", "memory", "quantising")  # each has its own trees
+_USUAL_CYCLE = 0.5e-9
+
+
+def about(start: float, spread: float, by_unit: float = 0) -> Any:
+    """A starting value, the standard deviation of its log, and that between FP32 units and tensor cores."""
+    return field(default=start, metadata={"spread": spread, "by_unit": by_unit})
+
+
+@dataclass(frozen=True)
+class SheetCoefficients:
+    # Weights of three views of the arithmetic's time, which add up.
+    padded: Array = about(0.5, 0.7, 0.7)
+    tiles: Array = about(0.5, 0.7, 0.7)
+    large_tiles: Array = about(0.02, 1, 1)
+    batched_large_tiles: Array = about(0.1, 1, 1)  # more, since batched kernels come in few sizes
+    # Factors on the SMs' time.
+    fast_units: Array = about(0.03, 0.3)  # the faster the tensor cores, the less of their rate is reached
+    wide_fp32: Array = about(1.3, 0.02)
+    feed: Array = about(0.7, 0.7, 0.5)
+    stores: Array = about(0.03, 1, 0.7)
+    unaligned: Array = about(2.5, 0.5)
+    odd: Array = about(1.6, 0.5)
+    split_lines: Array = about(1.04, 0.1, 0.1)
+    vector: Array = about(0.1, 1, 1)
+    # The power limit.
+    draw: Array = about(2.1, 0.1, 0.2)  # nanojoules of a busy SM in a cycle
+    draw_by_rate: Array = about(0.5, 0.1)  # the exponent of `tensor_bytes` in that
+    draw_by_process: Array = about(0.7, 0.1)  # and of `process`
+    narrow_draw: Array = about(0.7, 0.05)  # its share with 64 FP32 lanes
+    throttling: Array = about(0.8, 0.02)  # the exponent of the draw over the limit in the time
+    onset: Array = about(1e-4, 1)  # seconds of a launch at which half of that shows
+    # A memory's time over its rated time.
+    l2: Array = about(2.0, 0.5, 0.3)
+    dram: Array = about(1.1, 0.1, 0.05)
+    writes: Array = about(1.1, 0.3, 0.2)
+    cold_writes: Array = about(0.3, 0.7)  # of results that would fit in the L2
+    rereads: Array = about(0.5, 0.7, 0.3)
+    unaligned_results: Array = about(0.5, 0.7, 0.7)
+    overlap: Array = about(2.0, 0.5, 0.3)  # less one, the exponent of the smooth maximum
+    unhidden_results: Array = about(0.3, 0.7, 0.7)
+    # Seconds, at 2 GHz.
+    launch: Array = about(2e-6, 0.3, 0.2)
+    long_k: Array = about(2e-6, 0.7, 0.7)
+    summing: Array = about(1e-6, 0.7, 0.7)
+    cold_start: Array = about(5e-7, 0.7, 0.3)
+    step: Array = about(1e-7, 0.7, 0.7)
+    cold_step: Array = about(5e-8, 0.7, 0.7)
+    block: Array = about(1e-7, 1, 1)
+    by_clock: Array = about(0.8, 0.3)  # the exponent of the cycle in these
+    # Finding the scale of a BF16 A, and casting it to FP8.
+    quantising_start: Array = about(1e-5, 0.3)  # seconds
+    quantising_cycles: Array = about(0.3, 1)  # of an SM, for an element
+    quantising_bytes: Array = about(5.0, 0.5)
+
+
+@dataclass(frozen=True)
+class Times:
+    """Seconds, before they overlap."""
+
+    launch: Array
+    waits: Array
+    sms: Array  # at the full clock
+    slowdown: Array  # the factor that the power limit puts on it
+    memory: Array
+    unhidden: Array
+    quantising: Array
+    sharpness: Array
+
+    def log_time(self, logs: Array | None = None) -> Array:
+        """`logs` has the trees' correction of each of PARTS."""
+        fixed, sms, memory, quantising = np.ones(len(PARTS)) if logs is None else np.exp(logs)
+        parts = [fixed * self.waits, sms * self.sms * self.slowdown, memory * self.memory]
+        running = smooth_maximum(parts, self.sharpness) + memory * self.unhidden
+        return np.log(fixed * self.launch + running + quantising * self.quantising)
+
+    def shares(self, logs: Array) -> Array:
+        """How much of the time follows each of PARTS. They add up to 1."""
+        step, time = 1e-3, self.log_time(logs)
+        return np.array([self.log_time(logs + step * one[:, None]) - time for one in np.eye(len(PARTS))]) / step
+
+
+def times_of(x: Demand, c: SheetCoefficients) -> Times:
+    latency = (x.cycle / _USUAL_CYCLE) ** c.by_clock
+    large_tiles = c.large_tiles + c.batched_large_tiles * x.batched
+    arithmetic = c.padded * x.padded + c.tiles * x.tiles
+    arithmetic = arithmetic + large_tiles * np.minimum(x.large_tiles, 4 * x.tiles)
+    arithmetic = arithmetic * np.where(x.wide_fp32, c.wide_fp32, 1 + c.fast_units * x.tensor_bytes)
+    loop = smooth_maximum([arithmetic, c.feed * x.feed], 2) * misalignment(x, c)
+    sms = loop * np.where(x.vector, c.vector, 1) + c.stores * x.stores + c.block * latency * x.rounds
+
+    written = x.results * (c.writes + c.unaligned_results * x.unaligned_results)
+    written = written * np.maximum(x.overflow, np.minimum(c.cold_writes, 1) * x.missed)
+    dram = c.dram * x.missed * x.operands + written + c.rereads * x.rereads
+    quantising = c.quantising_start + np.hypot(
+        c.quantising_cycles * x.elements_of_a, c.quantising_bytes * x.a_alone
+    )
+    launch = c.launch + c.long_k * x.k / (x.k + 2048) + c.summing * x.split + c.cold_start * x.missed
+    return Times(
+        launch=launch * latency,
+        waits=(c.step + c.cold_step * x.missed) * latency * x.steps,
+        sms=sms,
+        slowdown=_slowdown(x, c, sms),
+        memory=smooth_maximum([dram, c.l2 * x.l2], 4),
+        unhidden=c.unhidden_results * written,
+        quantising=x.quantised * quantising,
+        sharpness=1 + c.overlap,
+    )
+
+
+def misalignment(x: Demand, c: SheetCoefficients) -> Array:
+    return np.where(x.unaligned, c.unaligned, 1) * np.where(x.odd, c.odd, 1) * np.where(x.split_lines, c.split_lines, 1)
+
+
+def _slowdown(x: Demand, c: SheetCoefficients, sms: Array) -> Array:
+    """A board that would pass its power limit lowers its clock, and a long launch feels that in full."""
+    draw = c.draw * np.where(x.tensor, x.tensor_bytes**c.draw_by_rate, np.where(x.wide_fp32, 1, c.narrow_draw))
+    draw = draw * x.process**c.draw_by_process
+    steady = (1 + (draw / x.power) ** 8) ** (c.throttling / 8)
+    return 1 + (steady - 1) * x.arithmetic / (x.arithmetic + c.onset)
