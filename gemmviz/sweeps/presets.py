@@ -8,12 +8,13 @@ from random import Random
 
 from gemmviz.configs import parse_config
 from gemmviz.devices import find_device
+from gemmviz.dtypes import DTYPES
 from gemmviz.families import FAMILIES, KERNEL_DTYPES
 from gemmviz.gpu.case import Case
 from gemmviz.gpu.estimate import launch_seconds
 from gemmviz.problem import LAYOUTS
 from gemmviz.shapes import Shape
-from gemmviz.sweeps import experiments, shapes
+from gemmviz.sweeps import calibration, experiments, shapes
 from gemmviz.sweeps.experiments import UNUSED_BYTES, case
 from gemmviz.sweeps.layers import layers
 from gemmviz.sweeps.shapes import pick, several
@@ -178,6 +179,22 @@ def quick() -> list[Case]:
     return [*controlled, *_survey(random, sizes, menu, ("nn", "nt"), power=140)]
 
 
+def calibrate() -> list[Case]:
+    """What corrects a model from a data sheet most: cuBLAS in each type, and each rung at three sizes."""
+    library = calibration.library_shapes()
+    with_power = (library[6], library[12], library[-1])  # bound by memory, by the SMs, and by the power limit
+    cases = []
+    for shape, dtype in product(library, DTYPES):
+        power = dtype in KERNEL_DTYPES and shape in with_power
+        cases.append(
+            replace(case("calibrate", shape, "cublas", power, dtype=dtype, layout="nt"), cache="cold")
+        )
+    rungs = ["naive", "coalesced", *_named("tiled", "8 16 32"), "register", "pipelined", "mma", "wgmma"]
+    for name, shape in product(rungs, ((192, 320, 256), (1280, 1024, 768), (1536, 2560, 1792))):
+        cases.append(case("calibrate", shape, name, power=shape[0] == 1280))
+    return cases
+
+
 def repeat() -> list[Case]:
     """200 of the full study's rows with power, to measure its noise."""
     distinct = {(planned.problem, planned.config): planned for planned in full() if planned.power}
@@ -238,6 +255,7 @@ def reference_cases() -> list[Case]:
 
 
 PRESETS: dict[str, Callable[[], list[Case]]] = {
+    "calibrate": calibrate,
     "quick": quick,
     "paper": paper,
     "full": full,
