@@ -1,5 +1,6 @@
 """A GPU's predictions for cases that it may not all be able to run, and the words that go with them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from gemmviz.configs import own_config
 from gemmviz.devices import Device
 from gemmviz.dtypes import DTYPES
 from gemmviz.views.case import Case, problem_of
-from gemmviz.views.drawing.markup import quantity
+from gemmviz.views.drawing.markup import digits, quantity
 
 if TYPE_CHECKING:
     from gemmviz.models import Model
@@ -84,8 +85,12 @@ def origin(model: "Model", table: pd.DataFrame) -> str:
 
 
 def interval(low: float, high: float, unit: str) -> str:
-    least, most = quantity(low, unit), quantity(high, unit)
-    return f"90%: {least.removesuffix(most[most.find(' ') :])}–{most}"
+    """Both ends in the higher one's unit, which keeps it short."""
+    most = quantity(high, unit)
+    if not math.isfinite(high):
+        return "90%: unknown"
+    scale = 1000.0 ** round(math.log(high / float(most.split()[0].replace(",", "")), 1000))
+    return f"90%: {digits(low / scale)}–{most}"
 
 
 def with_interval(row: pd.Series, target: str = "time", unit: str = "s") -> str:

@@ -114,7 +114,7 @@ def _chart(target: str, curves: Curves, here: int, height: int) -> Markup:
     values = np.concatenate([middle, found if runs is None else runs[target]])
     log = curves.axis.log and target != "power"
     if not log:  # tile 1 is hundreds of times slower than the best, and would flatten all the rest
-        values = np.minimum(values, np.nanmax([_MAX_RATIO * np.nanmin(values), middle[here], found[here]]))
+        values = np.minimum(values, np.nanmax([_MAX_RATIO * np.nanmin(middle), middle[here], found[here]]))
     y = _with_few_ticks(Axis.around("", values, TARGETS[target], log))
     chart, order = Chart(curves.axis, y, _WIDTH, height, left=72), xs.argsort()
     prediction = (

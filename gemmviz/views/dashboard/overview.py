@@ -21,7 +21,7 @@ from gemmviz.views.widgets.busy import busy_key, busy_units
 from gemmviz.views.widgets.waterfall import Explained
 
 TABS = {"why": "Why", "power": "Power", "busy": "Busy units", "sm": "One SM", "summary": "Summary"}
-_ROOMY_TITLE = 30  # letters: after a longer title the words run on, to keep to two lines
+_ROOMY_TITLE = 28  # letters: after a longer title the words run on, to keep to two lines
 _WIDTH = 480  # of a tab's drawings
 
 
@@ -78,18 +78,20 @@ def overview_of(
             _copyable(code()),
         ),
     }
-    speed = quantity(1e12 * p["tflops"], "FLOP/s")
     is_outside = p["outside"] and p["basis"] == RUNS  # any other basis has its own warning
     outside = tag("span", "outside the measured range", class_="gv-flag") if is_outside else None
-    title, facts = _title(case), f"({case['dtype']}, {case['cache']} cache): {speed}, {p['bound']} bound "
+    title = _title(case, 36 if p["basis"] == RUNS else 20)  # any other basis takes more words
+    roomy = len(title) <= _ROOMY_TITLE
+    speed = f"{quantity(1e12 * p['tflops'], 'FLOP/s')}, " if roomy or p["basis"] == RUNS else ""
+    facts = f"({case['dtype']}, {case['cache']} cache): {speed}{p['bound']} bound{'' if roomy else ';'} "
     evidence = tag("span", evidence_of(p), class_=None if p["basis"] == RUNS else "gv-evidence")
-    origin = f"predicted for {model.gpu} ", evidence, " ", outside
-    words = facts, tag("span", origin, class_="gv-line" if len(title) <= _ROOMY_TITLE else None)
+    origin = f"predicted for {shortened(model.gpu, 32)} ", evidence, " ", outside
+    words = facts, tag("span", origin, class_="gv-line" if roomy else None)
     return Overview(heading(title, words), time_card(curves, here), tabs)
 
 
-def _title(case: Case) -> str:
-    name = shortened(config_in_words(case["config"]), 36)
+def _title(case: Case, letters: int) -> str:
+    name = shortened(config_in_words(case["config"]), letters)
     title = f"{name} at {shape_name([case['m'], case['n'], case['k']])}"
     return title if case["batch"] == 1 else f"{title}, batch of {case['batch']:,}"
 

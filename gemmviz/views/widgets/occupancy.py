@@ -114,14 +114,14 @@ def limit_bars(o: analysis.Occupancy, width: float = 480) -> Markup:
     longest, bars = 1.25 * o.limits["blocks"], []
     for row, (name, blocks) in enumerate(o.limits.items()):
         y, is_limiter = 12 + 24 * row, name in o.limiters
-        length = (width - 280) * min(blocks / longest, 1)
+        length = (width - 285) * min(blocks / longest, 1)
         words = count(int(blocks), "block") if math.isfinite(blocks) else "any number"
         weight = "bold" if is_limiter else None
         bars += [
-            text(134, y, _NAMES[name], "end", font_weight=weight),
-            rect(142, y - 9, length, 18, RED if is_limiter else FAINT, rx=3),
+            text(140, y, _NAMES[name], "end", font_weight=weight),
+            rect(147, y - 9, length, 18, RED if is_limiter else FAINT, rx=3),
             text(
-                149 + length,
+                154 + length,
                 y,
                 f"{words} ◂ limit" if is_limiter else words,
                 fill=INK if is_limiter else MUTED,

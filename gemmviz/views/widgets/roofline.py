@@ -215,10 +215,10 @@ def _draw(
         legend(key),
         legend(other.key) if other else None,
         chart.draw(
-            other.marks(chart) if other else None,
             chart.curve([x.low, roof.ridge, x.high], [slope, peak, peak], DERIVED, stroke_width=4),
             chart.curve([roof.intensity] * 2, [y.low, roof.attainable], MUTED, stroke_width=2),
             [chart.dot(roof.intensity, speed, MUTED, name) for name, speed in rivals.items()],
+            other.marks(chart) if other else None,
             [
                 chart.dot(at, own[shape], MEASURED, shape_name(shape), 6.5)
                 for at, shape in zip(intensities, own, strict=True)
