@@ -11,17 +11,19 @@ from tables import Table
 from gemmviz.models.intervals import COVERAGE
 from gemmviz.models.launch import on_gpu
 from gemmviz.models.sheet.boosted import Boosted
-from gemmviz.models.sheet.library import by_unit, margin_of
-from gemmviz.models.sheet.library_demand import Demand, demand_of, features_of
+from gemmviz.models.sheet.library import Fit, by_unit, doubts, margin_of
+from gemmviz.models.sheet.library_demand import UNITS, Demand, demand_of, features_of
 from gemmviz.models.sheet.library_time import PARTS, SheetCoefficients, times_of
 
 FORMULA_ROWS = 8000
 NOISE = 0.05  # in logs; larger errors count by their size, not its square
 PRIOR_WEIGHT = 3e-4  # of the prior's squared deviations, against the mean loss
-PASSES, TREES, DEPTH, RATE, LEAF_ROWS = 3, 25, 5, 0.08, 40
+PASSES, TREES, DEPTH, RATE, LEAF_ROWS = 4, 25, 6, 0.1, 40
 EAGER_FLOOR = 2.5e-5  # seconds, to start from
-MOST_FLOOR_SHARE = 0.5
-LEAST_WIDTH = 0.03
+MOST_FLOOR_SHARE = 0.5  # of a time that the trees learn from
+SHORTEST_EAGER = 1e-4
+USUAL_WIDTH, LEAST_WIDTH = 0.3, 0.15
+USUAL_ROWS, FEW_ROWS = 2500, 300  # of a table; one with fewer than few weighs less
 
 
 @dataclass(frozen=True)
@@ -31,30 +33,25 @@ class Rows:
     time: np.ndarray  # measured, as a log
     eager: np.ndarray
     weight: np.ndarray
+    table: np.ndarray  # its number
 
     def where(self, rows: np.ndarray) -> "Rows":
         demand = Demand(*(values[rows] for values in vars(self.demand).values()))
-        return Rows(demand, self.features[rows], self.time[rows], self.eager[rows], self.weight[rows])
+        return Rows(demand, *(values[rows] for values in list(vars(self).values())[1:]))
 
 
-def rows_of(table: Table) -> Rows:
-    cases, each = on_gpu(table.cases, table.gpu), np.ones(len(table))
-    demand = demand_of(cases, table.gpu)
-    demand = replace(demand, quantised=demand.quantised & table.quantised)
-    return Rows(demand, features_of(cases, demand, table.gpu), np.log(cases["time"]), each * table.eager, each)
-
-
-def weights_of(tables: list[Table]) -> list[float]:
-    """Of a row in each table. A chip with several tables in a study counts there as one."""
-    alike = Counter((table.study, table.chip) for table in tables)
-    return [1 / alike[table.study, table.chip] / max(len(table), 300) for table in tables]
-
-
-def joined(tables: list[Table], parts: list[Rows]) -> Rows:
-    demand = Demand(*map(np.concatenate, zip(*(vars(part.demand).values() for part in parts), strict=True)))
-    columns = [np.concatenate([vars(part)[name] for part in parts]) for name in ("features", "time", "eager")]
-    weight = np.repeat(weights_of(tables), list(map(len, tables)))
-    return Rows(demand, *columns, weight / weight.mean())
+def rows_of(tables: list[Table]) -> Rows:
+    """Each table weighs the same, but a chip with several tables in a study counts there as one."""
+    alike, demands, columns = Counter((table.study, table.chip) for table in tables), [], []
+    for number, table in enumerate(tables):
+        cases = on_gpu(table.cases, table.gpu)
+        demand = demand_of(cases, table.gpu)
+        demands.append(vars(replace(demand, quantised=demand.quantised & table.quantised)).values())
+        weight = USUAL_ROWS / alike[table.study, table.chip] / max(len(table), FEW_ROWS)
+        of_table = (np.full(len(table), value) for value in (table.eager, weight, number))
+        columns.append((features_of(cases, demand, table.gpu), np.log(cases["time"]), *of_table))
+    demand = Demand(*map(np.concatenate, zip(*demands, strict=True)))
+    return Rows(demand, *map(np.concatenate, zip(*columns, strict=True)))
 
 
 def with_floor(time: np.ndarray, rows: Rows, floor: float) -> np.ndarray:
@@ -62,7 +59,7 @@ def with_floor(time: np.ndarray, rows: Rows, floor: float) -> np.ndarray:
 
 
 def fit_formula(rows: Rows) -> tuple[np.ndarray, float]:
-    """The coefficients for FP32 units and for tensor cores, and the floor of an eager call."""
+    """The coefficients for each of UNITS, and the floor of an eager call."""
     chosen = np.random.default_rng(0).choice(len(rows.time), FORMULA_ROWS, p=rows.weight / rows.weight.sum())
     rows, listed = rows.where(chosen), fields(SheetCoefficients)
     start = np.array([each.default for each in listed])
@@ -70,32 +67,36 @@ def fit_formula(rows: Rows) -> tuple[np.ndarray, float]:
     differing = np.flatnonzero(apart)
 
     def unpacked(deviations: np.ndarray) -> tuple[np.ndarray, float]:
-        half = np.zeros(len(start))
-        half[differing] = deviations[len(start) : -1] * apart[differing] / 2
-        logs = deviations[: len(start)] * spread + np.array([-half, half])
+        logs = np.tile(deviations[: len(start)] * spread, (len(UNITS), 1))
+        logs[:, differing] += deviations[len(start) : -1].reshape(len(UNITS), -1) * apart[differing] / 2
         return (start * np.exp(logs)).T, EAGER_FLOOR * np.exp(deviations[-1])
 
     def misfit(deviations: np.ndarray) -> np.ndarray:
         values, floor = unpacked(deviations)
-        time = times_of(rows.demand, by_unit(values, rows.demand.tensor)).log_time()
+        time = times_of(rows.demand, by_unit(values, rows.demand.unit)).log_time()
         error = with_floor(time, rows, floor) - rows.time
         robust = error / np.sqrt((np.hypot(error, NOISE) + NOISE) * len(error))
         return np.concatenate([robust, PRIOR_WEIGHT**0.5 * deviations])
 
-    found = least_squares(misfit, np.zeros(len(start) + len(differing) + 1), ftol=1e-3, max_nfev=15)
+    found = least_squares(
+        misfit, np.zeros(len(start) + len(UNITS) * len(differing) + 1), ftol=1e-3, max_nfev=15
+    )
     return unpacked(found.x)
 
 
 def fit_trees(rows: Rows, values: np.ndarray, floor: float) -> Boosted:
     """Each part's trees learn from a row as far as its time follows that part, in Gauss-Newton steps."""
-    times = times_of(rows.demand, by_unit(values, rows.demand.tensor))
+    times = times_of(rows.demand, by_unit(values, rows.demand.unit))
     logs, grown = np.zeros((len(PARTS), len(rows.time))), []
     for _, part in np.ndindex(PASSES, len(PARTS)):
         time = times.log_time(logs)
         timed = with_floor(time, rows, floor)
-        error, own = rows.time - timed, np.exp(time - timed)
+        own = np.exp(time - timed)
         slope = times.shares(logs)[part] * own
         used = (slope > 0.1) & (own > 1 - MOST_FLOOR_SHARE)
+        offset = _table_offsets(rows, rows.time - timed, slope * used)
+        logs[part] += offset
+        error = rows.time - timed - slope * offset
         weight = rows.weight * slope**2 / np.hypot(error, NOISE)
         trees = HistGradientBoostingRegressor(
             learning_rate=RATE,
@@ -112,6 +113,14 @@ def fit_trees(rows: Rows, values: np.ndarray, floor: float) -> Boosted:
         grown.append(_as_arrays(trees, part))
         logs[part] += grown[-1](rows.features, len(PARTS))[part]
     return Boosted(*map(np.concatenate, zip(*(vars(each).values() for each in grown), strict=True)))
+
+
+def _table_offsets(rows: Rows, error: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """How much slower a part is in each row's table than in all. The trees should not learn tables by heart."""
+    weight = rows.weight * slope / np.hypot(error, NOISE)
+    pull, mass = np.bincount(rows.table, weight * error), np.bincount(rows.table, weight * slope)
+    usual = pull.sum() / mass.sum()
+    return ((pull - usual * mass) / (mass + 0.05 * mass.max()))[rows.table]
 
 
 def _as_arrays(trees: HistGradientBoostingRegressor, output: int) -> Boosted:
@@ -135,12 +144,39 @@ def _as_arrays(trees: HistGradientBoostingRegressor, output: int) -> Boosted:
     )
 
 
-def fit_widths(causes: np.ndarray, error: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def fit(tables: list[Table]) -> Fit:
+    """Without the margins' widths, which only GPUs that were left out can set."""
+    rows = rows_of(tables)
+    values, floor = fit_formula(rows)
+    return Fit(values, np.empty(0), fit_trees(rows, values, floor))
+
+
+@dataclass(frozen=True)
+class Errors:
+    doubts: np.ndarray
+    error: np.ndarray
+    weight: np.ndarray
+
+
+def errors_of(fitted: Fit, tables: list[Table]) -> Errors:
+    """Without the eager calls that are so short that they time Python."""
+    rows = rows_of(tables)
+    rows = rows.where(~rows.eager | (rows.time > np.log(SHORTEST_EAGER)))
+    times = times_of(rows.demand, by_unit(fitted.values, rows.demand.unit))
+    logs = fitted.trees(rows.features, len(PARTS))
+    return Errors(
+        doubts(rows.demand, times, times.shares(logs)), times.log_time(logs) - rows.time, rows.weight
+    )
+
+
+def fit_widths(errors: list[Errors]) -> np.ndarray:
     """By quantile regression, from errors on GPUs that were left out."""
+    causes, error, weight = map(np.hstack, zip(*(vars(each).values() for each in errors), strict=True))
 
     def pinball(logs: np.ndarray) -> float:
         over = np.log(np.abs(error) + 1e-3) - np.log(margin_of(causes, np.exp(logs)))
-        return np.average(np.maximum(COVERAGE * over, (COVERAGE - 1) * over), weights=weight)
+        loss = np.average(np.maximum(COVERAGE * over, (COVERAGE - 1) * over), weights=weight)
+        return loss + PRIOR_WEIGHT * ((logs - start) ** 2).sum()
 
-    start = np.full(len(causes), np.log(0.2))
-    return np.exp(minimize(pinball, start, bounds=[np.log((LEAST_WIDTH, 2))] * len(start)).x)
+    start = np.full(len(causes), np.log(USUAL_WIDTH))
+    return np.exp(minimize(pinball, start, bounds=[(np.log(LEAST_WIDTH), None)] * len(start)).x)

@@ -100,7 +100,11 @@ def bundled() -> Iterator[Table]:
     for name in ("h200", "h200-layers", "h100"):
         runs = gv.load(name)
         runs = runs.isel(run=np.flatnonzero(runs.kernel.values == "cublas"))
-        yield from _by_gpu(f"gemmviz {name}", runs, quantised=False)
+        for table in _by_gpu(f"gemmviz {name}", runs, quantised=False):
+            fp8 = table.cases["item"] == 1
+            yield table.where(~fp8)
+            if fp8.any():
+                yield replace(table.where(fp8), study="gemmviz FP8 alone")
 
 
 def all_tables(folder: Path) -> list[Table]:

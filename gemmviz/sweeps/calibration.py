@@ -4,7 +4,7 @@ from gemmviz.shapes import Shape
 
 
 def library_shapes() -> list[Shape]:
-    """m, n and k for cuBLAS, in layout nt. They suit every type, and none needs over 0.5 GB."""
+    """m, n and k for cuBLAS, in layout nt. They suit every type, and none needs over 1 GB."""
     return [
         # The launch, and the wait for each step along k.
         (4, 256, 128),
@@ -13,7 +13,7 @@ def library_shapes() -> list[Shape]:
         (192, 128, 2560),
         (1536, 768, 128),
         # Memory: reading weights, reading a tall A, and writing results.
-        (8, 3072, 3584),
+        (4, 16384, 10240),
         (12, 10240, 7168),
         (96, 6144, 12288),
         (3584, 128, 8192),

@@ -24,7 +24,7 @@ _OF_THE_GPU, _OF_THE_KERNEL, _OF_THE_FAMILY, _OF_THE_CONFIG = 0.15, 0.1, 0.15, 0
 _OF_LIKE_SIZES, _OF_CLOSE_SIZES, _OF_THE_RUN = 0.25, 0.15, 0.1
 _LIKE, _CLOSE = 3.0, 0.8  # distances between sizes, in natural logs
 _BETWEEN_PARTS = 0.15  # the correlation of their errors
-_DEGREES = 4  # of Student's t, for the runs' noise
+_DEGREES = 2  # of Student's t, for the runs' noise
 _PRIOR_RUNS = 8  # how many runs the margin before calibration is worth
 
 
@@ -76,7 +76,9 @@ class Calibration:
             self._weights, precision = self._inverse @ scores, self._inverse.diagonal()
             missed, expected = self._weights / precision, 1 / precision - noise + _OF_THE_RUN
             surprise = missed**2 / expected
-            noise = _OF_THE_RUN + np.maximum(missed**2 - _DEGREES * expected, 0) * np.minimum(surprise / 16, 4)
+            noise = _OF_THE_RUN + np.maximum(missed**2 - _DEGREES * expected, 0) * np.minimum(
+                surprise / 16, 4
+            )
         # The margins follow how well each run is predicted by the others.
         seen = np.quantile(np.sqrt(surprise), 0.9, method="lower") / _MARGIN_IN_DEVIATIONS
         self._scale = np.sqrt((len(scores) * min(seen, 4) ** 2 + _PRIOR_RUNS) / (len(scores) + _PRIOR_RUNS))
@@ -93,8 +95,12 @@ class Calibration:
         explained = ((correlation @ self._inverse) * correlation).sum(1)
         # What the runs say of the margins holds only as far as they say anything of the case.
         scale = self._scale ** np.minimum(2 * explained, 1)
-        margin = np.maximum(asked.margin * scale * np.sqrt(1 - explained), _LEAST_MARGIN)
-        return np.array([shift + asked.margin / _MARGIN_IN_DEVIATIONS * (correlation @ self._weights), margin])
+        margin = np.maximum(
+            asked.margin * scale * np.sqrt(np.maximum(1 - explained, _OF_THE_RUN)), _LEAST_MARGIN
+        )
+        return np.array(
+            [shift + asked.margin / _MARGIN_IN_DEVIATIONS * (correlation @ self._weights), margin]
+        )
 
     def _as_measured(self, traits: Traits) -> tuple[Traits, Array]:
         """Takes quantising out of the time, if the runs are of the FP8 product alone."""

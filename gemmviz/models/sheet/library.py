@@ -19,7 +19,7 @@ LIBRARY_FILE = Path(__file__).with_name("library.npz")  # made by benchmarks/any
 
 @dataclass(frozen=True)
 class Fit:
-    values: Array  # a row for each of SheetCoefficients: for FP32 units, and for tensor cores
+    values: Array  # a row for each of SheetCoefficients, and a column for each of UNITS
     widths: Array  # the margin that each of `doubts` calls for
     trees: Boosted
 
@@ -30,7 +30,6 @@ class Fit:
 @dataclass(frozen=True)
 class LibraryAnswer(Answer[LibraryCoefficients]):
     shares: Array  # of the time, a row for each of PARTS
-    throttling: Array  # the log of the factor that the power limit puts on the time
 
 
 @cache
@@ -40,30 +39,30 @@ def stored_fit() -> Fit:
         return Fit(stored["values"], stored["widths"], trees)
 
 
-def by_unit(values: Array, tensor: Array) -> SheetCoefficients:
-    return SheetCoefficients(*values[:, tensor.astype(int)])
+def by_unit(values: Array, unit: Array) -> SheetCoefficients:
+    return SheetCoefficients(*values.take(unit, axis=1))
 
 
-def doubts(demand: Demand, shares: Array, throttling: Array) -> Array:
+def doubts(demand: Demand, times: Times, shares: Array) -> Array:
     """The causes of error on a new GPU, a row for each. The margin is their weighted root sum of squares."""
     sms = shares[PARTS.index("sms")]
-    return np.array([*shares, throttling, sms * ~demand.tensor, sms * (demand.unaligned | demand.vector)])
+    kinds = (~demand.tensor, demand.batched, demand.unaligned | demand.vector)
+    return np.array([*shares, sms * np.log(times.slowdown), *(sms * kind for kind in kinds)])
 
 
 def margin_of(causes: Array, widths: Array) -> Array:
     return np.sqrt(widths**2 @ np.maximum(causes, 0))
 
 
-def answer(kernels: HiddenKernels, gpu: Device, fit: Fit | None = None) -> LibraryAnswer:
-    fit, demand = fit or stored_fit(), demand_of(kernels.cases, gpu)
-    coefficients = by_unit(fit.values, demand.tensor)
+def answer(kernels: HiddenKernels, gpu: Device) -> LibraryAnswer:
+    fit, demand = stored_fit(), demand_of(kernels.cases, gpu)
+    coefficients = by_unit(fit.values, demand.unit)
     times = times_of(demand, coefficients)
     logs = fit.trees(features_of(kernels.cases, demand, gpu), len(PARTS))
     analytic, time, shares = times.log_time(), times.log_time(logs), times.shares(logs)
-    throttling = time - replace(times, slowdown=np.ones(1)).log_time(logs)
-    margin = margin_of(doubts(demand, shares, throttling), fit.widths)
+    margin = margin_of(doubts(demand, times, shares), fit.widths)
     explaining = _for_explanations(kernels, coefficients, times)
-    return LibraryAnswer(explaining, analytic, time - analytic, margin, shares, throttling)
+    return LibraryAnswer(explaining, analytic, time - analytic, margin, shares)
 
 
 def _for_explanations(kernels: HiddenKernels, c: SheetCoefficients, times: Times) -> LibraryCoefficients:

@@ -12,6 +12,8 @@ from gemmviz.models.counts.dram import USABLE_L2, lost
 from gemmviz.models.hidden import SPLITS, TILES
 from gemmviz.models.load import Array
 
+# cuBLAS has a set of kernels for each. Ada and the RTX 50s get Ampere's, and the B200's are like Hopper's.
+UNITS = ("Volta FP32", "Ampere FP32", "Hopper FP32", "tensor cores before Hopper", "Hopper tensor cores")
 _HALVED_L2 = ((8, 0), (9, 0), (10, 0))  # the others' L2 is one piece, and keeps more
 _USABLE_WHOLE_L2 = 0.9
 _FEED = 32  # bytes that reach an SM in a cycle
@@ -51,6 +53,7 @@ class Demand:
     power: Array  # its limit, in nanojoules for each cycle of each SM
     process: Array  # its transistors' size, over 5 nm
     # The kind of kernel.
+    unit: Array  # its place in UNITS
     tensor: Array
     quantised: Array
     batched: Array
@@ -97,6 +100,7 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
         wide_fp32=~c["tensor"] & (gpu.cc > (8, 0)),
         power=gpu.power_limit * of_all_sms * 1e9,
         process=each * _NANOMETRES.get(gpu.cc, 5) / 5,
+        unit=np.where(c["tensor"], 3 + (gpu.cc in _SHARED_FEED), _generation(gpu)),
         tensor=c["tensor"],
         quantised=item == 1,
         batched=batch > 1,
@@ -106,6 +110,10 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
         split_lines=operand_alignment < 128,
         unaligned_results=c["c_alignment"] < 16,
     )
+
+
+def _generation(gpu: Device) -> int:
+    return 2 if gpu.cc in _SHARED_FEED else int(gpu.cc >= (8, 0))
 
 
 def _waves(c: Columns, tile_m: Array | int, tile_n: Array | int) -> Array:
@@ -120,7 +128,9 @@ def _blend_of_tiles(c: Columns, depth: Array, feed_rate: float) -> Columns:
     outputs = rounds * tile_m * tile_n
     arithmetic, feed = outputs * depth / rate, rounds * depth * (tile_m + tile_n) * item / feed_rate
     waits = depth * np.where(c["tensor"], item, np.float32(25))
-    summing = np.where(split > 1, np.where(c["batch"] > 1, np.inf, 3000 + outputs / 6), 0)  # no batch splits k
+    summing = np.where(
+        split > 1, np.where(c["batch"] > 1, np.inf, 3000 + outputs / 6), 0
+    )  # no batch splits k
     cycles = np.sqrt(arithmetic**2 + feed**2 + waits**2) + 0.03 * outputs * item + summing + 1500
     weight = np.maximum(cycles.min((0, 1)) / cycles, 0.01) ** _CHOOSINESS
     weight /= weight.sum((0, 1))
@@ -145,6 +155,6 @@ def features_of(c: Columns, demand: Demand, gpu: Device) -> Array:
         *(each / np.ceil(each) for each in waves),
         *(waves[0], demand.split, demand.steps, demand.tiles / demand.arithmetic, demand.feed / demand.tiles),
         c["footprint"] / gpu.l2_bytes,
-        np.full(len(m), gpu.cc in _SHARED_FEED),
+        np.full(len(m), _generation(gpu)),
     ]
     return np.array(columns, np.float32).T

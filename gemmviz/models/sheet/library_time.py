@@ -14,7 +14,7 @@ _USUAL_CYCLE = 0.5e-9
 
 
 def about(start: float, spread: float, by_unit: float = 0) -> Any:
-    """A starting value, the standard deviation of its log, and that between FP32 units and tensor cores."""
+    """A starting value, the standard deviation of its log, and that of each of UNITS from the others."""
     return field(default=start, metadata={"spread": spread, "by_unit": by_unit})
 
 
@@ -24,37 +24,38 @@ class SheetCoefficients:
     padded: Array = about(0.5, 0.7, 0.7)
     tiles: Array = about(0.5, 0.7, 0.7)
     large_tiles: Array = about(0.02, 1, 1)
-    batched_large_tiles: Array = about(0.1, 1, 1)  # more, since batched kernels come in few sizes
+    batched_large_tiles: Array = about(0.1, 1, 3)  # more, since batched kernels come in few sizes
     # Factors on the SMs' time.
     fast_units: Array = about(0.03, 0.3)  # the faster the tensor cores, the less of their rate is reached
-    wide_fp32: Array = about(1.3, 0.02)
+    wide_fp32: Array = about(1.4, 0.02)
     feed: Array = about(0.7, 0.7, 0.5)
     stores: Array = about(0.03, 1, 0.7)
     unaligned: Array = about(2.5, 0.5)
     odd: Array = about(1.6, 0.5)
-    split_lines: Array = about(1.04, 0.1, 0.1)
-    vector: Array = about(0.1, 1, 1)
+    split_lines: Array = about(1.04, 0.1)
+    vector: Array = about(0.1, 1)
     # The power limit.
-    draw: Array = about(2.1, 0.1, 0.2)  # nanojoules of a busy SM in a cycle
-    draw_by_rate: Array = about(0.5, 0.1)  # the exponent of `tensor_bytes` in that
+    draw: Array = about(2.1, 0.1, 0.05)  # nanojoules of a busy SM in a cycle
+    draw_by_rate: Array = about(0.45, 0.1)  # the exponent of `tensor_bytes` in that
     draw_by_process: Array = about(0.7, 0.1)  # and of `process`
-    narrow_draw: Array = about(0.7, 0.05)  # its share with 64 FP32 lanes
-    throttling: Array = about(0.8, 0.02)  # the exponent of the draw over the limit in the time
+    narrow_draw: Array = about(0.6, 0.05)  # its share with 64 FP32 lanes
+    wide_draw: Array = about(0.75, 0.05)  # and with 128
+    throttling: Array = about(0.9, 0.01)  # the exponent of the draw over the limit in the time
     onset: Array = about(1e-4, 1)  # seconds of a launch at which half of that shows
     # A memory's time over its rated time.
     l2: Array = about(2.0, 0.5, 0.3)
-    dram: Array = about(1.1, 0.1, 0.05)
-    writes: Array = about(1.1, 0.3, 0.2)
+    dram: Array = about(1.1, 0.1)
+    writes: Array = about(1.1, 0.3)
     cold_writes: Array = about(0.3, 0.7)  # of results that would fit in the L2
-    rereads: Array = about(0.5, 0.7, 0.3)
-    unaligned_results: Array = about(0.5, 0.7, 0.7)
+    rereads: Array = about(0.5, 0.7)
+    unaligned_results: Array = about(0.5, 0.7)
     overlap: Array = about(2.0, 0.5, 0.3)  # less one, the exponent of the smooth maximum
     unhidden_results: Array = about(0.3, 0.7, 0.7)
     # Seconds, at 2 GHz.
-    launch: Array = about(2e-6, 0.3, 0.2)
+    launch: Array = about(2e-6, 0.3)
     long_k: Array = about(2e-6, 0.7, 0.7)
     summing: Array = about(1e-6, 0.7, 0.7)
-    cold_start: Array = about(5e-7, 0.7, 0.3)
+    cold_start: Array = about(5e-7, 0.7)
     step: Array = about(1e-7, 0.7, 0.7)
     cold_step: Array = about(5e-8, 0.7, 0.7)
     block: Array = about(1e-7, 1, 1)
@@ -88,14 +89,16 @@ class Times:
     def shares(self, logs: Array) -> Array:
         """How much of the time follows each of PARTS. They add up to 1."""
         step, time = 1e-3, self.log_time(logs)
-        return np.array([self.log_time(logs + step * one[:, None]) - time for one in np.eye(len(PARTS))]) / step
+        return (
+            np.array([self.log_time(logs + step * one[:, None]) - time for one in np.eye(len(PARTS))]) / step
+        )
 
 
 def times_of(x: Demand, c: SheetCoefficients) -> Times:
     latency = (x.cycle / _USUAL_CYCLE) ** c.by_clock
-    large_tiles = c.large_tiles + c.batched_large_tiles * x.batched
-    arithmetic = c.padded * x.padded + c.tiles * x.tiles
-    arithmetic = arithmetic + large_tiles * np.minimum(x.large_tiles, 4 * x.tiles)
+    large_tiles = np.minimum(x.large_tiles, 4 * x.tiles)
+    arithmetic = c.padded * x.padded + c.tiles * x.tiles + c.large_tiles * large_tiles
+    arithmetic = arithmetic + c.batched_large_tiles * x.batched * np.maximum(large_tiles - x.tiles, 0)
     arithmetic = arithmetic * np.where(x.wide_fp32, c.wide_fp32, 1 + c.fast_units * x.tensor_bytes)
     loop = smooth_maximum([arithmetic, c.feed * x.feed], 2) * misalignment(x, c)
     sms = loop * np.where(x.vector, c.vector, 1) + c.stores * x.stores + c.block * latency * x.rounds
@@ -112,7 +115,7 @@ def times_of(x: Demand, c: SheetCoefficients) -> Times:
         waits=(c.step + c.cold_step * x.missed) * latency * x.steps,
         sms=sms,
         slowdown=_slowdown(x, c, sms),
-        memory=smooth_maximum([dram, c.l2 * x.l2], 4),
+        memory=smooth_maximum([dram, c.l2 * x.l2], 2),
         unhidden=c.unhidden_results * written,
         quantising=x.quantised * quantising,
         sharpness=1 + c.overlap,
@@ -120,12 +123,18 @@ def times_of(x: Demand, c: SheetCoefficients) -> Times:
 
 
 def misalignment(x: Demand, c: SheetCoefficients) -> Array:
-    return np.where(x.unaligned, c.unaligned, 1) * np.where(x.odd, c.odd, 1) * np.where(x.split_lines, c.split_lines, 1)
+    return (
+        np.where(x.unaligned, c.unaligned, 1)
+        * np.where(x.odd, c.odd, 1)
+        * np.where(x.split_lines, c.split_lines, 1)
+    )
 
 
 def _slowdown(x: Demand, c: SheetCoefficients, sms: Array) -> Array:
     """A board that would pass its power limit lowers its clock, and a long launch feels that in full."""
-    draw = c.draw * np.where(x.tensor, x.tensor_bytes**c.draw_by_rate, np.where(x.wide_fp32, 1, c.narrow_draw))
+    draw = c.draw * np.where(
+        x.tensor, x.tensor_bytes**c.draw_by_rate, np.where(x.wide_fp32, c.wide_draw, c.narrow_draw)
+    )
     draw = draw * x.process**c.draw_by_process
     steady = (1 + (draw / x.power) ** 8) ** (c.throttling / 8)
     return 1 + (steady - 1) * x.arithmetic / (x.arithmetic + c.onset)
