@@ -110,21 +110,21 @@ def fit_trees(rows: Rows, values: np.ndarray, floor: float) -> Boosted:
             early_stopping=False,
             random_state=len(grown),
         ).fit(rows.features[used], error[used] / slope[used], weight[used])
-        grown.append(_as_arrays(trees, part))
+        grown.append(as_arrays(trees, part))
         logs[part] += grown[-1](rows.features, len(PARTS))[part]
     return Boosted(*map(np.concatenate, zip(*(vars(each).values() for each in grown), strict=True)))
 
 
 def _table_offsets(rows: Rows, error: np.ndarray, slope: np.ndarray) -> np.ndarray:
-    """How much slower a part is in each row's table than in all. The trees should not learn tables by heart."""
+    """How much slower a part is in each row's table than in all, which the trees should not learn."""
     weight = rows.weight * slope / np.hypot(error, NOISE)
     pull, mass = np.bincount(rows.table, weight * error), np.bincount(rows.table, weight * slope)
     usual = pull.sum() / mass.sum()
     return ((pull - usual * mass) / (mass + 0.05 * mass.max()))[rows.table]
 
 
-def _as_arrays(trees: HistGradientBoostingRegressor, output: int) -> Boosted:
-    """scikit-learn has no public way to read these trees, so the copy is checked against them."""
+def as_arrays(trees: HistGradientBoostingRegressor, output: int) -> Boosted:
+    """scikit-learn has no public way to read these trees, so a test compares the copy with them."""
     inner = 2**DEPTH - 1
     feature, threshold, leaf = [], [], []
     for (tree,) in trees._predictors:

@@ -24,7 +24,8 @@ _OF_THE_GPU, _OF_THE_KERNEL, _OF_THE_FAMILY, _OF_THE_CONFIG = 0.15, 0.1, 0.15, 0
 _OF_LIKE_SIZES, _OF_CLOSE_SIZES, _OF_THE_RUN = 0.25, 0.15, 0.1
 _LIKE, _CLOSE = 3.0, 0.8  # distances between sizes, in natural logs
 _BETWEEN_PARTS = 0.15  # the correlation of their errors
-_DEGREES = 2  # of Student's t, for the runs' noise
+_WILD, _MOST_FROM_A_RUN, _MEDIAN_DEVIATION = 4.0, 1.5, 0.675  # standard deviations
+_FEW_RUNS_SCALE, _MOST_SCALE = 1.35, 4.0  # on the margins; a few runs seldom show the errors' long tails
 _PRIOR_RUNS = 8  # how many runs the margin before calibration is worth
 
 
@@ -67,21 +68,17 @@ class Calibration:
         self._quantises = _includes_quantising(runs, residual)
         self._runs, shift = self._as_measured(runs)
         deviation = self._runs.margin / _MARGIN_IN_DEVIATIONS
-        scores, correlation = (residual - shift) / deviation, _correlation(self._runs, self._runs)
-
-        # A run that neither the others nor the model can account for is taken to be noisy.
-        noise = np.full(len(scores), _OF_THE_RUN)
-        for _ in range(4):
-            self._inverse = np.linalg.inv(correlation + np.diag(noise))
-            self._weights, precision = self._inverse @ scores, self._inverse.diagonal()
-            missed, expected = self._weights / precision, 1 / precision - noise + _OF_THE_RUN
-            surprise = missed**2 / expected
-            noise = _OF_THE_RUN + np.maximum(missed**2 - _DEGREES * expected, 0) * np.minimum(
-                surprise / 16, 4
-            )
-        # The margins follow how well each run is predicted by the others.
-        seen = np.quantile(np.sqrt(surprise), 0.9, method="lower") / _MARGIN_IN_DEVIATIONS
-        self._scale = np.sqrt((len(scores) * min(seen, 4) ** 2 + _PRIOR_RUNS) / (len(scores) + _PRIOR_RUNS))
+        scores = (residual - shift) / deviation
+        # Where runs agree that the model is far off, it was less sure than its margins said.
+        by_family = pd.Series(scores).groupby(self._runs.family)
+        usual = by_family.median().to_numpy()
+        self._of_the_gpu = _agreed(usual) ** 2 if len(usual) > 1 else 0.0
+        alone = (by_family.transform("size").to_numpy() == 1) & (len(scores) > 1)
+        self._of_the_family = np.where(alone, 0, by_family.transform(_agreed).to_numpy() ** 2)
+        self._inverse, self._weights, surprise = _solved(self._covariance(self._runs), scores)
+        seen = min(np.quantile(surprise, 0.9, method="lower") / _MARGIN_IN_DEVIATIONS, _MOST_SCALE)
+        variance = (len(scores) * seen**2 + _PRIOR_RUNS * _FEW_RUNS_SCALE**2) / (len(scores) + _PRIOR_RUNS)
+        self._scale = np.sqrt(variance)
 
     def __call__(self, asked: Traits) -> tuple[Array, Array]:
         """The shift of each case's log, and its margin."""
@@ -91,16 +88,27 @@ class Calibration:
 
     def _of(self, asked: Traits) -> Array:
         asked, shift = self._as_measured(asked)
-        correlation = _correlation(asked, self._runs)
-        explained = ((correlation @ self._inverse) * correlation).sum(1)
+        covariance = self._covariance(asked)
+        of_the_family = (_same(asked.family, self._runs.family) * self._of_the_family).max(1)
+        before = 1 + self._of_the_gpu + of_the_family
+        explained = ((covariance @ self._inverse) * covariance).sum(1)
         # What the runs say of the margins holds only as far as they say anything of the case.
-        scale = self._scale ** np.minimum(2 * explained, 1)
-        margin = np.maximum(
-            asked.margin * scale * np.sqrt(np.maximum(1 - explained, _OF_THE_RUN)), _LEAST_MARGIN
+        scale = self._scale ** np.minimum(2 * explained / before, 1)
+        margin = np.maximum(asked.margin * scale * np.sqrt(before - explained), _LEAST_MARGIN)
+        return np.array([shift + asked.margin / _MARGIN_IN_DEVIATIONS * (covariance @ self._weights), margin])
+
+    def _covariance(self, asked: Traits) -> Array:
+        """Of each case's error with each run's, in standard deviations, without the runs' own noise."""
+        runs = self._runs
+        kernel, family, config = (
+            _same(vars(asked)[name], vars(runs)[name]) for name in ("kernel", "family", "config")
         )
-        return np.array(
-            [shift + asked.margin / _MARGIN_IN_DEVIATIONS * (correlation @ self._weights), margin]
-        )
+        squares = (asked.place**2).sum(1)[:, None] + (runs.place**2).sum(1) - 2 * asked.place @ runs.place.T
+        like, close = (np.exp(-np.sqrt(np.maximum(squares, 0)) / reach) for reach in (_LIKE, _CLOSE))
+        of_config = _OF_THE_CONFIG + _OF_LIKE_SIZES / 2 * like + _OF_CLOSE_SIZES * close
+        of_family = _OF_THE_FAMILY + self._of_the_family + _OF_LIKE_SIZES / 2 * like + config * of_config
+        of_all = _OF_THE_GPU + self._of_the_gpu + kernel * _OF_THE_KERNEL + family * of_family
+        return (_parts(asked) @ _parts(runs).T) * of_all
 
     def _as_measured(self, traits: Traits) -> tuple[Traits, Array]:
         """Takes quantising out of the time, if the runs are of the FP8 product alone."""
@@ -127,14 +135,25 @@ def _spread_over_configs(runs: Traits) -> Array:
     return order[np.argsort(turn, kind="stable")[:MOST_RUNS]]
 
 
-def _correlation(a: Traits, b: Traits) -> Array:
-    """Of the errors of each case of `a` with each of `b`, without the runs' own noise."""
-    kernel, family, config = (_same(vars(a)[name], vars(b)[name]) for name in ("kernel", "family", "config"))
-    squares = (a.place**2).sum(1)[:, None] + (b.place**2).sum(1) - 2 * a.place @ b.place.T
-    like, close = (np.exp(-np.sqrt(np.maximum(squares, 0)) / reach) for reach in (_LIKE, _CLOSE))
-    of_config = _OF_THE_CONFIG + _OF_LIKE_SIZES / 2 * like + _OF_CLOSE_SIZES * close
-    of_family = _OF_THE_FAMILY + _OF_LIKE_SIZES / 2 * like + config * of_config
-    return (_parts(a) @ _parts(b).T) * (_OF_THE_GPU + kernel * _OF_THE_KERNEL + family * of_family)
+def _agreed(scores: Array) -> float:
+    """The error that these have in common. The model has a vote too, so one run cannot move it far."""
+    return min(abs(float(np.median([*scores, 0]))), _MOST_FROM_A_RUN * len(scores) ** 2)
+
+
+def _solved(covariance: Array, scores: Array) -> tuple[Array, Array, Array]:
+    """The inverse, the runs' weights, and by how many deviations the other runs miss each.
+
+    A run that neither the others nor the model can account for is taken to be noisy.
+    """
+    noise = np.full(len(scores), _OF_THE_RUN)
+    for _ in range(4):
+        inverse = np.linalg.inv(covariance + np.diag(noise))
+        weights, precision = inverse @ scores, inverse.diagonal()
+        expected = 1 / precision - noise + _OF_THE_RUN
+        surprise = np.abs(weights / precision) / np.sqrt(expected)
+        wildness = (surprise / max(np.median([*surprise, 0, 0]) / _MEDIAN_DEVIATION, 1) / _WILD) ** 2
+        noise = _OF_THE_RUN + expected * surprise**2 * np.clip(wildness - 0.2, 0, 10)
+    return inverse, weights, surprise
 
 
 def _parts(traits: Traits) -> Array:

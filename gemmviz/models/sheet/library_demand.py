@@ -14,10 +14,10 @@ from gemmviz.models.load import Array
 
 # cuBLAS has a set of kernels for each. Ada and the RTX 50s get Ampere's, and the B200's are like Hopper's.
 UNITS = ("Volta FP32", "Ampere FP32", "Hopper FP32", "tensor cores before Hopper", "Hopper tensor cores")
-_HALVED_L2 = ((8, 0), (9, 0), (10, 0))  # the others' L2 is one piece, and keeps more
+_HALVED_L2 = ((8, 0), (9, 0), (10, 0), (10, 3))  # the others' L2 is one piece, and keeps more
 _USABLE_WHOLE_L2 = 0.9
 _FEED = 32  # bytes that reach an SM in a cycle
-_SHARED_FEED = {(9, 0): 2, (10, 0): 4}  # more, where clusters of SMs share their tiles of A and B
+_SHARED_FEED = {9: 2, 10: 4}  # times that, by major capability, where clusters of SMs share their tiles
 _NANOMETRES = {(7, 0): 12, (7, 5): 12, (8, 0): 7, (8, 6): 8, (8, 7): 8}  # the process; 5 for later chips
 _CHOOSINESS = 12  # how strongly the blend of tiles favours the best
 
@@ -68,7 +68,7 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
     m, n, k, batch, item = c["m"], c["n"], c["k"], c["batch"], c["item"]
     cycle, each = 1 / gpu.clock, np.ones(len(m))
     of_all_sms, depth = cycle / c["sms"], round_up(k, np.where(c["tensor"], 32, 8))
-    likely = _blend_of_tiles(c, depth, _FEED * _SHARED_FEED.get(gpu.cc, 1))
+    likely = _blend_of_tiles(c, depth, _FEED * _SHARED_FEED.get(gpu.cc[0], 1))
     overflow = lost(c["footprint"], gpu, USABLE_L2 if gpu.cc in _HALVED_L2 else _USABLE_WHOLE_L2)
     operand_alignment = np.minimum(c["a_alignment"], c["b_alignment"])
     alignment, vector = np.minimum(operand_alignment, c["c_alignment"]), np.minimum(m, n) == 1
@@ -100,7 +100,7 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
         wide_fp32=~c["tensor"] & (gpu.cc > (8, 0)),
         power=gpu.power_limit * of_all_sms * 1e9,
         process=each * _NANOMETRES.get(gpu.cc, 5) / 5,
-        unit=np.where(c["tensor"], 3 + (gpu.cc in _SHARED_FEED), _generation(gpu)),
+        unit=np.where(c["tensor"], 3 + (gpu.cc[0] in _SHARED_FEED), _generation(gpu)),
         tensor=c["tensor"],
         quantised=item == 1,
         batched=batch > 1,
@@ -113,7 +113,7 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
 
 
 def _generation(gpu: Device) -> int:
-    return 2 if gpu.cc in _SHARED_FEED else int(gpu.cc >= (8, 0))
+    return 2 if gpu.cc[0] in _SHARED_FEED else int(gpu.cc >= (8, 0))
 
 
 def _waves(c: Columns, tile_m: Array | int, tile_n: Array | int) -> Array:
@@ -131,7 +131,7 @@ def _blend_of_tiles(c: Columns, depth: Array, feed_rate: float) -> Columns:
     summing = np.where(
         split > 1, np.where(c["batch"] > 1, np.inf, 3000 + outputs / 6), 0
     )  # no batch splits k
-    cycles = np.sqrt(arithmetic**2 + feed**2 + waits**2) + 0.03 * outputs * item + summing + 1500
+    cycles = np.hypot(np.hypot(arithmetic, feed), waits) + 0.03 * outputs * item + summing + 1500
     weight = np.maximum(cycles.min((0, 1)) / cycles, 0.01) ** _CHOOSINESS
     weight /= weight.sum((0, 1))
     counts = {"arithmetic": arithmetic, "feed": feed, "outputs": outputs, "rounds": rounds}
