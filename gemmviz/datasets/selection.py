@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-_POWER_FLAGS = ("shared-gpu", "over-limit", "sensors-disagree", "whole-board")
+_POWER_FLAGS = ("shared-gpu", "over-limit", "sensors-disagree", "whole-board", "power-lags")
 _LATE_METHODS = ("after-exit", "whole-process")
 _NEAR_IDLE = 1.5  # times the least reading
 

@@ -59,7 +59,7 @@ def l2_bandwidth(gpu: Device) -> float:
 
 def smooth_maximum(parts: list[np.ndarray], sharpness: np.ndarray | float) -> np.ndarray:
     """The p-norm: the sum at a sharpness of 1, and the largest part as it grows."""
-    largest = np.maximum.reduce(parts)
+    largest = np.maximum(np.maximum.reduce(parts), 1e-30)  # all are 0 where a lone block never waits
     # With exp and log, which NumPy vectorises, this takes a third of the time that powers do.
     total = sum(np.exp(np.maximum(sharpness * np.log(part / largest + 1e-30), -60)) for part in parts)
     return largest * np.exp(np.log(total) / sharpness)

@@ -16,9 +16,9 @@ from gemmviz.models.from_runs import FromRuns
 from gemmviz.models.hidden import HiddenKernels
 from gemmviz.models.launch import on_gpu, with_starting_figures
 from gemmviz.models.load import Array
-from gemmviz.models.power import OVERSHOOT, Board, Energies, PowerCoefficients
+from gemmviz.models.power import OVERSHOOT, Board, Energies, PowerCoefficients, demand_of
 from gemmviz.models.questions import Kernels, ask_power, by_kind, energies_of
-from gemmviz.models.sheet.corrections import Corrections
+from gemmviz.models.sheet.corrections import Correction, traits_for
 from gemmviz.models.sheet.source import FITTED_CAPABILITY, DataSheet
 from gemmviz.models.stage import Answer
 
@@ -63,10 +63,27 @@ class Physics:
             speed = pd.Series(cases["time"] / self._roof_time(on_gpu(cases, self._gpu)))
             for dtype, least in speed.groupby(cases["dtype"]).min().items():
                 self._roofs[str(dtype)] = min(least, self._roofs.get(str(dtype), 1))
-        self._corrections: Corrections | None = None
+        self._corrections: dict[str, Correction] = {}
         if calibration:
-            found = [each for _, each in self._predictions(calibration)]
-            self._corrections = Corrections([(x.kernels, x.timed, x.time, x.powered) for x in found])
+            self._calibrate(calibration)
+
+    def _calibrate(self, runs: Columns) -> None:
+        """Time comes first, since the same joules in another time are other watts."""
+        found = [each for _, each in self._predictions(runs)]
+        self._corrections["time"] = Correction(
+            [
+                (x.kernels, traits_for(x.kernels, x.timed, x.timed), np.log(x.kernels.cases["time"]) - x.time)
+                for x in found
+            ]
+        )
+        if np.isfinite(runs["power"]).any():
+            self.board = self.board.as_seen_in(runs)
+            parts = []
+            for before, (_, x) in zip(found, self._predictions(runs), strict=True):
+                assert x.powered
+                residual = np.log(demand_of(x.kernels.cases)) - x.powered.analytic - x.powered.correction
+                parts.append((x.kernels, traits_for(x.kernels, before.timed, x.powered), residual))
+            self._corrections["power"] = Correction(parts)
 
     def _split(self, cases: Columns) -> Iterator[tuple[Array, Kernels, Source]]:
         covered = self.runs.covers(cases) if self.runs and self._sheet else np.array(self.runs is not None)
@@ -86,17 +103,18 @@ class Physics:
     def _predict(self, kernels: Kernels, source: Source) -> _Prediction:
         raised = look_up(kernels.cases["dtype"], lambda dtype: self._roofs.get(dtype, 1))
         least = np.log(raised * self._roof_time(kernels.cases))
-        timed = before = source.time(kernels)
-        time = uncorrected = np.maximum(timed.analytic + timed.correction, least)
-        if self._corrections:
-            timed = self._corrections.of_time(kernels, timed, time)
-            time = np.maximum(timed.analytic + timed.correction, least)
-        powered = None
+        found = source.time(kernels)
+        uncalibrated = replace(found, correction=np.maximum(found.correction, least - found.analytic))
+
+        def calibrated(target: str, answer: Answer[Any]) -> Answer[Any]:
+            correction = self._corrections.get(target)
+            return correction(traits_for(kernels, uncalibrated, answer), answer) if correction else answer
+
+        timed, powered = calibrated("time", uncalibrated), None
+        time = np.maximum(timed.analytic + timed.correction, least)
         if self.has_power:
             asked = ask_power(kernels, self._gpu, self.board, timed.coefficients, np.exp(time))
-            powered = source.power(kernels, asked)
-            if self._corrections:
-                powered = self._corrections.of_power(kernels, before, uncorrected, powered)
+            powered = calibrated("power", source.power(kernels, asked))
         return _Prediction(kernels, source, timed, time, least, powered)
 
     def _predictions(self, cases: Columns) -> Iterator[tuple[Array, _Prediction]]:
@@ -151,9 +169,11 @@ class Physics:
                 found.powered.margin, found.timed.margin * (1 - board.idle / np.exp(demand)) / 2
             )
             drawn, stretch = board.drawn, board.stretch
+            # A measured board that is predicted to hold its limit does. One that never ran may not.
+            shortfall = np.log(OVERSHOOT) if isinstance(found.source, FromRuns) else found.powered.margin / 2
             table |= {
                 "power": drawn(demand),
-                "power_low": np.minimum(drawn(demand - margin), drawn(demand) - np.log(OVERSHOOT)),
+                "power_low": np.minimum(drawn(demand - margin), drawn(demand) - shortfall),
                 "power_high": np.maximum(drawn(demand + margin), drawn(demand) + np.log(OVERSHOOT)),
                 "sustained_time": time + stretch(demand),
                 "stretch_margin": stretch(demand + margin) - stretch(demand),
@@ -171,8 +191,9 @@ class Physics:
             basis, time, power = evidence.DATA_SHEET, evidence.tested_elsewhere(cases, self._gpu), False
         if self._corrections:
             basis = evidence.CALIBRATED
-            time = time | self._corrections.covers(cases, "time")
-            power = power | self._corrections.covers(cases, "power")
+            time = time | self._corrections["time"].covers(cases)
+        if "power" in self._corrections:
+            power = power | self._corrections["power"].covers(cases)
         every = np.ones(len(time), bool)
         return {
             "basis": np.full(len(time), basis, object),

@@ -1,6 +1,6 @@
 """Power: the board's own, plus an energy for each count. Past the limit the clock drops, and time grows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,13 @@ class Board:
         """From the log of the power that a launch would draw at the full clock, to the log of its power."""
         capped = -np.logaddexp(-_SHARPNESS * demand, -_SHARPNESS * np.log(self.held)) / _SHARPNESS
         return np.maximum(capped, np.log(self.idle))
+
+    def as_seen_in(self, runs: Columns) -> "Board":
+        """A board may idle lower than its data sheet suggests, and its owner may have set another limit."""
+        watts = runs["power"]
+        throttled = watts[(stretch_of(runs) > 1) & (watts > 0.9 * np.nanmax(watts))]
+        held = float(np.median(throttled)) if len(throttled) > 1 else max(self.held, np.nanmax(watts))
+        return replace(self, idle=min(self.idle, np.nanmin(watts)), held=held)
 
     def stretch(self, demand: Array) -> Array:
         """The log of the sustained time over the time of a burst."""

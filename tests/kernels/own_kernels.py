@@ -113,7 +113,7 @@ def dynamic_shared(A, B, C):
 
 
 @cuda.jit(device=True)
-def turned(i, k, by=3):
+def turned(i, k, by=1):
     if i >= by:
         return i - by
     return i - by + k
@@ -125,7 +125,7 @@ def index_from_a_helper(A, B, C):
     if row < C.shape[0] and col < C.shape[1]:
         total, k = float32(0), A.shape[1]
         for i in range(k):
-            total += A[row, turned(i, k)] * B[turned(i, k=0), col]  # B's first three are negative
+            total += A[row, turned(i, k)] * B[turned(i, k=0), col]  # B's first is negative
         C[row, col] = total
 
 

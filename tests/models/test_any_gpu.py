@@ -125,6 +125,13 @@ def test_a_users_tiled_kernel_is_predicted_like_our_own(gpu):
     assert 0.8 < ratio < 1.25 and "global memory" in model.explain_kernel(*launch, versus="naive").sentence
 
 
+@pytest.mark.parametrize("gpu", ["T4", "V100 PCIe 32GB", "RTX 3060", "RTX 5090"])
+def test_every_config_on_offer_can_be_explained(gpu):
+    model = gv.model_for(gpu)
+    assert np.isfinite(model.explain_all(count=2).values).all()
+    assert np.isfinite(list(model._estimator.inputs(model._examples).values())).all()
+
+
 def test_each_figure_of_the_data_sheet_has_its_effect():
     def ratio(target, case, **changes):
         changed, same = (gv.model_for(gv.device("H200", **c)) for c in (changes, {"name": "twin"}))
@@ -134,13 +141,15 @@ def test_each_figure_of_the_data_sheet_has_its_effect():
     assert ratio("time", large, sms=66) == pytest.approx(2, rel=0.1)
     assert ratio("time", large, bandwidth=2.4e12) < 1.1 < 1.6 < ratio("time", skinny, bandwidth=2.4e12)
     assert ratio("time", (*CUBE, "tiled-16-unused34000"), shared_per_sm=65536) > 2
-    assert (
-        ratio("time", large, power_limit=350.0)
-        == 1
-        < 1.25
-        < ratio("sustained_time", large, power_limit=350.0)
-    )
+    assert ratio("time", (64, 64, 64, "tiled-16"), power_limit=350.0) == 1
+    assert 1.25 < ratio("sustained_time", large, power_limit=350.0) < 2.2
     assert ratio("power", large, power_limit=350.0) < 0.6
+
+
+@pytest.mark.parametrize("gpu", ["T4", "L4", "L40S", "RTX 4070", "A100 SXM 80GB"])
+def test_a_power_limit_holds_our_fastest_kernel_back_as_it_does_cublas(gpu):
+    ours, library = gv.model_for(gpu).predict(4096, 4096, 4096, ["register", "cublas"]).time
+    assert 0.75 < ours / library < 1.5
 
 
 @pytest.mark.parametrize("sms", [32, 72, 104])
@@ -171,8 +180,10 @@ class TestCalibration:
         )
         runs = runs.assign(time=1.6 * runs.time, power_time=1.6 * runs.power_time, power=0.6 * runs.power)
         shapes = (runs.m + 3 * runs.n + 7 * runs.k).values // 8 % 4 == 0
-        few = np.random.default_rng(0).permutation(np.flatnonzero(shapes & (runs.power > 0).values))[:40]
-        return runs.isel(run=few), runs.isel(run=np.flatnonzero(~shapes)[::5])
+        few = np.random.default_rng(0).permutation(
+            np.flatnonzero(shapes & ((runs.power > 0) & (runs.inputs == "random")).values)
+        )[:40]
+        return runs.isel(run=few), runs.isel(run=np.flatnonzero(~shapes))
 
     def test_a_few_runs_correct_time_and_power_on_other_shapes(self, split):
         few, rest = split
@@ -181,12 +192,13 @@ class TestCalibration:
 
     def test_the_answer_says_so_and_the_runs_are_kept(self, split):
         model = pickle.loads(pickle.dumps(gv.model_for(H100_TWIN, split[0])))
-        row = split[0].isel(run=0)
+        row = model.runs.isel(run=0)
+        assert model.runs.sizes["run"] > 35
         case = [row[name].item() for name in "m n k config dtype layout alpha beta".split()]
         assert in_words(model.predict(*case)) == "calibrated by your runs"
-        assert model.measured(*case).time == pytest.approx(row.time.item(), rel=0.02) and "40 runs" in repr(
-            model
-        )
+        assert model.measured(*case).time.item() == pytest.approx(
+            row.time.item(), rel=0.02
+        ) and f"{model.runs.sizes['run']} runs" in repr(model)
 
     def test_one_run_is_enough_and_moves_a_bundled_gpu_too(self):
         runs = gv.load("h200")

@@ -12,10 +12,12 @@ from gemmviz.devices import Device
 from gemmviz.models.coefficients import Fitted
 from gemmviz.models.hidden import HiddenKernels
 from gemmviz.models.known import KnownKernels
+from gemmviz.models.load import Array
 from gemmviz.models.power import Board, PowerCoefficients
-from gemmviz.models.questions import Kernels, ask_time, traced_answer
+from gemmviz.models.questions import Kernels, ask_power, ask_time, traced_answer
 from gemmviz.models.sheet import library
 from gemmviz.models.sheet.figures import completed, guessed_figures, unconstrained_watts
+from gemmviz.models.sheet.library_time import SheetCoefficients
 from gemmviz.models.stage import Answer, Question
 from gemmviz.models.timing import TimeCoefficients
 
@@ -60,7 +62,19 @@ class DataSheet:
         if isinstance(kernels, HiddenKernels):
             return _widened(library.answer(kernels, self.gpu), self._doubt)
         found = _answer(self._fit.time, ask_time(kernels), "time", self._fit.margin)
+        found = replace(found, correction=self._throttling(kernels, found))
         return _widened(found, np.hypot(self._doubt, OTHER_CHIP_MARGIN * (self.gpu.cc != FITTED_CAPABILITY)))
+
+    def _throttling(self, kernels: KnownKernels, found: Answer[Any]) -> Array:
+        """A limit below the usual one lowers the clock within a launch, as it does for cuBLAS. In logs."""
+        seconds, board, library_fit = np.exp(found.analytic), self.board, SheetCoefficients()
+        if board.limit >= board.rated:
+            return np.zeros(len(seconds))
+        demand = self.power(
+            kernels, ask_power(kernels, self.gpu, board, found.coefficients, seconds)
+        ).analytic
+        excess = np.clip(demand, np.log(board.limit), np.log(board.rated)) - np.log(board.limit)
+        return np.log1p(np.expm1(library_fit.throttling * excess) * seconds / (seconds + library_fit.onset))
 
     def power(self, kernels: Kernels, asked: Question[PowerCoefficients]) -> Answer[PowerCoefficients]:
         fitted = self._fit.known_power if isinstance(kernels, KnownKernels) else self._fit.hidden_power
