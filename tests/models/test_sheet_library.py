@@ -86,7 +86,7 @@ def test_a_lone_vector_and_unaligned_rows_cost_what_the_hardware_implies():
     streaming = 2 * 16384**2 / gpu.bandwidth
     assert 1 <= times(gpu, m=1, n=16384, k=16384, dtype="float16", cache="cold") / streaming < 1.35
     aligned, odd = times(gpu, m=4096, n=4096, k=[4096, 4095], dtype="float16")
-    assert odd > 1.5 * aligned
+    assert 1.2 < odd / aligned < 3  # less than on an H200, whose tensor cores wait for the same loads
 
 
 def test_the_stored_fit_is_near_the_measurements_it_was_made_from(shared_data):

@@ -67,7 +67,8 @@ def answer(kernels: HiddenKernels, gpu: Device) -> LibraryAnswer:
 
 def _for_explanations(kernels: HiddenKernels, c: SheetCoefficients, times: Times) -> LibraryCoefficients:
     """Coefficients with which the one-GPU formula has the same launch and the same time on the SMs."""
-    shared = {name: getattr(c, name) for name in ("unaligned", "odd", "split_lines", "l2", "dram", "overlap")}
+    shared = {name: getattr(c, name) for name in ("split_lines", "l2", "dram", "overlap")}
+    shared |= {"launch": times.launch, "unaligned": times.misalignment, "odd": np.ones(1)}
     none = np.zeros(len(times.launch))
-    same = replace(kernels.START, **shared, launch=times.launch, long_k=none, block=none, throttling=none)
+    same = replace(kernels.START, **shared, long_k=none, block=none, throttling=none)
     return replace(same, code=times.sms * times.slowdown / kernels.parts(same)["sms"])

@@ -8,14 +8,11 @@ from gemmviz.analysis.counts import round_up
 from gemmviz.devices import Device
 from gemmviz.models.busy import l2_bandwidth
 from gemmviz.models.cases import Columns
-from gemmviz.models.counts.dram import USABLE_L2, lost
-from gemmviz.models.hidden import SPLITS, TILES
+from gemmviz.models.hidden import SPLITS, TILES, overflow_of
 from gemmviz.models.load import Array
 
 # cuBLAS has a set of kernels for each. Ada and the RTX 50s get Ampere's, and the B200's are like Hopper's.
 UNITS = ("Volta FP32", "Ampere FP32", "Hopper FP32", "tensor cores before Hopper", "Hopper tensor cores")
-_HALVED_L2 = ((8, 0), (9, 0), (10, 0), (10, 3))  # the others' L2 is one piece, and keeps more
-_USABLE_WHOLE_L2 = 0.9
 _FEED = 32  # bytes that reach an SM in a cycle
 _SHARED_FEED = {9: 2, 10: 4}  # times that, by major capability, where clusters of SMs share their tiles
 _NANOMETRES = {(7, 0): 12, (7, 5): 12, (8, 0): 7, (8, 6): 8, (8, 7): 8}  # the process; 5 for later chips
@@ -69,7 +66,7 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
     cycle, each = 1 / gpu.clock, np.ones(len(m))
     of_all_sms, depth = cycle / c["sms"], round_up(k, np.where(c["tensor"], 32, 8))
     likely = _blend_of_tiles(c, depth, _FEED * _SHARED_FEED.get(gpu.cc[0], 1))
-    overflow = lost(c["footprint"], gpu, USABLE_L2 if gpu.cc in _HALVED_L2 else _USABLE_WHOLE_L2)
+    overflow = overflow_of(c, gpu)
     operand_alignment = np.minimum(c["a_alignment"], c["b_alignment"])
     alignment, vector = np.minimum(operand_alignment, c["c_alignment"]), np.minimum(m, n) == 1
     narrow = c["tensor"] & ~vector

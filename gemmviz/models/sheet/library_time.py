@@ -30,7 +30,7 @@ class SheetCoefficients:
     wide_fp32: Array = about(1.4, 0.02)
     feed: Array = about(0.7, 0.7, 0.5)
     stores: Array = about(0.03, 1, 0.7)
-    unaligned: Array = about(2.5, 0.5)
+    unaligned: Array = about(3.0, 0.5)
     odd: Array = about(1.6, 0.5)
     split_lines: Array = about(1.04, 0.1)
     vector: Array = about(0.1, 1)
@@ -73,6 +73,7 @@ class Times:
     launch: Array
     waits: Array
     sms: Array  # at the full clock
+    misalignment: Array  # the factor in it for narrow loads
     slowdown: Array  # the factor that the power limit puts on it
     memory: Array
     unhidden: Array
@@ -100,7 +101,8 @@ def times_of(x: Demand, c: SheetCoefficients) -> Times:
     arithmetic = c.padded * x.padded + c.tiles * x.tiles + c.large_tiles * large_tiles
     arithmetic = arithmetic + c.batched_large_tiles * x.batched * np.maximum(large_tiles - x.tiles, 0)
     arithmetic = arithmetic * np.where(x.wide_fp32, c.wide_fp32, 1 + c.fast_units * x.tensor_bytes)
-    loop = smooth_maximum([arithmetic, c.feed * x.feed], 2) * misalignment(x, c)
+    misalignment = _misalignment(x, c, arithmetic, c.feed * x.feed)
+    loop = np.hypot(arithmetic, c.feed * x.feed) * misalignment * np.where(x.split_lines, c.split_lines, 1)
     sms = loop * np.where(x.vector, c.vector, 1) + c.stores * x.stores + c.block * latency * x.rounds
 
     written = x.results * (c.writes + c.unaligned_results * x.unaligned_results)
@@ -114,23 +116,22 @@ def times_of(x: Demand, c: SheetCoefficients) -> Times:
         launch=launch * latency,
         waits=(c.step + c.cold_step * x.missed) * latency * x.steps,
         sms=sms,
-        slowdown=_slowdown(x, c, sms),
-        memory=smooth_maximum([dram, c.l2 * x.l2], 2),
+        misalignment=misalignment,
+        slowdown=_slowdown(x, c),
+        memory=np.hypot(dram, c.l2 * x.l2),
         unhidden=c.unhidden_results * written,
         quantising=x.quantised * quantising,
         sharpness=1 + c.overlap,
     )
 
 
-def misalignment(x: Demand, c: SheetCoefficients) -> Array:
-    return (
-        np.where(x.unaligned, c.unaligned, 1)
-        * np.where(x.odd, c.odd, 1)
-        * np.where(x.split_lines, c.split_lines, 1)
-    )
+def _misalignment(x: Demand, c: SheetCoefficients, arithmetic: Array, feed: Array) -> Array:
+    """Narrow loads are as slow on any SM, so they cost least where the tensor cores are slow too."""
+    loads = np.hypot(arithmetic * x.tensor_bytes / 2, feed) * c.unaligned * np.where(x.odd, c.odd, 1)
+    return np.hypot(1, x.unaligned * loads / np.hypot(arithmetic, feed))
 
 
-def _slowdown(x: Demand, c: SheetCoefficients, sms: Array) -> Array:
+def _slowdown(x: Demand, c: SheetCoefficients) -> Array:
     """A board that would pass its power limit lowers its clock, and a long launch feels that in full."""
     draw = c.draw * np.where(
         x.tensor, x.tensor_bytes**c.draw_by_rate, np.where(x.wide_fp32, c.wide_draw, c.narrow_draw)
