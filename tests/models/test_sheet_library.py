@@ -81,6 +81,12 @@ def test_a_low_power_limit_slows_long_products_and_spares_brief_ones(name):
     assert brief < 1.02 and long > 1.05
 
 
+def test_an_answer_does_not_depend_on_what_else_is_asked():
+    asked = products("L4", 20)
+    alone = [times("L4", **{name: values[row] for name, values in asked.items()}) for row in range(20)]
+    assert np.ravel(alone) == pytest.approx(times("L4", **asked), rel=1e-9, abs=0)
+
+
 def test_a_lone_vector_and_unaligned_rows_cost_what_the_hardware_implies():
     gpu = DEVICES["RTX 3090"]
     streaming = 2 * 16384**2 / gpu.bandwidth

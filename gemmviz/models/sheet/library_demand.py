@@ -130,7 +130,7 @@ def _blend_of_tiles(c: Columns, depth: Array, feed_rate: float) -> Columns:
     )  # no batch splits k
     cycles = np.hypot(np.hypot(arithmetic, feed), waits) + 0.03 * outputs * item + summing + 1500
     weight = np.maximum(cycles.min((0, 1)) / cycles, 0.01) ** _CHOOSINESS
-    weight /= weight.sum((0, 1))
+    weight = weight / weight.sum((0, 1), float)  # sums in single precision vary with the number of cases
     counts = {"arithmetic": arithmetic, "feed": feed, "outputs": outputs, "rounds": rounds}
     counts |= {"depth": depth, "split": split > 1}
     return {name: (weight * values).sum((0, 1)) for name, values in counts.items()}
