@@ -11,6 +11,7 @@ from gemmviz.models.evidence import RUNS
 UNITS = {
     "time": "s",
     "sustained_time": "s",
+    "quantising_time": "s",
     "power": "W",
     "energy": "J",
     "tflops": "TFLOP/s",
@@ -44,6 +45,7 @@ def predictions(cases: Columns, found: Columns, distance: np.ndarray) -> Columns
     table |= {"sustained_time": np.exp(sustained), "correction": np.exp(found.get("correction", unknown))}
     # The paper's models rest on runs, and predict nothing that those do not test.
     usual = {
+        "quantising_time": np.zeros(len(time)),
         "basis": np.full(len(time), RUNS, object),
         "time_tested": np.isfinite(time),
         "power_tested": np.isfinite(power),

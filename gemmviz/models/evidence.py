@@ -11,14 +11,15 @@ RUNS, DATA_SHEET, CALIBRATED = "runs", "data sheet", "calibrated"
 WORDS = {RUNS: "from its runs", DATA_SHEET: "from its data sheet", CALIBRATED: "calibrated by your runs"}
 
 
-def tested_elsewhere(cases: Columns, gpu: Device) -> np.ndarray:
+def tested_elsewhere(cases: Columns, gpu: Device, throttles: bool) -> np.ndarray:
     """Whether times from a data sheet were ever compared with runs of such a kernel on such a GPU.
 
-    cuBLAS was, on every generation. Our kernels were on Hopper, and the tiled one on the paper's Ada GPU.
+    cuBLAS was, on every generation. Our kernels were on Hopper, and the tiled one on the paper's Ada GPU,
+    but never on a board that its power limit holds back.
     """
     tiled = with_trait(cases, lambda family: family.has_square_tile)
     ours = (gpu.cc == (9, 0)) | (tiled & (gpu.cc == (8, 9)))
-    return np.asarray(is_hidden(cases) | (ours & ~cases["cold"]))
+    return np.asarray(is_hidden(cases) | (ours & ~cases["cold"] & (not throttles)))
 
 
 def in_words(prediction: xr.Dataset) -> str:
@@ -31,4 +32,5 @@ def in_words(prediction: xr.Dataset) -> str:
     caveat = (
         f"; {' and '.join(untested)} {'is' if len(untested) == 1 else 'are'} untested" if untested else ""
     )
-    return WORDS[prediction.basis.item()] + caveat
+    quantising = "; with converting A to FP8" if prediction.get("quantising_time", 0) > 0 else ""
+    return WORDS[prediction.basis.item()] + quantising + caveat

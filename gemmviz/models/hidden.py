@@ -15,7 +15,7 @@ from gemmviz.models.busy import Busy, l2_bandwidth, smooth_maximum
 from gemmviz.models.cases import COUNTS, Columns, families, marked
 from gemmviz.models.catalogue import narrow_form
 from gemmviz.models.coefficients import prior
-from gemmviz.models.counts.dram import USABLE_L2, lost
+from gemmviz.models.counts.dram import first_misses
 from gemmviz.models.factors import Factors, factors_of
 from gemmviz.models.load import Array
 
@@ -25,8 +25,6 @@ TILES = np.array(
 )
 SPLITS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 32], np.float32)
 _REFETCHED = 3  # times that narrow loads bring each sector from the L2
-_HALVED_L2 = ((8, 0), (9, 0), (10, 0), (10, 3))  # the others' L2 is one piece, and keeps more
-_USABLE_WHOLE_L2 = 0.9
 _SEEN = "m n k batch a_alignment b_alignment c_alignment a_transposed b_transposed reads_c cold".split()
 
 
@@ -61,11 +59,6 @@ class LibraryCoefficients:
         2e-6, 0.7, 1.0, 0.25
     )  # to fill the pipeline and split k, as that grows to some thousands
     cold_start: Array = prior(1e-6, 0.7, 0.5, 0.25)
-
-
-def overflow_of(c: Columns, gpu: Device) -> Array:
-    """The share of the matrices that the L2 loses between launches."""
-    return lost(c["footprint"], gpu, USABLE_L2 if gpu.cc in _HALVED_L2 else _USABLE_WHOLE_L2)
 
 
 def likely_tiles(c: Columns) -> Columns:
@@ -113,7 +106,7 @@ class HiddenKernels:
         down, across = np.ceil(m / likely["tile_m"]), np.ceil(n / likely["tile_n"])
         self._rounds = batch * down * across * likely["split_k"] / c["sms"]
         self._steps = k / likely["split_k"] / np.where(c["tensor"], 64, 8)
-        self._missed = np.where(c["cold"], 1, overflow_of(c, gpu))
+        self._missed = first_misses(c, gpu)
         unknown = np.full(len(m), np.nan)
         self.busy = Busy(
             issue=unknown,

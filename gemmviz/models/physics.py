@@ -19,6 +19,8 @@ from gemmviz.models.load import Array
 from gemmviz.models.power import OVERSHOOT, Board, Energies, PowerCoefficients, demand_of
 from gemmviz.models.questions import Kernels, ask_power, by_kind, energies_of
 from gemmviz.models.sheet.corrections import Correction, traits_for
+from gemmviz.models.sheet.library import LibraryAnswer
+from gemmviz.models.sheet.library_time import PARTS
 from gemmviz.models.sheet.source import FITTED_CAPABILITY, DataSheet
 from gemmviz.models.stage import Answer
 
@@ -158,6 +160,7 @@ class Physics:
             "least_time": found.least_time,
             "correction": time - found.timed.analytic,
             "bound": kernels.bound(found.timed.coefficients),
+            "quantising_time": self._quantising_share(found) * np.exp(time),
             **self._evidence(found),
             **kernels.counts(),
             **kernels.busy.shares(np.exp(time), kernels.cases["tensor"], self._device is not None),
@@ -180,6 +183,12 @@ class Physics:
             }
         return table
 
+    def _quantising_share(self, found: _Prediction) -> Array | float:
+        calibration = self._corrections.get("time")
+        if not isinstance(found.timed, LibraryAnswer) or (calibration and not calibration.quantises):
+            return 0.0
+        return found.timed.shares[PARTS.index("quantising")]
+
     def _evidence(self, found: _Prediction) -> Columns:
         cases = found.kernels.cases
         if isinstance(found.source, FromRuns):
@@ -188,7 +197,8 @@ class Physics:
             basis, time = evidence.RUNS, found.source.covers(cases) & (hidden | ~cases["cold"])
             power = time = time & (not traced_elsewhere)
         else:
-            basis, time, power = evidence.DATA_SHEET, evidence.tested_elsewhere(cases, self._gpu), False
+            basis, power = evidence.DATA_SHEET, False
+            time = evidence.tested_elsewhere(cases, self._gpu, found.source.throttles)
         if self._corrections:
             basis = evidence.CALIBRATED
             time = time | self._corrections["time"].covers(cases)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     Gpu = str | Device | Model
 
-_EVIDENCE = ("basis", "time_tested", "power_tested", "time", "power")
+_EVIDENCE = ("basis", "time_tested", "power_tested", "time", "power", "quantising_time")
 _FIGURES = [
     *(target + end for target in ("time", "power", "energy") for end in ("", "_low", "_high")),
     "sustained_time",

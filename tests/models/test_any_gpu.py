@@ -58,12 +58,26 @@ def test_each_answer_says_what_it_rests_on_and_what_was_tested():
         ("RTX 4070", "cublas", "bfloat16"): "from its data sheet; power is untested",
         ("RTX 4070", "tiled-16", None): "from its data sheet; power is untested",
         ("RTX 4070", "register", None): "from its data sheet; time and power are untested",
+        ("L4", "tiled-16", None): "from its data sheet; time and power are untested",
         ("T4", "tiled-16", None): "from its data sheet; time and power are untested",
     }
     assert {case: in_words(gv.model_for(case[0]).predict(*CUBE, *case[1:])) for case in expected} == expected
     assert "time and power are untested" in in_words(gv.model_for("H200").predict(*CUBE, "mma", cache="cold"))
     mixed = gv.model_for("H100").predict(*CUBE, "cublas", ["float16", "bfloat16", "float32"])
     assert mixed.basis.values.tolist() == ["runs", "data sheet", "runs"]
+
+
+def test_fp8_from_a_data_sheet_says_how_much_of_it_is_converting_a():
+    rows = gv.load("h200-layers").to_dataframe().query("dtype == 'float8_e4m3fn' and batch == 1")
+    case = [rows[name].to_numpy() for name in "m n k config dtype layout alpha beta batch cache".split()]
+    found = gv.model_for(gv.device("H200", name="twin")).predict(*case)
+    whole, alone = (
+        np.abs(time.values / rows.time - 1) for time in (found.time, found.time - found.quantising_time)
+    )
+    print(f"The FP8 product alone: {alone.mean():.1%}")
+    assert alone.mean() < 0.25 < whole.mean() and "converting A" in in_words(found.isel(case=0))
+    assert not gv.model_for("H200").predict(*case).quantising_time.any()
+    assert gv.model_for("L4").predict(*CUBE, "cublas", "bfloat16").quantising_time == 0
 
 
 def test_intervals_widen_as_the_evidence_thins():
@@ -141,7 +155,7 @@ def test_each_figure_of_the_data_sheet_has_its_effect():
     assert ratio("time", large, sms=66) == pytest.approx(2, rel=0.1)
     assert ratio("time", large, bandwidth=2.4e12) < 1.1 < 1.6 < ratio("time", skinny, bandwidth=2.4e12)
     assert ratio("time", (*CUBE, "tiled-16-unused34000"), shared_per_sm=65536) > 2
-    assert ratio("time", (64, 64, 64, "tiled-16"), power_limit=350.0) == 1
+    assert ratio("time", (64, 64, 64, "tiled-16"), power_limit=350.0) < 1.03
     assert 1.25 < ratio("sustained_time", large, power_limit=350.0) < 2.2
     assert ratio("power", large, power_limit=350.0) < 0.6
 

@@ -73,7 +73,9 @@ def test_a_changed_figure_is_predicted_beside_the_unchanged_and_the_line_carries
     assert f"predicted {quantity(seconds(changed), 's')}" in words
     assert f"unchanged {quantity(seconds('L4'), 's')}" in words
     long_runs = [seconds(gpu, figure="sustained_time") for gpu in (changed, "L4")]
-    assert "Sustained {} {}".format(*(quantity(time, "s") for time in long_runs)) in words
+    slowed = max(long_runs[0] / seconds(changed), long_runs[1] / seconds("L4")) >= 1.02
+    assert ("Sustained {} {}".format(*(quantity(time, "s") for time in long_runs)) in words) == slowed
+    assert slowed or "power_limit" not in change
     assert long_runs[0] > 1.05 * long_runs[1]
     assert reopened(dashboard).text == words
     dashboard.bar.children[-1].children[-1].click()  # Reset

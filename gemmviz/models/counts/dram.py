@@ -10,7 +10,7 @@ from gemmviz.models.cases import Columns, with_trait
 
 # The largest chips' L2 has two halves, and what SMs of both read is held in each. So it keeps less than its
 # size. An L2 in one piece is taken to keep most of it.
-_IN_TWO_HALVES = ("8.0", "9.0", "10.0")
+_IN_TWO_HALVES = ("8.0", "9.0", "10.0", "10.3")
 _IN_ONE_PIECE = 1.6
 USABLE_L2 = 0.55
 USABLE_L2_FOR_SHARED_DATA = 0.46

@@ -65,7 +65,7 @@ class Calibration:
     def __init__(self, runs: Traits, residual: Array) -> None:
         kept = _spread_over_configs(runs)
         runs, residual = runs.where(kept), residual[kept]
-        self._quantises = _includes_quantising(runs, residual)
+        self.quantises = _includes_quantising(runs, residual)
         self._runs, shift = self._as_measured(runs)
         deviation = self._runs.margin / _MARGIN_IN_DEVIATIONS
         scores = (residual - shift) / deviation
@@ -112,7 +112,7 @@ class Calibration:
 
     def _as_measured(self, traits: Traits) -> tuple[Traits, Array]:
         """Takes quantising out of the time, if the runs are of the FP8 product alone."""
-        if self._quantises:
+        if self.quantises:
             return traits, np.zeros(len(traits.margin))
         return replace(traits, shares=traits.shares * [1, 1, 1, 0]), _without_quantising(traits)
 

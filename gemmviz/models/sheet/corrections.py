@@ -25,6 +25,11 @@ class Correction:
         self._calibration = Calibration(Traits(*(np.concatenate(c)[known] for c in columns)), residual[known])
         self._families = set(np.concatenate([families(each.cases) for each in kernels])[known])
 
+    @property
+    def quantises(self) -> bool:
+        """Whether the runs' FP8 times include converting A, as a data sheet's do."""
+        return self._calibration.quantises
+
     def covers(self, cases: Columns) -> Array:
         return look_up(families(cases), self._families.__contains__, bool)
 

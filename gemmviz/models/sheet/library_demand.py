@@ -8,8 +8,10 @@ from gemmviz.analysis.counts import round_up
 from gemmviz.devices import Device
 from gemmviz.models.busy import l2_bandwidth
 from gemmviz.models.cases import Columns
-from gemmviz.models.hidden import SPLITS, TILES, overflow_of
+from gemmviz.models.counts.dram import lost
+from gemmviz.models.hidden import SPLITS, TILES
 from gemmviz.models.load import Array
+from gemmviz.models.sheet.figures import unconstrained_watts
 
 # cuBLAS has a set of kernels for each. Ada and the RTX 50s get Ampere's, and the B200's are like Hopper's.
 UNITS = ("Volta FP32", "Ampere FP32", "Hopper FP32", "tensor cores before Hopper", "Hopper tensor cores")
@@ -48,6 +50,7 @@ class Demand:
     tensor_bytes: Array  # of one operand that an SM's multipliers take in a cycle, over an A100's
     wide_fp32: Array  # it has 128 FP32 lanes, which need every issue slot, and not 64
     power: Array  # its limit, in nanojoules for each cycle of each SM
+    usual_power: Array  # the same, of the limit that such boards usually have
     process: Array  # its transistors' size, over 5 nm
     # The kind of kernel.
     unit: Array  # its place in UNITS
@@ -66,7 +69,7 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
     cycle, each = 1 / gpu.clock, np.ones(len(m))
     of_all_sms, depth = cycle / c["sms"], round_up(k, np.where(c["tensor"], 32, 8))
     likely = _blend_of_tiles(c, depth, _FEED * _SHARED_FEED.get(gpu.cc[0], 1))
-    overflow = overflow_of(c, gpu)
+    overflow = lost(c["footprint"], gpu)
     operand_alignment = np.minimum(c["a_alignment"], c["b_alignment"])
     alignment, vector = np.minimum(operand_alignment, c["c_alignment"]), np.minimum(m, n) == 1
     narrow = c["tensor"] & ~vector
@@ -96,6 +99,7 @@ def demand_of(c: Columns, gpu: Device) -> Demand:
         tensor_bytes=c["rate"] * item / 2048,
         wide_fp32=~c["tensor"] & (gpu.cc > (8, 0)),
         power=gpu.power_limit * of_all_sms * 1e9,
+        usual_power=unconstrained_watts(gpu) * of_all_sms * 1e9,
         process=each * _NANOMETRES.get(gpu.cc, 5) / 5,
         unit=np.where(c["tensor"], 3 + (gpu.cc[0] in _SHARED_FEED), _generation(gpu)),
         tensor=c["tensor"],

@@ -11,6 +11,7 @@ from gemmviz.models.sheet.library_demand import Demand
 
 PARTS = ("fixed", "sms", "memory", "quantising")  # each has its own trees
 _USUAL_CYCLE = 0.5e-9
+_LEAST_DRAW = 0.7  # of the usual limit: no board is rated for far more than a busy chip draws
 
 
 def about(start: float, spread: float, by_unit: float = 0) -> Any:
@@ -136,6 +137,6 @@ def _slowdown(x: Demand, c: SheetCoefficients) -> Array:
     draw = c.draw * np.where(
         x.tensor, x.tensor_bytes**c.draw_by_rate, np.where(x.wide_fp32, c.wide_draw, c.narrow_draw)
     )
-    draw = draw * x.process**c.draw_by_process
+    draw = np.maximum(draw * x.process**c.draw_by_process, _LEAST_DRAW * x.usual_power)
     steady = (1 + (draw / x.power) ** 8) ** (c.throttling / 8)
     return 1 + (steady - 1) * x.arithmetic / (x.arithmetic + c.onset)

@@ -14,7 +14,7 @@ from gemmviz.models.hidden import HiddenKernels
 from gemmviz.models.known import KnownKernels
 from gemmviz.models.load import Array
 from gemmviz.models.power import Board, PowerCoefficients
-from gemmviz.models.questions import Kernels, ask_power, ask_time, traced_answer
+from gemmviz.models.questions import Kernels, ask_time, traced_answer
 from gemmviz.models.sheet import library
 from gemmviz.models.sheet.figures import completed, guessed_figures, unconstrained_watts
 from gemmviz.models.sheet.library_time import SheetCoefficients
@@ -27,7 +27,8 @@ FITTED_CAPABILITY = (9, 0)
 OTHER_CHIP_MARGIN = 0.4
 POWER_MARGIN = 0.35
 GUESSED_FIGURE_MARGIN = 0.3
-_IDLE_SHARE = 0.18  # of a board's usual power limit, as on the H200
+_USUAL_DRAW = 0.85  # of a board's usual power limit, by a busy kernel
+_IDLE_SHARE = 0.18  # of the same, as on the H200
 
 
 @dataclass(frozen=True)
@@ -62,19 +63,21 @@ class DataSheet:
         if isinstance(kernels, HiddenKernels):
             return _widened(library.answer(kernels, self.gpu), self._doubt)
         found = _answer(self._fit.time, ask_time(kernels), "time", self._fit.margin)
-        found = replace(found, correction=self._throttling(kernels, found))
-        return _widened(found, np.hypot(self._doubt, OTHER_CHIP_MARGIN * (self.gpu.cc != FITTED_CAPABILITY)))
+        slowdown = self._slowdown(np.exp(found.analytic))
+        doubts = self._doubt**2 + OTHER_CHIP_MARGIN**2 * (self.gpu.cc != FITTED_CAPABILITY) + slowdown**2 / 2
+        return _widened(replace(found, correction=slowdown), np.sqrt(doubts))
 
-    def _throttling(self, kernels: KnownKernels, found: Answer[Any]) -> Array:
-        """A limit below the usual one lowers the clock within a launch, as it does for cuBLAS. In logs."""
-        seconds, board, library_fit = np.exp(found.analytic), self.board, SheetCoefficients()
-        if board.limit >= board.rated:
-            return np.zeros(len(seconds))
-        demand = self.power(
-            kernels, ask_power(kernels, self.gpu, board, found.coefficients, seconds)
-        ).analytic
-        excess = np.clip(demand, np.log(board.limit), np.log(board.rated)) - np.log(board.limit)
-        return np.log1p(np.expm1(library_fit.throttling * excess) * seconds / (seconds + library_fit.onset))
+    @property
+    def throttles(self) -> bool:
+        return self.board.limit < _USUAL_DRAW * self.board.rated
+
+    def _slowdown(self, seconds: Array) -> Array:
+        """In logs. A low power limit lowers the clock within a long launch, as it does for cuBLAS.
+
+        Every kernel is taken to draw alike, so that no order of two kernels rests on untested power.
+        """
+        law, excess = SheetCoefficients(), max(_USUAL_DRAW * self.board.rated / self.board.limit, 1)
+        return np.log1p((excess**law.throttling - 1) * seconds / (seconds + law.onset))
 
     def power(self, kernels: Kernels, asked: Question[PowerCoefficients]) -> Answer[PowerCoefficients]:
         fitted = self._fit.known_power if isinstance(kernels, KnownKernels) else self._fit.hidden_power
@@ -88,5 +91,5 @@ def _answer(fitted: Fitted[Any], asked: Question[Any], target: str, margin: floa
     return Answer(coefficients, asked.formula(coefficients), np.zeros(count), np.full(count, margin))
 
 
-def _widened(found: Answer[Any], margin: float) -> Answer[Any]:
+def _widened(found: Answer[Any], margin: Array | float) -> Answer[Any]:
     return replace(found, margin=np.hypot(found.margin, margin))
