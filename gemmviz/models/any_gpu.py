@@ -1,5 +1,6 @@
 """`model_for`: a model of any GPU, from its bundled runs, its data sheet, or both."""
 
+import warnings
 from functools import cache, lru_cache
 
 import numpy as np
@@ -129,6 +130,12 @@ def _calibrating(runs: xr.Dataset, device: Device) -> xr.Dataset:
     if not ours.any():
         raise ValueError(
             "No run here is a successful one of cuBLAS or of gemmviz's kernels. If yours are of cuBLAS or "
-            "PyTorch, name their config 'cublas'; for other kernels, use gemmviz.fit."
+            "PyTorch, give the table a column 'kernel' that says cublas. For other kernels, use gemmviz.fit."
+        )
+    if not ours.all():
+        warnings.warn(
+            f"{(~ours).sum():,} of the runs are left out, as their kernel or type is not known, "
+            f"such as {runs.config.values[~ours][0]} in {runs.dtype.values[~ours][0]}.",
+            stacklevel=3,
         )
     return runs.isel(run=np.flatnonzero(ours))

@@ -14,8 +14,8 @@ WORDS = {RUNS: "from its runs", DATA_SHEET: "from its data sheet", CALIBRATED: "
 def tested_elsewhere(cases: Columns, gpu: Device, throttles: bool) -> np.ndarray:
     """Whether times from a data sheet were ever compared with runs of such a kernel on such a GPU.
 
-    cuBLAS was, on every generation. Our kernels were on Hopper, and the tiled one on the paper's Ada GPU,
-    but never on a board that its power limit holds back.
+    cuBLAS was, from Volta to Blackwell. Our kernels were on Hopper, and the tiled one on the paper's Ada
+    GPU, but never on a board that its power limit holds back.
     """
     tiled = with_trait(cases, lambda family: family.has_square_tile)
     ours = (gpu.cc == (9, 0)) | (tiled & (gpu.cc == (8, 9)))

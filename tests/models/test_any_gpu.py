@@ -221,6 +221,16 @@ class TestCalibration:
         case = one.m.item(), one.n.item(), one.k.item(), "tiled-16"
         assert 1.005 < slower.predict(*case).time / gv.model_for("H200").predict(*case).time < 1.25
 
+    def test_a_typed_table_corrects_cublas_and_other_kernels_in_it_are_named(self, tmp_path):
+        sizes, model = np.array([1024, 2048, 3072, 4096]), gv.model_for("RTX 3070")
+        times = 1.5e3 * model.predict(sizes, sizes, sizes, "cublas").time.values
+        rows = [f"{size},{size},{size},cublas,{time}" for size, time in zip(sizes, times, strict=True)]
+        (tmp_path / "mine.csv").write_text("\n".join(["m,n,k,kernel,time_ms", *rows, "64,64,64,mine,1"]))
+        with pytest.warns(UserWarning, match="1 of the runs.*mine in float32"):
+            mine = gv.model_for("RTX 3070", gv.read(tmp_path / "mine.csv", gpu="RTX 3070"))
+        after, before = (each.predict(2560, 2560, 2560, "cublas").time.item() for each in (mine, model))
+        assert after / before == pytest.approx(1.5, rel=0.1)
+
     def test_runs_that_cannot_correct_it_are_refused(self):
         runs = gv.load("h100").isel(run=slice(50))
         foreign = runs.assign(
