@@ -255,8 +255,8 @@ def reference_cases() -> list[Case]:
 
 
 PRESETS: dict[str, Callable[[], list[Case]]] = {
-    "calibrate": calibrate,
     "quick": quick,
+    "calibrate": calibrate,
     "paper": paper,
     "full": full,
     "repeat": repeat,
