@@ -60,7 +60,7 @@ class AnyGpuModel(Model):
         self._examples = self._cases if fitted else offered
         self._guessed = guessed_figures(device)
         self.configs = tuple(self._catalogue.entries)
-        self._reaches = Reach(self._cases) if parts else None
+        self._reach = Reach(self._cases) if parts else None
 
         calibration = None if own is None else self._catalogue.as_queried(with_trusted_power(cases_of(own)))
         from_runs = fitted._estimator.runs if fitted and isinstance(fitted._estimator, Physics) else None
@@ -80,13 +80,6 @@ class AnyGpuModel(Model):
     def _caveat(self, case: Columns) -> str:
         basis = self._estimator.estimate(case)["basis"][0]
         return "" if basis == evidence.RUNS else f" ({evidence.WORDS[basis]})"
-
-    def _outside(self, cases: Columns, found: Columns) -> tuple[np.ndarray, np.ndarray]:
-        """The margins of a data sheet's answers, and of calibrated ones, already allow for new cases."""
-        if self._reaches is None:
-            return np.ones(len(cases["m"]), bool), np.zeros(len(cases["m"]))
-        outside, distance = self._reaches(cases)
-        return outside, distance * (found["basis"] == evidence.RUNS) * ("profile" not in cases)
 
 
 @cache

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from gemmviz.datasets.schema import device_of
 from gemmviz.datasets.selection import power_read_late
 from gemmviz.devices import Device
-from gemmviz.models import answers, explanation, recommendation
+from gemmviz.models import answers, evidence, explanation, recommendation
 from gemmviz.models.cases import (
     MEASURED,
     QUERY_COLUMNS,
@@ -94,7 +94,7 @@ class Model:
         self._catalogue = Catalogue(self._cases, self.device)
         idle_power = float(pd.Series(runs.idle_power.values).median())
         self._estimator = _estimator_of(kind)(with_trusted_power(self._cases), self.device, idle_power)
-        self._reach = Reach(self._cases)
+        self._reach: Reach | None = Reach(self._cases)
         self.configs = tuple(self._catalogue.entries)
         self.has_power = self._estimator.has_power
 
@@ -338,10 +338,12 @@ class Model:
 
     def _outside(self, cases: Columns, found: Columns) -> tuple[np.ndarray, np.ndarray]:
         """Whether each case lies outside the runs, and the margin that this adds."""
-        outside, distance = self._reach(cases)
-        if "profile" in cases:  # no run is of this kernel, and its margin says so already
-            distance = NEW_STATE_MARGIN * cases["cold"]
-        return outside, distance
+        count = len(cases["m"])
+        outside, distance = self._reach(cases) if self._reach else (np.ones(count, bool), np.zeros(count))
+        if "profile" in cases:  # its margin allows for a kernel that never ran, but only with a warm cache
+            return outside, NEW_STATE_MARGIN * cases["cold"]
+        # The margins of a data sheet's answers, and of calibrated ones, already allow for new cases.
+        return outside, distance * (found.get("basis", evidence.RUNS) == evidence.RUNS)
 
     def _labelled(self, answer: xr.Dataset, source: str) -> xr.Dataset:
         return answers.labelled(answer, gpu=self.gpu, kind=self.kind, source=source)

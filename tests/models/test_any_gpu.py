@@ -139,6 +139,14 @@ def test_a_users_tiled_kernel_is_predicted_like_our_own(gpu):
     assert 0.8 < ratio < 1.25 and "global memory" in model.explain_kernel(*launch, versus="naive").sentence
 
 
+@pytest.mark.parametrize("gpu", ["H200", "H100", "RTX 4070"])
+def test_a_cold_cache_widens_the_interval_of_a_users_kernel(gpu):
+    model, kernel = gv.model_for(gpu), CONTESTS["2"].solution
+    launch = kernel.load(), CUBE, kernel.grid(CUBE), kernel.block
+    warm, cold = (model.predict_kernel(*launch, cache=cache) for cache in ("warm", "cold"))
+    assert cold.time_high / cold.time > 1.01 * warm.time_high / warm.time
+
+
 @pytest.mark.parametrize("gpu", ["T4", "V100 PCIe 32GB", "RTX 3060", "RTX 5090"])
 def test_every_config_on_offer_can_be_explained(gpu):
     model = gv.model_for(gpu)
