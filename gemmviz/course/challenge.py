@@ -35,7 +35,7 @@ def grade_challenge(answer: FunctionType, top: Site) -> Verdict:
 
 def _grade(answer: FunctionType, top: Site) -> Verdict:
     """Traces find faults of indices and barriers at any size. Only small shapes can have C compared."""
-    kernel, timed_grid, block = _entry(answer, _CONTEST.shape)
+    kernel, _, block = _entry(answer, _CONTEST.shape)
 
     def grid_for(shape: Shape) -> Sides:
         other, grid, other_block = _entry(answer, shape)
@@ -45,7 +45,7 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
             )
         return grid
 
-    for shape in (_LARGE_AND_RAGGED, _CONTEST.shape):
+    for shape in (_LARGE_AND_RAGGED, _CONTEST.shape):  # the last trace is the one that is timed
         try:
             trace = trace_launch(kernel, shape, grid_for(shape), block)
         except KernelFaultError as error:
@@ -64,7 +64,7 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
         checked_lines.update(np.unique(report.accesses.line).tolist())
     if missing := _work_left_out(trace) or _unchecked_line(trace, checked_lines):
         return Verdict((finding("goal-missed", top, missing),), report)
-    speed = predict_speed(_CONTEST, kernel, timed_grid, block)
+    speed = predict_speed(_CONTEST, trace)
     return Verdict((), _without_trifles(report, trace), launch, speed=speed)
 
 

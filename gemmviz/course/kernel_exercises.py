@@ -29,11 +29,14 @@ class KernelExercise:
         return verdict
 
     def timed(self, kernel: FunctionType, verdict: Verdict) -> Verdict:
+        from gemmviz.checker.profiling import trace_launch
         from gemmviz.course.speed import predict_speed  # marking does without the model
 
         contest, launch = self.contest, self.contest.solution
+        grid = launch.grid(contest.shape)
         try:
-            speed = predict_speed(contest, kernel, launch.grid(contest.shape), launch.block)
+            trace = trace_launch(kernel, contest.shape, grid, launch.block, layout=contest.layout)
+            speed = predict_speed(contest, trace)
         except ValueError as error:
             return replace(verdict, untimed=f"It has no predicted time at shape={contest.shape}. {error}")
         return replace(verdict, speed=speed)

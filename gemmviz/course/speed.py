@@ -1,17 +1,18 @@
 """What a right kernel is worth: its predicted time and energy, its place on the ladder, and its limit."""
 
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import xarray as xr
 
-from gemmviz.checker.profiling import trace_launch
+from gemmviz.checker.profiling import LaunchTrace
 from gemmviz.configs import parse_config
 from gemmviz.datasets.storage import load
 from gemmviz.models import model_for
+from gemmviz.models.model import predict_trace
 from gemmviz.sweeps.lessons import LADDER, Contest
 from gemmviz.views.drawing.markup import digits, quantity
 from gemmviz.views.measurements import shape_name
@@ -86,14 +87,12 @@ class Speed:
             yield f"{mark} {rung.name:<20}{quantity(rung.predicted, 's'):>10}{measured:>10}".rstrip()
 
 
-def predict_speed(
-    contest: Contest, kernel: Callable[..., object], grid: Sequence[int], block: Sequence[int]
-) -> Speed:
-    found = model_for(GPU).predict_kernel(kernel, contest.shape, grid, block, layout=contest.layout)
+def predict_speed(contest: Contest, trace: LaunchTrace) -> Speed:
+    """`trace` is of a launch at the contest's shape and layout."""
+    found = predict_trace(model_for(GPU), trace)
     limit, costliest = limit_of(found), ""
     if limit in _COSTS:
-        lines = trace_launch(kernel, contest.shape, grid, block, layout=contest.layout).lines
-        line = lines.loc[lines[_COSTS[limit]].idxmax()]
+        line = trace.lines.loc[trace.lines[_COSTS[limit]].idxmax()]
         costliest = f"The largest part of that comes from line {line.line}:\n  > {line.source}"
     time, low, high, energy = (found[name].item() for name in ("time", "time_low", "time_high", "energy"))
     return Speed(contest, time, low, high, energy, limit, costliest)

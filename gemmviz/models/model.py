@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     import shap
 
     from gemmviz.checker.launch import Sides
+    from gemmviz.checker.profiling import LaunchTrace
 
 KINDS = ("physics", "forest", "linear")
 AVERAGE = "the average run"
@@ -217,9 +218,8 @@ class Model:
 
         A few blocks of the launch are traced on the CPU. The attribute `costliest` names its costliest line.
         """
-        case, lines = self._traced(kernel, shape, grid, block, alpha, beta, layout, shared_bytes, cache)
-        found = self._labelled(answers.dataset(case, self._predictions(case), ()), "predicted")
-        return found.assign_attrs(costliest=lines_in_words(lines))
+        trace = self._trace(kernel, shape, grid, block, alpha, beta, layout, shared_bytes)
+        return predict_trace(self, trace, cache)
 
     def explain_kernel(
         self,
@@ -238,7 +238,8 @@ class Model:
     ) -> "shap.Explanation":
         """As `explain`, for a kernel of your own. `.lines` is a table of the lines that cost most."""
         explanation.check_target(target, self.has_power)
-        case, lines = self._traced(kernel, shape, grid, block, alpha, beta, layout, shared_bytes, cache)
+        trace = self._trace(kernel, shape, grid, block, alpha, beta, layout, shared_bytes)
+        case, lines = self._case_and_lines(trace, cache)
         query = query_of(
             *(case[name][0] for name in "mnk"), None, None, layout, alpha, case["beta"][0], 1, cache
         )
@@ -246,7 +247,7 @@ class Model:
         found.lines, found.sentence = lines, f"{found.sentence} {lines_in_words(lines)}"
         return found
 
-    def _traced(
+    def _trace(
         self,
         kernel: Callable[..., object],
         shape: Sequence[int],
@@ -256,17 +257,19 @@ class Model:
         beta: float,
         layout: str,
         shared_bytes: int | None,
-        cache: str,
-    ) -> tuple[Columns, pd.DataFrame]:
+    ) -> "LaunchTrace":
         from gemmviz.checker.profiling import trace_launch  # it loads Numba
 
         if self.kind != "physics" or self.device is None:
             raise ValueError(
                 "Only the physics model of a known GPU predicts a kernel: use gemmviz.model_for('H200')."
             )
-        trace = trace_launch(
+        return trace_launch(
             kernel, shape, grid, block, alpha=alpha, beta=beta, layout=layout, shared_bytes=shared_bytes
         )
+
+    def _case_and_lines(self, trace: "LaunchTrace", cache: str) -> tuple[Columns, pd.DataFrame]:
+        assert self.device
         lines = costly_lines(trace, with_starting_figures(self.device))
         return traced_case(trace, self._catalogue, self.device, cache), lines
 
@@ -347,3 +350,10 @@ class Model:
 
     def _labelled(self, answer: xr.Dataset, source: str) -> xr.Dataset:
         return answers.labelled(answer, gpu=self.gpu, kind=self.kind, source=source)
+
+
+def predict_trace(model: Model, trace: "LaunchTrace", cache: str = "warm") -> xr.Dataset:
+    """As `Model.predict_kernel`, for a launch that is traced already."""
+    case, lines = model._case_and_lines(trace, cache)
+    found = model._labelled(answers.dataset(case, model._predictions(case), ()), "predicted")
+    return found.assign_attrs(costliest=lines_in_words(lines))
