@@ -44,6 +44,8 @@ def _uncalibrated(device: Device) -> Model:
 class AnyGpuModel(Model):
     """`runs` are the GPU's own, and may be none. The configs on offer are those of the H200's studies."""
 
+    _estimator: Physics
+
     def __init__(self, device: Device, own: xr.Dataset | None = None, fit: KernelFit | None = None) -> None:
         self.kind, self.device, self.has_power = "physics", device, True
         is_bundled = device.name in STUDIES and device == find_device(device.name)
@@ -78,7 +80,7 @@ class AnyGpuModel(Model):
         return super()._labelled(answer, source).assign_attrs({"guessed": guessed} if guessed else {})
 
     def _caveat(self, case: Columns) -> str:
-        basis = self._estimator.estimate(case)["basis"][0]
+        basis = self._estimator.basis(case)[0]
         return "" if basis == evidence.RUNS else f" ({evidence.WORDS[basis]})"
 
 

@@ -71,7 +71,7 @@ class Physics:
 
     def _calibrate(self, runs: Columns) -> None:
         """Time comes first, since the same joules in another time are other watts."""
-        found = [each for _, each in self._predictions(runs)]
+        found = [self._predict(kernels, source, power=False) for _, kernels, source in self._split(runs)]
         self._corrections["time"] = Correction(
             [
                 (x.kernels, traits_for(x.kernels, x.timed, x.timed), np.log(x.kernels.cases["time"]) - x.time)
@@ -87,8 +87,20 @@ class Physics:
                 parts.append((x.kernels, traits_for(x.kernels, before.timed, x.powered), residual))
             self._corrections["power"] = Correction(parts)
 
+    def _covered(self, cases: Columns) -> Array:
+        """Whether the runs answer for each case, rather than the data sheet."""
+        if self.runs and self._sheet:
+            return self.runs.covers(cases)
+        return np.full(len(cases["m"]), self.runs is not None)
+
+    def basis(self, cases: Columns) -> Array:
+        """What each case's answer rests on."""
+        if self._corrections:
+            return np.full(len(cases["m"]), evidence.CALIBRATED, object)
+        return np.array([evidence.DATA_SHEET, evidence.RUNS], object)[self._covered(cases).astype(int)]
+
     def _split(self, cases: Columns) -> Iterator[tuple[Array, Kernels, Source]]:
-        covered = self.runs.covers(cases) if self.runs and self._sheet else np.array(self.runs is not None)
+        covered = self._covered(cases)
         for source, chosen in ((self.runs, covered), (self._sheet, ~covered)):
             if source and chosen.any():
                 for rows, kernels in by_kind(cases, self._gpu, self._device is not None, chosen):
@@ -102,7 +114,7 @@ class Physics:
         memory = (moved - np.where(c["cold"], 0, gpu.l2_bytes)) / gpu.bandwidth
         return np.fmax(np.fmax(arithmetic, memory), 1e-12)
 
-    def _predict(self, kernels: Kernels, source: Source) -> _Prediction:
+    def _predict(self, kernels: Kernels, source: Source, power: bool = True) -> _Prediction:
         raised = look_up(kernels.cases["dtype"], lambda dtype: self._roofs.get(dtype, 1))
         least = np.log(raised * self._roof_time(kernels.cases))
         found = source.time(kernels)
@@ -114,7 +126,7 @@ class Physics:
 
         timed, powered = calibrated("time", uncalibrated), None
         time = np.maximum(timed.analytic + timed.correction, least)
-        if self.has_power:
+        if power and self.has_power:
             asked = ask_power(kernels, self._gpu, self.board, timed.coefficients, np.exp(time))
             powered = calibrated("power", source.power(kernels, asked))
         return _Prediction(kernels, source, timed, time, least, powered)
@@ -194,19 +206,18 @@ class Physics:
         if isinstance(found.source, FromRuns):
             hidden = isinstance(found.kernels, HiddenKernels)
             traced_elsewhere = "profile" in cases and self._gpu.cc != FITTED_CAPABILITY
-            basis, time = evidence.RUNS, found.source.covers(cases) & (hidden | ~cases["cold"])
+            time = found.source.covers(cases) & (hidden | ~cases["cold"])
             power = time = time & (not traced_elsewhere)
         else:
-            basis, power = evidence.DATA_SHEET, False
+            power = False
             time = evidence.tested_elsewhere(cases, self._gpu, found.source.throttles)
         if self._corrections:
-            basis = evidence.CALIBRATED
             time = time | self._corrections["time"].covers(cases)
         if "power" in self._corrections:
             power = power | self._corrections["power"].covers(cases)
         every = np.ones(len(time), bool)
         return {
-            "basis": np.full(len(time), basis, object),
+            "basis": self.basis(cases),
             "time_tested": time,
             "power_tested": every & power & self.has_power,
         }
