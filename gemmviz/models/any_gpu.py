@@ -17,7 +17,6 @@ from gemmviz.models.cases import Columns, cases_of, joined, look_up, take, usabl
 from gemmviz.models.catalogue import Catalogue
 from gemmviz.models.model import Model
 from gemmviz.models.physics import Physics
-from gemmviz.models.reach import Reach
 from gemmviz.models.sheet.figures import guessed_figures
 from gemmviz.models.sheet.source import DataSheet, KernelFit
 
@@ -47,7 +46,7 @@ class AnyGpuModel(Model):
     _estimator: Physics
 
     def __init__(self, device: Device, own: xr.Dataset | None = None, fit: KernelFit | None = None) -> None:
-        self.kind, self.device, self.has_power = "physics", device, True
+        self.kind, self.device = "physics", device
         is_bundled = device.name in STUDIES and device == find_device(device.name)
         fitted = bundled_model(device.name) if is_bundled else None
         parts = [runs for runs in (fitted.runs if fitted else None, own) if runs is not None]
@@ -61,8 +60,6 @@ class AnyGpuModel(Model):
         self._catalogue = catalogue.on(device)
         self._examples = self._cases if fitted else offered
         self._guessed = guessed_figures(device)
-        self.configs = tuple(self._catalogue.entries)
-        self._reach = Reach(self._cases) if parts else None
 
         calibration = None if own is None else self._catalogue.as_queried(with_trusted_power(cases_of(own)))
         from_runs = fitted._estimator.runs if fitted and isinstance(fitted._estimator, Physics) else None

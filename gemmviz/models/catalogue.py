@@ -20,6 +20,7 @@ from gemmviz.families import KERNEL_DTYPES, has_trait
 from gemmviz.models.cases import Columns, factorize, look_up, take, with_storage, with_trait
 from gemmviz.problem import Problem, parse_cache, parse_layout
 
+FITTED_CAPABILITY = (9, 0)  # of the H200, whose runs give other GPUs their registers and coefficients
 _USUAL_SPARE_REGISTERS = 56  # beside those that hold a thread's part of C
 
 
@@ -177,7 +178,7 @@ class Catalogue:
         """Those of the same compiled kernel in the runs, and otherwise an estimate."""
         rows, keys = factorize(index * 8 + _forms(cases))
         table = np.array([self._resources(entries[key // 8], key % 8) for key in keys], float)[rows]
-        recompiled = self._from_elsewhere and self.device is not None and self.device.cc != (9, 0)
+        recompiled = self._from_elsewhere and self.device is not None and self.device.cc != FITTED_CAPABILITY
         estimated = (table[:, 2] > 0) | (recompiled & (table[:, 0] > 0))
         return {"registers": table[:, 0], "spill_bytes": table[:, 1], "registers_estimated": estimated}
 

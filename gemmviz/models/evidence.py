@@ -5,6 +5,7 @@ import xarray as xr
 
 from gemmviz.devices import Device
 from gemmviz.models.cases import Columns, with_trait
+from gemmviz.models.catalogue import FITTED_CAPABILITY
 from gemmviz.models.launch import is_hidden
 
 RUNS, DATA_SHEET, CALIBRATED = "runs", "data sheet", "calibrated"
@@ -18,7 +19,7 @@ def tested_elsewhere(cases: Columns, gpu: Device, throttles: bool) -> np.ndarray
     GPU, but never on a board that its power limit holds back.
     """
     tiled = with_trait(cases, lambda family: family.has_square_tile)
-    ours = (gpu.cc == (9, 0)) | (tiled & (gpu.cc == (8, 9)))
+    ours = (gpu.cc == FITTED_CAPABILITY) | (tiled & (gpu.cc == (8, 9)))
     return np.asarray(is_hidden(cases) | (ours & ~cases["cold"] & (not throttles)))
 
 

@@ -95,9 +95,14 @@ class Model:
         self._catalogue = Catalogue(self._cases, self.device)
         idle_power = float(pd.Series(runs.idle_power.values).median())
         self._estimator = _estimator_of(kind)(with_trusted_power(self._cases), self.device, idle_power)
-        self._reach: Reach | None = Reach(self._cases)
-        self.configs = tuple(self._catalogue.entries)
-        self.has_power = self._estimator.has_power
+
+    @cached_property
+    def configs(self) -> tuple[str, ...]:
+        return tuple(self._catalogue.entries)
+
+    @cached_property
+    def has_power(self) -> bool:
+        return self._estimator.has_power
 
     def __repr__(self) -> str:
         runs, configs = self.runs.sizes["run"], len(self.configs)
@@ -291,6 +296,10 @@ class Model:
 
     def _caveat(self, case: Columns) -> str:
         return ""
+
+    @cached_property
+    def _reach(self) -> Reach | None:
+        return Reach(self._cases) if len(self._cases["m"]) else None
 
     @cached_property
     def _background(self) -> Columns:

@@ -10,6 +10,7 @@ import pandas as pd
 from gemmviz.devices import Device
 from gemmviz.models import evidence
 from gemmviz.models.cases import Columns, look_up
+from gemmviz.models.catalogue import FITTED_CAPABILITY
 from gemmviz.models.estimator import Groups
 from gemmviz.models.factors import Factors, groups_of
 from gemmviz.models.from_runs import FromRuns
@@ -21,7 +22,7 @@ from gemmviz.models.questions import Kernels, ask_power, by_kind, energies_of
 from gemmviz.models.sheet.corrections import Correction, traits_for
 from gemmviz.models.sheet.library import LibraryAnswer
 from gemmviz.models.sheet.library_time import PARTS
-from gemmviz.models.sheet.source import FITTED_CAPABILITY, DataSheet
+from gemmviz.models.sheet.source import DataSheet
 from gemmviz.models.stage import Answer
 
 Source = FromRuns | DataSheet

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gemmviz.devices import Device
+from gemmviz.models.catalogue import FITTED_CAPABILITY
 from gemmviz.models.coefficients import Fitted
 from gemmviz.models.hidden import HiddenKernels
 from gemmviz.models.known import KnownKernels
@@ -22,7 +23,6 @@ from gemmviz.models.stage import Answer, Question
 from gemmviz.models.timing import TimeCoefficients
 
 KERNELS_FILE = Path(__file__).with_name("kernels.json")  # made by benchmarks/any_gpu
-FITTED_CAPABILITY = (9, 0)
 # Margins in logs that no left-out GPU could set.
 OTHER_CHIP_MARGIN = 0.4
 POWER_MARGIN = 0.35
