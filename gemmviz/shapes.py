@@ -15,11 +15,19 @@ _WHOLE_NUMBER = re.compile(r"(\d{1,18})(?:\.0{0,2})?")
 def parse_size(name: str, value: object) -> int:
     """A Python int, so that products of sizes never overflow."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        whole = int(math.floor(value)) if math.isfinite(value) else 0
+        try:
+            whole = int(math.floor(value)) if math.isfinite(value) else 0
+        except OverflowError:
+            raise too_many_digits(name) from None
         if whole >= 1 and value == whole:
             return whole
     shown = repr(value) if isinstance(value, str) else value
     raise ValueError(f"{name} must be a whole number of at least 1, not {shown}.")
+
+
+def too_many_digits(name: str) -> ValueError:
+    """For an int that no float holds. Python may refuse even to print it."""
+    return ValueError(f"{name} has more than 300 digits, which is too many for a size.")
 
 
 def parse_typed_size(name: str, value: object) -> int:

@@ -49,6 +49,8 @@ def test_a_list_is_split_between_its_shapes(shapes, expected):
         ("1.000", "m must be a whole number"),
         ((8, 8.5, 8), "n must be a whole number"),
         ("", "m must be a whole number"),
+        ((8, 10**400, 8), "n has more than 300 digits"),
+        ((8, 8, -(10**400)), "k has more than 300 digits"),
     ],
 )
 def test_a_bad_shape_names_the_cause(shape, cause):

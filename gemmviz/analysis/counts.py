@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gemmviz.shapes import too_many_digits
+
 # A Python value if every argument was one, and an array otherwise. Only the caller knows which.
 Broadcast: TypeAlias = Any
 
@@ -13,7 +15,10 @@ def parse_counts(name: str, values: ArrayLike, least: int = 1) -> np.ndarray:
     """Checked whole numbers, held as float64 so that products of sizes cannot overflow."""
     given = np.asarray(values)
     if given.dtype.kind == "O" and all(type(value) in (int, float) for value in given.flat):
-        given = given.astype(float)
+        try:
+            given = given.astype(float)
+        except OverflowError:
+            raise too_many_digits(name) from None
     if given.dtype.kind not in "iuf":
         raise ValueError(f"{name} must be a whole number of at least {least}, not {values!r:.60}.")
     numbers = given.astype(float)

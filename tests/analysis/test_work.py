@@ -22,6 +22,12 @@ def test_a_square_is_compute_bound_and_a_vector_memory_bound():
     assert roof.time == pytest.approx([2 * 4096**3 / 29.1e12, 4 * (4096**2 + 2 * 4096) / 504e9])
 
 
+@pytest.mark.parametrize("n", [10**400, [8, 10**400], -(10**400)], ids=["one", "in a list", "negative"])
+def test_a_size_that_no_float_holds_is_refused(n):
+    with pytest.raises(ValueError, match="n has more than 300 digits"):
+        roofline("T4", 8, n, 8)
+
+
 def test_what_is_not_known_is_refused():
     with pytest.raises(ValueError, match="bfloat16 peak of T4"):
         roofline("T4", 8, 8, 8, "bfloat16")
