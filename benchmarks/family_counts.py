@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 import gemmviz as gv
-from gemmviz.models.cases import cases_of, take
+from gemmviz.models.cases import cases_of, joined, take, usable
 from gemmviz.models.counts.staged import COSTS_FILE, counted, main_loops_of
 from gemmviz.models.evaluation import is_reserved
 from gemmviz.models.launch import is_hidden, on_gpu, with_tiles
@@ -27,10 +27,10 @@ def fitted(name, count, cases):
 
 
 def main():
-    cases = cases_of(gv.load("h200"))
+    cases = joined(*(cases_of(usable(gv.load(name))) for name in ("h200", "h200-gemm")))
     cases = take(cases, (cases["instructions"] > 0) & ~is_hidden(cases) & ~is_reserved(cases))
     cases = with_tiles(on_gpu(cases, gv.device("H200")))
-    cases = take(cases, ~cases["teaching"])
+    cases = take(cases, ~cases["teaching"] & ~cases["gemv"])
     (loops, index), costs = main_loops_of(cases), {}
     for loop in sorted(set(loops), key=lambda loop: loop.name):
         own = take(cases, np.array([each == loop for each in loops])[index])

@@ -13,7 +13,7 @@ _HOMES = {
     "device": "devices",
     "explore": "views.dashboard.explore",
     "fit": "models",
-    "gemm": "gpu.gemm",
+    "gemm": "matmul.gemm",
     "load": "datasets.storage",
     "model_for": "models",
     "occupancy": "analysis.occupancy",

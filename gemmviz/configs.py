@@ -1,10 +1,10 @@
 """How a product is computed: a kernel family and its parameters, under one short name."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK, WARP_SIZE, Device
+from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK, Device
 from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES
 from gemmviz.families import FAMILIES, Family
 from gemmviz.problem import Problem
@@ -51,12 +51,7 @@ class Config:
 
     @property
     def threads(self) -> int:
-        if self.family.is_library:
-            return 0
-        if self.family.teaching:
-            return self.tile_m * self.tile_n
-        warps = (self.tile_m // self.warp_m) * (self.tile_n // self.warp_n)
-        return WARP_SIZE * (warps + self.family.loader_warps)
+        return self.family.threads(self)
 
     @property
     def block(self) -> tuple[int, int]:
@@ -81,13 +76,27 @@ class Config:
         """Whether it reads A and B only in whole, aligned 16-byte pieces."""
         return bool(self.family.must_align(self))
 
+    @property
+    def sums_apart(self) -> bool:
+        """Whether a second launch adds the parts of a split k."""
+        return self.split_k > 1 and not self.family.sums_in_cluster
+
+    def in_dtype(self, dtype: str) -> "Config":
+        """The same tiles, in bytes, in another of its family's types. If there is none, itself."""
+        if self.dtype == dtype or dtype not in self.family.dtypes or not self.family.in_numba:
+            return self
+        depth = self.tile_k * DTYPES[str(self.dtype)].bytes // DTYPES[dtype].bytes
+        return replace(self, dtype=dtype, tile_k=depth)
+
     def refusal(self, problem: Problem, device: Device) -> str | None:
         """Why this config cannot run the problem on the GPU, or None if it can."""
         family = self.family
         if self.dtype not in (None, problem.dtype):
             return f"{self} computes in {self.dtype}, not {problem.dtype}: choose a {problem.dtype} config."
         if problem.batch > 1 and not family.batched:
-            return f"{self} computes one product a launch, not {problem.batch}: use cublas for a batch."
+            return (
+                f"{self} computes one product a launch, not {problem.batch}: use register, or a later rung."
+            )
         if family.hopper_only and device.cc != (9, 0):
             return f"{self} needs a Hopper GPU (9.0), and {device.name} is {device.capability}: use mma."
         for needy, (major, minor), remedy in (
@@ -105,7 +114,7 @@ class Config:
                 f"allows {device.architecture.shared_per_block:,}: use a smaller tile, or fewer stages or "
                 "unused bytes."
             )
-        if problem.element.cublas_lt:
+        if family.is_library and problem.element.cublas_lt:
             element = problem.element
             if problem.layout != "nt" or problem.row_bytes("a") % 16 or problem.row_bytes("c") % 16:
                 return (
@@ -148,6 +157,8 @@ def _parse(name: str) -> Config:
     for other in family.dtypes[1:]:
         if text.endswith(f"-{DTYPES[other].ptx}"):
             dtype, text = other, text.rpartition("-")[0]
+    if text == family.name != name and family.in_numba:
+        return _parse(text).in_dtype(str(dtype))
     match = re.fullmatch(_pattern(family), text)
     if match is None:
         raise ValueError(

@@ -12,6 +12,7 @@ from gemmviz.dtypes import DTYPES, PEAKS
 
 WARP_SIZE = 32
 SECTOR_BYTES = 32  # the unit in which global memory is moved
+LINE_BYTES = 128  # of a cache, and of a row in the tiles that Hopper's copy engine moves
 MAX_THREADS_PER_BLOCK = 1024
 MAX_REGISTERS_PER_THREAD = 255
 REGISTERS_PER_SM = 65536

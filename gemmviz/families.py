@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from gemmviz import main_loops
+from gemmviz.devices import LINE_BYTES, WARP_SIZE
 from gemmviz.dtypes import item_bytes, on_tensor_cores
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 FP32_ROW_PAD = 4  # floats added to each shared row of the register and pipelined rungs
 WGMMA_STAGING_BYTES = 4096  # each computing warp passes C through two 16×64 boxes of halves
+GEMV_PATCHES = 4  # of 4×4 floats of B, that a thread of gemv loads in a turn
 STATIC_SHARED_LIMIT = 48 * 1024
 GROUP_ROWS = 8  # of tiles, which the fast rungs number down before they move across
 
@@ -37,6 +39,10 @@ def _tiles_bytes(c: Config, row_pad: int = 0) -> int:
     return c.stages * c.tile_k * (c.tile_m + c.tile_n + 2 * row_pad) * item_bytes(str(c.dtype))
 
 
+def _warps_threads(c: Config) -> int:
+    return WARP_SIZE * (c.tile_m // c.warp_m) * (c.tile_n // c.warp_n)
+
+
 @dataclass(frozen=True)
 class Family:
     """A Numba family's code is `make_kernel` in `gemmviz/kernels/NAME.py`."""
@@ -55,13 +61,14 @@ class Family:
     # Of "a", "b" and "c": the matrices whose rows must start on multiples of 16 bytes,
     must_align: Callable[[Config], str] = lambda c: ""
     fast_if_aligned: str = ""  # and those that let a faster form run if they do
+    repacks: bool = False  # a launch first copies A or B to aligned rows, if it has none,
+    along_k: Callable[[str], str] = lambda dtype: ""  # and those of these whose rows do not run along k
     # From whether it uses tensor cores, and its stages. The teaching rungs are counted from their addresses.
     main_loop: Callable[[bool, float], main_loops.MainLoop] = main_loops.of_cutlass
-    copies_unaligned_singly: bool = False  # its slower form waits for each element in turn
     x_down_rows: bool = False  # threadIdx.x runs down a column of C, so that its accesses are not coalesced
-    loader_warps: int = 0  # beside those that compute
-    warps_together: int = 1  # that issue one tensor-core instruction
+    threads: Callable[[Config], int] = _warps_threads  # of a block
     starts_early: bool = False  # on Hopper it starts as the previous launch ends, and waits for it itself
+    sums_in_cluster: bool = False  # the parts of a split k meet in shared memory, with no second launch
     batched: bool = False  # one launch can compute a batch
 
     @property
@@ -70,8 +77,17 @@ class Family:
         return self.interface is Interface.ARRAYS
 
     @property
+    def is_fast_rung(self) -> bool:
+        return self.interface in (Interface.ADDRESSES, Interface.TENSOR_MAPS)
+
+    @property
     def uses_tma(self) -> bool:
         return self.interface is Interface.TENSOR_MAPS
+
+    @property
+    def stores_by_tma(self) -> bool:
+        """Whether its faster form hands finished tiles to the copy engine."""
+        return self.uses_tma and not self.sums_in_cluster
 
     @property
     def uses_cutlass(self) -> bool:
@@ -108,9 +124,29 @@ def _tiled_bytes(c: Config) -> int:
     return 2 * 4 * c.tile_k * (c.tile_k + c.pad)
 
 
+def _with_barriers(c: Config, tiles: int) -> int:
+    barriers, room_to_align = 16 * c.stages, 1024
+    return tiles + barriers + room_to_align
+
+
 def _wgmma_bytes(c: Config) -> int:
-    staging, barriers, room_to_align = WGMMA_STAGING_BYTES * c.tile_m // 16, 16 * c.stages, 1024
-    return _tiles_bytes(c) + staging + barriers + room_to_align
+    whole_boxes = c.tile_n + -c.tile_n % 64
+    tiles = c.stages * (c.tile_m + whole_boxes) * LINE_BYTES
+    return _with_barriers(c, tiles + WGMMA_STAGING_BYTES * c.tile_m // 16)
+
+
+def _wgmma_threads(c: Config) -> int:
+    """Registers are handed over a warpgroup at a time, so a large tile has a whole one to load."""
+    return 2 * c.tile_m + (WARP_SIZE if c.tile_m == 64 else 4 * WARP_SIZE)
+
+
+def skinny_tiles_bytes(c: Config) -> int:
+    """The block's sums take the place of its tiles at the end."""
+    return max(_tiles_bytes(c), 4 * c.tile_m * (c.tile_n + FP32_ROW_PAD))
+
+
+def _gemv_bytes(c: Config) -> int:
+    return 4 * c.tile_m * (c.tile_n + FP32_ROW_PAD) * c.tile_k // (4 * GEMV_PATCHES)
 
 
 def _tiled_rules(c: Config) -> Rules:
@@ -148,25 +184,63 @@ def _mma_rules(c: Config) -> Rules:
     }
 
 
+def _line_rule(c: Config) -> dict[str, bool]:
+    depth = LINE_BYTES // item_bytes(str(c.dtype))
+    return {f"the step along k is {depth} in {c.dtype}": c.tile_k == depth}
+
+
 def _wgmma_rules(c: Config) -> Rules:
-    possible = c.tile_m in (64, 128) and c.tile_n in (64, 128, 192, 256) and c.tile_k == 64
-    return _warp_tile_rules(c) | {
-        "the block tile is 64 or 128, by 64, 128, 192 or 256, by 64": possible,
+    return {
+        "the block tile has 64, 128 or 192 rows": c.tile_m in (64, 128, 192),
+        "the block tile's columns are a multiple of 16, from 64 to 256": c.tile_n in range(64, 257, 16),
+        **_warp_tile_rules(c),
+        **_line_rule(c),
         "a cluster has at most 2 blocks": c.cluster <= 2,
     }
 
 
+def _skinny_rules(c: Config) -> Rules:
+    return _line_rule(c) | {
+        "the block tile's rows are a multiple of 8, up to 256": c.tile_m in range(8, 257, 8),
+        "the block tile has 64 or 128 columns": c.tile_n in (64, 128),
+        "it needs 2 to 16 stages": 2 <= c.stages <= 16,
+        "k can be split at most 8 ways, the size of a cluster": c.split_k <= 8,
+    }
+
+
+def _gemv_rules(c: Config) -> Rules:
+    return {
+        "the block tile has at most 8 rows": c.tile_m <= 8,
+        "the block tile has 4 to 128 columns, a power of two": c.tile_n in (4, 8, 16, 32, 64, 128),
+        "a block has 64 to 512 threads, each for 4 columns and 16 steps of k": c.tile_k % 16 == 0
+        and c.threads in (64, 128, 256, 512),
+        "k can be split at most 64 ways": c.split_k <= 64,
+    }
+
+
+def _thread_a_cell_threads(c: Config) -> int:
+    return c.tile_m * c.tile_n
+
+
 _BLOCK, _THREAD, _WARP = "{tile_m}x{tile_n}x{tile_k}", "{thread_m}x{thread_n}", "{warp_m}x{warp_n}"
 _STAGES, _SPLIT = "s{stages}", "split{split_k}"
+_HOPPER_DTYPES = ("float16", "bfloat16", "float8_e4m3fn")
 _RECORDS = (
     Family(
         "naive",
         Interface.ARRAYS,
         ("float32",),
         implied=lambda given: _thread_a_cell(32, stages=0),
+        threads=_thread_a_cell_threads,
         x_down_rows=True,
     ),
-    Family("coalesced", Interface.ARRAYS, ("float32",), implied=lambda given: _thread_a_cell(32, stages=0)),
+    Family(
+        "coalesced",
+        Interface.ARRAYS,
+        ("float32",),
+        implied=lambda given: _thread_a_cell(32, stages=0),
+        threads=_thread_a_cell_threads,
+    ),
     Family(
         "tiled",
         Interface.ARRAYS,
@@ -177,6 +251,7 @@ _RECORDS = (
         implied=lambda given: _thread_a_cell(given["tile_k"], stages=1),
         rules=_tiled_rules,
         shared_bytes=_tiled_bytes,
+        threads=_thread_a_cell_threads,
     ),
     Family(
         "register",
@@ -189,6 +264,7 @@ _RECORDS = (
         shared_bytes=lambda c: _tiles_bytes(c, FP32_ROW_PAD),
         fast_if_aligned="abc",
         main_loop=lambda tensor, stages: main_loops.REGISTER,
+        batched=True,
     ),
     Family(
         "pipelined",
@@ -203,24 +279,25 @@ _RECORDS = (
         oldest=lambda c: (8, 0),
         fast_if_aligned="abc",
         main_loop=lambda tensor, stages: main_loops.PIPELINED,
+        batched=True,
     ),
     Family(
         "mma",
         Interface.ADDRESSES,
-        ("float16",),
+        ("float16", "bfloat16"),
         parts=(_BLOCK, _WARP, _STAGES),
         options=(_SPLIT,),
         usual="128x128x64-64x64-s3",
         rules=_mma_rules,
         oldest=lambda c: (7, 5),
-        fast_if_aligned="ab",
+        repacks=True,
         main_loop=lambda tensor, stages: main_loops.MMA,
-        copies_unaligned_singly=True,
+        batched=True,
     ),
     Family(
         "wgmma",
         Interface.TENSOR_MAPS,
-        ("float16",),
+        _HOPPER_DTYPES,
         parts=(_BLOCK, _STAGES),
         options=("c{cluster}", _SPLIT),
         usual="128x256x64-s4-c2",
@@ -228,12 +305,48 @@ _RECORDS = (
         rules=_wgmma_rules,
         shared_bytes=_wgmma_bytes,
         hopper_only=True,
-        must_align=lambda c: "ab",
         fast_if_aligned="c",
+        repacks=True,
+        along_k=lambda dtype: "ab" if item_bytes(dtype) == 1 else "",  # wgmma transposes only 16 bits
         main_loop=lambda tensor, stages: main_loops.WGMMA,
-        loader_warps=1,
-        warps_together=4,
+        threads=_wgmma_threads,
         starts_early=True,
+        batched=True,
+    ),
+    Family(
+        "skinny",
+        Interface.TENSOR_MAPS,
+        _HOPPER_DTYPES,
+        parts=(_BLOCK, _STAGES),
+        options=(_SPLIT,),
+        usual="16x64x64-s8",
+        implied=lambda given: {"warp_m": given["tile_m"], "warp_n": 16},
+        rules=_skinny_rules,
+        shared_bytes=lambda c: _with_barriers(c, skinny_tiles_bytes(c)),
+        hopper_only=True,
+        repacks=True,
+        along_k=lambda dtype: "ab" if item_bytes(dtype) == 1 else "a",
+        main_loop=lambda tensor, stages: main_loops.SKINNY,
+        threads=lambda c: 2 * c.tile_n + WARP_SIZE,
+        starts_early=True,
+        sums_in_cluster=True,
+        batched=True,
+    ),
+    Family(
+        "gemv",
+        Interface.ADDRESSES,
+        ("float32",),
+        parts=(_BLOCK,),
+        options=(_SPLIT,),
+        usual="1x32x512",
+        implied=lambda given: {"thread_m": given["tile_m"], "thread_n": 4},
+        rules=_gemv_rules,
+        shared_bytes=_gemv_bytes,
+        fast_if_aligned="ab",
+        main_loop=lambda tensor, stages: main_loops.GEMV,
+        threads=lambda c: c.tile_n * c.tile_k // (16 * GEMV_PATCHES),
+        starts_early=True,
+        batched=True,
     ),
     Family(
         "cutlass",
@@ -246,14 +359,15 @@ _RECORDS = (
         oldest=lambda c: (8, 0) if c.stages > 2 or on_tensor_cores(str(c.dtype)) else (7, 0),
         must_align=lambda c: "abc" if on_tensor_cores(str(c.dtype)) else "",
     ),
-    Family("cublas", Interface.CUBLAS, (), batched=True),
+    Family("cublas", Interface.CUBLAS, (), threads=lambda c: 0, batched=True),
 )
 FAMILIES = {family.name: family for family in _RECORDS}
 NUMBA_FAMILIES = tuple(family.name for family in _RECORDS if family.in_numba)
 # The types that some kernel of known code computes in. The others are cuBLAS's alone.
 KERNEL_DTYPES = tuple(dict.fromkeys(dtype for family in _RECORDS for dtype in family.dtypes))
-# The second launch of a split k. No name selects it.
+# The second launch of a split k, and the copy before a launch that repacks. No name selects them.
 SUM_PARTS = Family("split_k", Interface.ADDRESSES, KERNEL_DTYPES, starts_early=True)
+REPACK = Family("repack", Interface.ADDRESSES, _HOPPER_DTYPES, starts_early=True)
 OWN = Family("own", Interface.OWN, ("float32",))  # users' kernels, under names of their choosing
 
 

@@ -12,8 +12,10 @@ class MainLoop:
 
 REGISTER = MainLoop("register", (16, 16, 4))
 PIPELINED = MainLoop("pipelined", (4, 16, 4))
-MMA = MainLoop("mma", (16, 16, 2))
+MMA = MainLoop("mma", (16, 16, 16))
 WGMMA = MainLoop("wgmma", (0, 0, 0))
+SKINNY = MainLoop("skinny", (0, 0, 0))
+GEMV = MainLoop("gemv", (16, 16, 4))
 _CUTLASS_TWO_STAGES = MainLoop("cutlass two stages", (4, 4, 4), paired_lanes=True)
 _CUTLASS_MULTISTAGE = MainLoop("cutlass multistage", (4, 4, 4), paired_lanes=True)
 _CUTLASS_TENSOR = MainLoop("cutlass tensor", (16, 16, 16))

@@ -24,6 +24,8 @@ STUDIES = {
     "h200-course": ["course"],
     "h200-layers": ["layers"],
     "h200-sms": ["sms"],
+    "h200-gemm": ["gemm"],
+    "h100-gemm": ["gemm-quick"],
 }
 
 
@@ -48,7 +50,8 @@ def test_the_study_is_as_large_and_as_wide_as_it_claims(ok):
     assert (np.array(counts) >= [16_128, 8_000, 2_000, 1_000]).all()
     assert cutlass.groupby(["tile_m", "tile_n", "tile_k"]).ngroups >= 24
     assert (distinct[distinct.kernel == "cublas"].dtype.value_counts()[["float32", "float16"]] >= 600).all()
-    assert set(powered.kernel) == set(FAMILIES) and set(powered.layout) == set(LAYOUTS)
+    assert set(powered.layout) == set(LAYOUTS)
+    assert {*powered.kernel, *study("h200-gemm").query("power > 0").kernel} == set(FAMILIES)
     readme = (bundled("data") / "README.md").read_text()
     assert all(f"{count:,}" in readme for count in counts)
     assert sum(path.stat().st_size for path in bundled("data").iterdir()) < 10e6
@@ -136,15 +139,17 @@ def test_each_rung_still_compiles_to_the_code_that_was_measured(ok):
     pytest.importorskip("numba_cuda")
     if not ok.compiler.iloc[0].startswith(compiler_versions()):
         pytest.skip("the rows were measured with another compiler")
-    ladder = ok[(ok.experiment == "ladder") & ok.kernel.isin(NUMBA_FAMILIES)].drop_duplicates("kernel")
-    problems = [Problem(row.m, row.n, row.k, row.dtype, row.layout) for row in ladder.itertuples()]
+    ladder = pd.concat([ok[ok.experiment == "ladder"], study("h200-gemm")])
+    ladder = ladder[ladder.kernel.isin(NUMBA_FAMILIES)].drop_duplicates(["kernel", "dtype"])
+    problems = [Problem(r.m, r.n, r.k, r.dtype, r.layout, batch=r.batch) for r in ladder.itertuples()]
     variants = [
         variant_for(parse_config(name), problem, packed_operands(problem), (9, 0))
         for name, problem in zip(ladder.config, problems, strict=True)
     ]
     built = build_all(variants)
-    hashes = pd.Series([built[variant].kernel_hash for variant in variants], ladder.kernel)
-    assert hashes.to_dict() == ladder.set_index("kernel").kernel_hash.to_dict() and len(hashes) == 7
+    hashes = {name: built[variant].kernel_hash for name, variant in zip(ladder.config, variants, strict=True)}
+    assert hashes == ladder.set_index("config").kernel_hash.to_dict()
+    assert set(ladder.kernel) == set(NUMBA_FAMILIES)
 
 
 def test_a_students_kernel_of_each_style_still_compiles_to_the_code_that_was_measured():

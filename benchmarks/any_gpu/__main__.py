@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import choice
 import kernels
 import library
 from threadpoolctl import threadpool_limits
@@ -14,3 +15,5 @@ if not SHARED.is_dir():
 with threadpool_limits(1):  # more threads gain nothing on arrays this small, and stall on a busy machine
     library.main(SHARED)
 kernels.main()
+with threadpool_limits(1):
+    choice.main()

@@ -41,16 +41,18 @@ def traffic(config: str | Config, m: ArrayLike, n: ArrayLike, k: ArrayLike, beta
     m, n, k = parse_counts("m", m), parse_counts("n", n), parse_counts("k", k)
     element = DTYPES[c.dtype]
     item = element.bytes
-    # Without shared memory, every thread fetches its own row of A and column of B.
-    down, across = (np.ceil(m / c.tile_m), np.ceil(n / c.tile_n)) if c.stages else (m, n)
+    # Without shared memory, every thread fetches its own rows of A and columns of B.
+    rows, cols = (c.tile_m, c.tile_n) if c.stages else (c.thread_m, c.thread_n)
+    down, across = np.ceil(m / rows), np.ceil(n / cols)
     operands = k * (m * across + n * down) * item
-    partial_sums = 2 * 4 * m * n * c.split_k if c.split_k > 1 else 0
+    partial_sums = 2 * 4 * m * n * c.split_k if c.sums_apart else 0
     moved = operands + partial_sums + m * n * element.result_bytes * _passes_over_c(beta)
     shared = np.zeros_like(moved)
     if c.stages:
         # Tensor cores take their operands a warp at a time; otherwise each thread loads its own.
         own_m, own_n = (c.thread_m, c.thread_n) if c.thread_m else (c.warp_m, c.warp_n)
-        own_m *= c.family.warps_together
+        if c.family.uses_tma:  # four warps issue one product of 64 rows, which in `skinny` are B's
+            own_m, own_n = (own_m, 64) if c.family.sums_in_cluster else (64, own_n)
         if not c.thread_m and not element.tensor_cores:  # the name gives only a warp's tile
             own_m, own_n = (own_m // 8, own_n // 4) if own_m > own_n else (own_m // 4, own_n // 8)
         loads = c.tile_m * c.tile_n * (1 / own_m + 1 / own_n)

@@ -6,10 +6,10 @@ cycle of the L1's data pipe, which shared and global accesses both go through.
 
 import numpy as np
 
-from gemmviz.devices import SECTOR_BYTES, WARP_SIZE
+from gemmviz.devices import LINE_BYTES, SECTOR_BYTES, WARP_SIZE
 
 IDLE = -1
-BANKS, BANK_BYTES, LINE_BYTES = 32, 4, 128
+BANKS, BANK_BYTES = 32, 4
 # The wavefronts that the counters show for each further line of a request whose banks do not conflict. A
 # load that misses the L1 gets its lines back at different times.
 EXTRA_LINE_ON_HIT, EXTRA_LINE_ON_MISS = 0.07, 0.6

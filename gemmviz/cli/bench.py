@@ -2,11 +2,11 @@
 
 import argparse
 import math
-from collections.abc import Sequence
 
 from gemmviz.cli import Commands
-from gemmviz.configs import parse_config
+from gemmviz.configs import Config, parse_config
 from gemmviz.dtypes import parse_dtype
+from gemmviz.families import KERNEL_DTYPES
 from gemmviz.problem import CACHES, Problem
 from gemmviz.shapes import parse_shapes
 
@@ -16,12 +16,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--shapes", nargs="+", default=["4096"], help="MxNxK, or one size for a cube")
     parser.add_argument("--suite", action="store_true", help="race gemm's default on the ten standard shapes")
     parser.add_argument("--configs", nargs="+", help="instead of the ladder; 'default' is gemm's choice")
-    parser.add_argument(
-        "--dtype", help="any number type (default: float32 and float16); some have only cuBLAS"
-    )
-    parser.add_argument(
-        "--batch", type=int, default=1, help="products in a launch; only cuBLAS takes several"
-    )
+    parser.add_argument("--dtype", help="any number type (default: float32 and float16)")
+    parser.add_argument("--batch", type=int, default=1, help="products in a launch, from register on")
     parser.add_argument("--cache", choices=CACHES, default="warm", help="cold: the operands come from DRAM")
     parser.add_argument("--layouts", nargs="+", help="default: nn for float32, nt for the others")
     parser.add_argument("--no-power", action="store_true", help="leave out the joules, which take longest")
@@ -38,28 +34,46 @@ def _problems(arguments: argparse.Namespace, dtype: str) -> list[Problem]:
     return [Problem(*shape, dtype, layout, batch=arguments.batch) for shape in shapes for layout in layouts]
 
 
+def _configs(arguments: argparse.Namespace, dtype: str) -> list[Config | None]:
+    """Those that compute in this type. None stands for gemm's choice."""
+    from gemmviz.gpu.bench import LADDERS
+
+    if arguments.configs:
+        asked = [None if name == "default" else parse_config(name) for name in arguments.configs]
+    elif dtype not in KERNEL_DTYPES:
+        asked = [parse_config("cublas")]
+    elif arguments.suite:
+        asked = [None]
+    else:
+        ladder = map(parse_config, LADDERS.get(dtype, LADDERS["float16"]))
+        asked = [config for config in ladder if config.family.batched or arguments.batch == 1]
+    typed = [config.in_dtype(dtype) if config and arguments.dtype else config for config in asked]
+    return [config for config in typed if config is None or config.dtype in (None, dtype)]
+
+
 def run(arguments: argparse.Namespace) -> None:
     from gemmviz.gpu.bench import LADDERS, Bench
+    from gemmviz.models.choice import choose_config
 
     races = {}
     for dtype in [parse_dtype(arguments.dtype)] if arguments.dtype else list(LADDERS):
-        asked: Sequence[str] = ["default"] if arguments.suite else LADDERS.get(dtype, ())
-        if dtype not in LADDERS or arguments.batch > 1:
-            asked = ["cublas"]
-        asked = arguments.configs or asked
-        names = [name for name in asked if name == "default" or parse_config(name).dtype in (None, dtype)]
-        if names:
-            races[dtype] = names, _problems(arguments, dtype)
+        if configs := _configs(arguments, dtype):
+            races[dtype] = configs, _problems(arguments, dtype)
     if not races:
         raise ValueError(f"None of these configs computes in {arguments.dtype}: leave out --dtype.")
     bench = Bench()
     print(f"Measured on {bench.device.name}, driver {bench.sensor.driver}, with a {arguments.cache} cache.")
-    for dtype, (names, problems) in races.items():
+    for dtype, (configs, problems) in races.items():
         defaults = []
         for problem in problems:
-            table = bench.race(
-                problem, bench.entrants(problem, names), not arguments.no_power, arguments.cache
-            )
+            entrants = {
+                name if config else f"default: {name}": bind
+                for config in configs
+                for name, bind in bench.entrants(
+                    problem, [config or choose_config(problem, bench.device)]
+                ).items()
+            }
+            table = bench.race(problem, entrants, not arguments.no_power, arguments.cache)
             print(f"\n{problem!s:<46}{'ms':>10}{'TFLOP/s':>9}{'÷cuBLAS':>9}{'spread':>8}{'J':>10}")
             for name, row in table.iterrows():
                 figures = f"{row.time * 1e3:10.4g}{row.tflops:9.1f}{row.ratio:9.3f}{row.spread:8.3f}"

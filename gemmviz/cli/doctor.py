@@ -21,7 +21,7 @@ def _explore() -> str:
 def _run_kernels() -> str:
     import numpy as np
 
-    from gemmviz.gpu.gemm import gemm
+    from gemmviz.matmul.gemm import gemm
 
     ones = np.ones((8, 8), "float32")
     if not (gemm(ones, ones, config="tiled-8") == 8).all():

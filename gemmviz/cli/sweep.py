@@ -20,7 +20,7 @@ def add_commands(commands: Commands) -> None:
     add("--configs", metavar="NAME,...", help="such as tiled-16,register,cublas")
     add("--dtype", help="such as bfloat16 (default: each config's own, and float32 for cublas)")
     add("--layouts", metavar="nn,nt,...", help="default: nn, and nt for FP8")
-    add("--batch", metavar="COUNT,...", help="products in a launch, for cublas (default: 1)")
+    add("--batch", metavar="COUNT,...", help="products in a launch, from register on (default: 1)")
     add("--cache", metavar="warm,cold", help="cold: the operands come from DRAM (default: warm)")
     add("--sms", metavar="COUNT,...", help="run on only this many SMs (default: all)")
     add("--counters", action="store_true", help="also store Nsight Compute's counts, which needs ncu")

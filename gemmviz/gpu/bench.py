@@ -12,7 +12,6 @@ import pandas as pd
 from gemmviz.configs import Config, parse_config
 from gemmviz.dtypes import DTYPES
 from gemmviz.gpu.availability import require_gpu
-from gemmviz.gpu.choose import choose_config
 from gemmviz.problem import Problem
 from gemmviz.shapes import parse_shape
 
@@ -65,16 +64,10 @@ class Bench:
         self.pools, self.stream = workload.Pools(), cp.cuda.Stream(non_blocking=True)
 
     def entrants(self, problem: Problem, names: Iterable[str | Config]) -> dict[str, Bind]:
-        """Each config as a function from operands to a launch. "default" is the one that `gemm` chooses."""
+        """Each config as a function from operands to a launch."""
         from gemmviz.gpu.launch import prepare
 
-        entrants: dict[str, Bind] = {}
-        for name in names:
-            config = choose_config(problem, self.device) if name == "default" else parse_config(name)
-            entrants[f"default: {config}" if name == "default" else config.name] = partial(
-                prepare, problem, config
-            )
-        return entrants
+        return {config.name: partial(prepare, problem, config) for config in map(parse_config, names)}
 
     def race(
         self, problem: Problem, entrants: Mapping[str, Bind], power: bool = False, cache: str = "warm"

@@ -1,12 +1,11 @@
 """The baseline: cuBLAS with FP32 accumulation throughout, and TF32 only where it is the problem's type."""
 
 import ctypes
-import math
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
-import cupy as cp
 from nvmath import CudaDataType
 from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
@@ -17,6 +16,7 @@ from gemmviz.kernels.variant import Operands
 from gemmviz.problem import Problem
 
 WORKSPACE_BYTES = 32 * 2**20  # what NVIDIA advises for Hopper
+_HANDLE_LOCK = threading.Lock()  # a handle holds one stream at a time
 
 
 @cache
@@ -32,7 +32,7 @@ def cublas_version(index: int) -> str:
     return f"cuBLAS {number // 10000}.{number // 100 % 100}.{number % 100}"
 
 
-def bind_cublas(problem: Problem, operands: Operands, index: int, workspace: cp.ndarray, sms: int) -> Launch:
+def bind_cublas(problem: Problem, operands: Operands, index: int, workspace: int, sms: int) -> Launch:
     """cuBLAS is column-major, so it is asked for the transposed product, B before A.
 
     `sms` is the size of the part of the GPU that it should plan for, or 0 for the whole.
@@ -50,15 +50,28 @@ def bind_cublas(problem: Problem, operands: Operands, index: int, workspace: cp.
     how = cublas.ComputeType[problem.element.cublas_compute], cublas.GemmAlgo.DEFAULT
 
     def launch(stream: int) -> None:
+        with _HANDLE_LOCK:
+            queue(stream)
+
+    def queue(stream: int) -> None:
         cublas.set_stream(handle, stream)
-        cublas.set_workspace(handle, workspace.data.ptr, WORKSPACE_BYTES)
+        cublas.set_workspace(handle, workspace, WORKSPACE_BYTES)
         cublas.set_sm_count_target(handle, sms)
         product = handle, b_order, a_order, n, m, k, ctypes.addressof(alpha)
         if problem.batch == 1:
             cublas.gemm_ex(*product, *b, *a, ctypes.addressof(beta), *c, *how)
         else:
             cublas.gemm_strided_batched_ex(
-                *product, *b, k * n, *a, m * k, ctypes.addressof(beta), *c, m * n, problem.batch, *how
+                *product,
+                *b,
+                operands.b_step,
+                *a,
+                operands.a_step,
+                ctypes.addressof(beta),
+                *c,
+                m * n,
+                problem.batch,
+                *how,
             )
 
     return launch
@@ -95,16 +108,16 @@ def _set(
     setter(owner, attribute, ctypes.addressof(value), ctypes.sizeof(value))
 
 
-def _lt_matrix(element: int, stored: tuple[int, int], ld: int, batch: int) -> int:
+def _lt_matrix(element: int, stored: tuple[int, int], ld: int, batch: int, step: int) -> int:
     layout: int = lt.matrix_layout_create(element, stored[1], stored[0], ld)
     setter, names = lt.matrix_layout_set_attribute, lt.MatrixLayoutAttribute
     _set(setter, layout, names.BATCH_COUNT, ctypes.c_int32(batch))
-    _set(setter, layout, names.STRIDED_BATCH_OFFSET, ctypes.c_int64(math.prod(stored)))
+    _set(setter, layout, names.STRIDED_BATCH_OFFSET, ctypes.c_int64(step))
     return layout
 
 
 @cache
-def _lt_plan(problem: Problem, lda: int, ldb: int, index: int, sms: int) -> _Plan:
+def _lt_plan(problem: Problem, distances: Operands, index: int, sms: int) -> _Plan:
     (element, result), (a_order, b_order) = _types(problem), _orders(problem)
     product = lt.matmul_desc_create(
         cublas.ComputeType[problem.element.cublas_compute], CudaDataType.CUDA_R_32F
@@ -112,9 +125,9 @@ def _lt_plan(problem: Problem, lda: int, ldb: int, index: int, sms: int) -> _Pla
     names = lt.MatmulDescAttribute
     for attribute, value in ((names.TRANSA, b_order), (names.TRANSB, a_order), (names.SM_COUNT_TARGET, sms)):
         _set(lt.matmul_desc_set_attribute, product, attribute, ctypes.c_int32(value))
-    a = _lt_matrix(element, problem.stored_a, lda, problem.batch)
-    b = _lt_matrix(element, problem.stored_b, ldb, problem.batch)
-    c = _lt_matrix(result, (problem.m, problem.n), problem.n, problem.batch)
+    a = _lt_matrix(element, problem.stored_a, distances.lda, problem.batch, distances.a_step)
+    b = _lt_matrix(element, problem.stored_b, distances.ldb, problem.batch, distances.b_step)
+    c = _lt_matrix(result, (problem.m, problem.n), problem.n, problem.batch, problem.m * problem.n)
 
     wishes, choice, found = lt.matmul_preference_create(), lt.MatmulHeuristicResult(), ctypes.c_int32()
     setter, wish = lt.matmul_preference_set_attribute, lt.MatmulPreferenceAttribute
@@ -131,8 +144,8 @@ def _lt_plan(problem: Problem, lda: int, ldb: int, index: int, sms: int) -> _Pla
     return _Plan(product, a, b, c, choice)
 
 
-def _bind_lt(problem: Problem, operands: Operands, index: int, workspace: cp.ndarray, sms: int) -> Launch:
-    plan = _lt_plan(problem, operands.lda, operands.ldb, index, sms)
+def _bind_lt(problem: Problem, operands: Operands, index: int, workspace: int, sms: int) -> Launch:
+    plan = _lt_plan(replace(problem, alpha=1, beta=0), replace(operands, a=0, b=0, c=0), index, sms)
     alpha, beta = ctypes.c_float(problem.alpha), ctypes.c_float(problem.beta)
 
     def launch(stream: int) -> None:
@@ -149,7 +162,7 @@ def _bind_lt(problem: Problem, operands: Operands, index: int, workspace: cp.nda
             *(ctypes.addressof(beta), operands.c, plan.c, operands.c, plan.c),
             *(
                 plan.choice.ptr,
-                workspace.data.ptr,
+                workspace,
                 WORKSPACE_BYTES,
                 stream,
             ),  # a choice starts with its algorithm

@@ -10,9 +10,13 @@ from uuid import UUID
 import cupy as cp
 from cuda.bindings import driver as cuda
 
-from gemmviz.devices import Device
+from gemmviz.configs import Config
+from gemmviz.datasets.schema import Row
+from gemmviz.devices import LINE_BYTES, Device
+from gemmviz.gpu.build import build
 from gemmviz.gpu.cubin import Binary
 from gemmviz.gpu.describe import describe_gpu
+from gemmviz.kernels.variant import MAP_BYTES, Variant
 
 Launch = Callable[[int], None]  # queues work on the stream with this handle
 Argument = ctypes.c_int32 | ctypes.c_int64 | ctypes.c_float | ctypes.Array  # of a kernel
@@ -23,10 +27,9 @@ class DriverError(ValueError):
 
 
 def checked(answer: tuple[Any, ...]) -> Any:
-    status, *values = answer
-    if status != cuda.CUresult.CUDA_SUCCESS:
-        raise DriverError(f"The CUDA driver reports {status.name}.")
-    return values[0] if values else None
+    if answer[0]:
+        raise DriverError(f"The CUDA driver reports {answer[0].name}.")
+    return answer[1] if len(answer) > 1 else None
 
 
 def current_gpu() -> int:
@@ -34,6 +37,15 @@ def current_gpu() -> int:
     index: int = cp.cuda.runtime.getDevice()
     cp.cuda.runtime.setDevice(index)
     return index
+
+
+@cache
+def primary_context(index: int) -> cuda.CUcontext:
+    """The one that CuPy and PyTorch use."""
+    return checked(cuda.cuDevicePrimaryCtxRetain(checked(cuda.cuDeviceGet(index))))
+
+
+enter_context, leave_context = cuda.cuCtxPushCurrent, cuda.cuCtxPopCurrent
 
 
 def external_stream(handle: int) -> cp.cuda.Stream:
@@ -61,7 +73,7 @@ class Kernel:
     """A binary, loaded on one GPU."""
 
     def __init__(self, binary: Binary, index: int, entry: str | None = None) -> None:
-        self.binary = binary
+        self.binary, self._gpu_name = binary, live_device(index).name
         module = checked(cuda.cuModuleLoadData(binary.cubin))
         self._function = checked(cuda.cuModuleGetFunction(module, (entry or binary.entry).encode()))
         attribute = cuda.CUfunction_attribute
@@ -75,10 +87,23 @@ class Kernel:
             )
         )
 
-    def blocks_per_sm(self, threads: int, dynamic_bytes: int) -> int:
-        return int(
-            checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._function, threads, dynamic_bytes))
+    def blocks_per_sm(self, config: Config, shared_bytes: int) -> int:
+        """At least one, or it raises."""
+        asked = self._function, config.threads, shared_bytes - self.static_bytes
+        if blocks := int(checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(*asked))):
+            return blocks
+        raise ValueError(
+            f"{config} needs {self.binary.registers} registers a thread and {shared_bytes:,} shared bytes, "
+            f"more than an SM of {self._gpu_name} has: use a smaller tile."
         )
+
+    def facts(self, config: Config, shared_bytes: int) -> Row:
+        """Under the schema's names."""
+        built = {name: getattr(self.binary, name) for name in ("registers", "spill_bytes", "kernel_hash")}
+        return built | {
+            "shared_bytes": shared_bytes,
+            "driver_blocks_per_sm": self.blocks_per_sm(config, shared_bytes),
+        }
 
     def bind(
         self,
@@ -89,7 +114,7 @@ class Kernel:
         cluster: int = 1,
         early: bool = False,
     ) -> Launch:
-        """A launch with everything but its stream settled."""
+        """A launch, which reads the arguments' values each time. Only one thread may use it at once."""
         settings = cuda.CUlaunchConfig()
         settings.gridDimX, settings.gridDimY, settings.gridDimZ = (*grid, 1, 1)[:3]
         settings.blockDimX, settings.blockDimY, settings.blockDimZ = (*block, 1, 1)[:3]
@@ -124,21 +149,36 @@ def _launch_attributes(cluster: int, early: bool) -> list[cuda.CUlaunchAttribute
 load_kernel = cache(Kernel)
 
 
-def tensor_map(address: int, shape: tuple[int, int], ld: int, box_rows: int) -> bytes:
-    """Describes a stored matrix of halves to the copy engine, which moves boxes 64 wide."""
-    encoded = checked(
-        cuda.cuTensorMapEncodeTiled(
-            cuda.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
-            2,
-            address,
-            [cuda.cuuint64_t(shape[1]), cuda.cuuint64_t(shape[0])],
-            [cuda.cuuint64_t(2 * ld)],
-            [cuda.cuuint32_t(64), cuda.cuuint32_t(box_rows)],
-            [cuda.cuuint32_t(1), cuda.cuuint32_t(1)],
-            cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-            cuda.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
-            cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-            cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+@cache
+def kernel_for(variant: Variant, index: int) -> Kernel:
+    return load_kernel(build(variant), index)
+
+
+class TensorMap:
+    """Describes a stored matrix, or a batch of them, to the copy engine, which moves boxes a line wide."""
+
+    def __init__(self, shape: Sequence[int], strides: Sequence[int], item: int, box_rows: int) -> None:
+        """`shape` is the matrices, rows and columns, and `strides` the elements between matrices and rows."""
+        kinds = cuda.CUtensorMapDataType
+        self._address = 0
+        self._encoded = checked(
+            cuda.cuTensorMapEncodeTiled(
+                kinds.CU_TENSOR_MAP_DATA_TYPE_UINT16 if item == 2 else kinds.CU_TENSOR_MAP_DATA_TYPE_UINT8,
+                3,
+                self._address,
+                [cuda.cuuint64_t(side) for side in reversed(shape)],
+                [cuda.cuuint64_t(item * stride) for stride in reversed(strides)],
+                [cuda.cuuint32_t(side) for side in (LINE_BYTES // item, box_rows, 1)],
+                [cuda.cuuint32_t(1)] * 3,
+                cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+                cuda.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+                cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            )
         )
-    )
-    return ctypes.string_at(encoded.getPtr(), 128)
+        self.argument = (ctypes.c_char * MAP_BYTES).from_address(self._encoded.getPtr())
+
+    def move_to(self, address: int) -> None:
+        if address != self._address:
+            checked(cuda.cuTensorMapReplaceAddress(self._encoded, address))
+            self._address = address

@@ -30,7 +30,7 @@ def launch_seconds(config: Config, problem: Problem, device: Device) -> float:
     peak = device.sms * 256 * 1.5e9 if math.isnan(device.fp32_flops) else device.fp32_flops
     flops = problem.flops
     if config.tile_m:  # whole tiles, in whole waves
-        blocks = math.prod(config.tiles(problem.m, problem.n)) * config.split_k
+        blocks = math.prod(config.tiles(problem.m, problem.n)) * config.split_k * problem.batch
         flops = 2 * config.tile_m * config.tile_n * problem.k // config.split_k * max(blocks, device.sms)
     return 2e-6 + flops / (peak * _share_of_fp32_peak(config, problem))
 

@@ -4,23 +4,21 @@ import ctypes
 from collections.abc import Sequence
 from ctypes import c_float, c_int32, c_int64
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 import cupy as cp
 
 from gemmviz.configs import Config
 from gemmviz.datasets.schema import Row
 from gemmviz.families import STATIC_SHARED_LIMIT
-from gemmviz.gpu.build import build
 from gemmviz.gpu.cublas import WORKSPACE_BYTES, bind_cublas
-from gemmviz.gpu.driver import Argument, Kernel, Launch, current_gpu, live_device, load_kernel, tensor_map
+from gemmviz.gpu.driver import Argument, Kernel, Launch, current_gpu, kernel_for, live_device, load_kernel
+from gemmviz.gpu.plan import Plan
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.variant import (
+    MAX_BATCH,
     MAX_GRID_Y,
-    SUMMING_THREADS,
     Operands,
-    Variant,
-    summing_variant,
     variant_for,
 )
 from gemmviz.problem import Problem
@@ -38,68 +36,68 @@ class Prepared:
             launch(stream)
 
 
-@cache
-def _kernel(variant: Variant, index: int) -> Kernel:
-    return load_kernel(build(variant), index)
-
-
 def prepare(
     problem: Problem, config: Config, operands: Operands, workspace: cp.ndarray | None = None, sms: int = 0
 ) -> Prepared:
     """`workspace` is that of an earlier call with this problem and config, to share. `sms` is the size of the
     part of the GPU that it will be launched on, or 0 for the whole.
     """
-    index = current_gpu()
-    device = live_device(index)
-    if refusal := config.refusal(problem, device):
+    plan = plan_of(problem, config, operands, sms)
+    workspace = cp.empty(plan.workspace_bytes, "uint8") if workspace is None else workspace
+    if isinstance(plan, Rebinding):
+        return replace(_bind(problem, config, operands, workspace.data.ptr, sms), workspace=workspace)
+    addresses = operands.a, operands.b, operands.c, workspace.data.ptr
+    return Prepared([partial(plan.launch, *addresses, problem.alpha, problem.beta)], plan.facts, workspace)
+
+
+def plan_of(problem: Problem, config: Config, operands: Operands, sms: int = 0) -> "Plan | Rebinding":
+    _require_possible(problem, config, operands)
+    return (Plan if config.family.is_fast_rung else Rebinding)(problem, config, operands, sms)
+
+
+@dataclass(frozen=True)
+class Rebinding:
+    """Stands in for a `Plan` in the other families, whose arguments are bound anew for each call."""
+
+    problem: Problem
+    config: Config
+    operands: Operands
+    sms: int
+
+    @property
+    def workspace_bytes(self) -> int:
+        return WORKSPACE_BYTES if self.config.family.is_library else 0
+
+    def launch(self, a: int, b: int, c: int, workspace: int, alpha: float, beta: float, stream: int) -> None:
+        problem, operands = (
+            replace(self.problem, alpha=alpha, beta=beta),
+            replace(self.operands, a=a, b=b, c=c),
+        )
+        _bind(problem, self.config, operands, workspace, self.sms)(stream)
+
+
+def _require_possible(problem: Problem, config: Config, operands: Operands) -> None:
+    if refusal := config.refusal(problem, live_device(current_gpu())):
         raise ValueError(refusal)
     if max(problem.m, problem.n, problem.k, operands.lda, operands.ldb) > 2**31 - 2**10:
         raise ValueError(f"{problem} has a side too long for 32-bit indices: multiply it in pieces.")
-    if config.family.is_library:
-        workspace = cp.empty(WORKSPACE_BYTES, "uint8") if workspace is None else workspace
-        return Prepared([bind_cublas(problem, operands, index, workspace, sms)], workspace=workspace)
+    if problem.batch > MAX_BATCH and not config.family.is_library:
+        raise ValueError(f"A launch of {config} takes a batch of at most {MAX_BATCH:,}: use cublas.")
 
-    kernel = _kernel(variant_for(config, problem, operands, device.cc), index)
+
+def _bind(problem: Problem, config: Config, operands: Operands, workspace: int, sms: int) -> Prepared:
+    index = current_gpu()
+    if config.family.is_library:
+        return Prepared([bind_cublas(problem, operands, index, workspace, sms)])
+    kernel = kernel_for(variant_for(config, problem, operands, live_device(index).cc), index)
     shared_bytes = _shared_bytes(kernel, config)
-    dynamic_bytes = shared_bytes - kernel.static_bytes
-    blocks_per_sm = kernel.blocks_per_sm(config.threads, dynamic_bytes)
-    if not blocks_per_sm:
-        raise ValueError(
-            f"{config} needs {kernel.binary.registers} registers a thread and {shared_bytes:,} shared bytes, "
-            f"more than an SM of {device.name} has: use a smaller tile."
-        )
-    facts = {name: getattr(kernel.binary, name) for name in ("registers", "spill_bytes", "kernel_hash")}
-    facts |= {"shared_bytes": shared_bytes, "driver_blocks_per_sm": blocks_per_sm}
+    facts = kernel.facts(config, shared_bytes)
     if isinstance(config, OwnKernel):
-        launches = _bind_own(kernel, problem, config, operands, dynamic_bytes)
+        launches = _bind_own(kernel, problem, config, operands, shared_bytes - kernel.static_bytes)
         return Prepared(launches, facts, may_read_c="beta" in config.roles)
     if config.family.teaching:
         return Prepared(_bind_teaching(kernel, problem, config, operands), facts)
-    if config.family.uses_cutlass:
-        return Prepared([_bind_cutlass(kernel, problem, config, operands, index)], facts)
-
-    summing = []
-    if config.split_k > 1:
-        size = problem.m * problem.n
-        workspace = cp.empty(config.split_k * size, "float32") if workspace is None else workspace
-        arguments: list[Argument] = [
-            *map(c_int64, (workspace.data.ptr, operands.c, size)),
-            c_int32(config.split_k),
-        ]
-        variant, grid = summing_variant(problem.dtype, device.cc), [-(-size // SUMMING_THREADS)]
-        arguments += _scalars(problem)
-        summing = [
-            _kernel(variant, index).bind(grid, [SUMMING_THREADS], 0, arguments, early=variant.starts_early)
-        ]
-        problem, operands = replace(problem, alpha=1, beta=0), replace(operands, c=workspace.data.ptr)
-    if config.family.uses_tma:
-        main = _bind_tensor_maps(kernel, problem, config, operands, blocks_per_sm * (sms or device.sms))
-    else:
-        down, across = config.tiles(problem.m, problem.n)
-        main = kernel.bind(
-            (down * across, config.split_k), config.block, dynamic_bytes, _addressed(problem, operands)
-        )
-    return Prepared([main, *summing], facts, workspace)
+    return Prepared([_bind_cutlass(kernel, problem, config, operands, index)], facts)
 
 
 def _shared_bytes(kernel: Kernel, config: Config) -> int:
@@ -108,15 +106,6 @@ def _shared_bytes(kernel: Kernel, config: Config) -> int:
     if config.dynamic_bytes is None and kernel.binary.has_dynamic_shared:  # as in the checker
         return kernel.static_bytes + STATIC_SHARED_LIMIT
     return kernel.static_bytes + (config.dynamic_bytes or 0)
-
-
-def _scalars(problem: Problem) -> list[Argument]:
-    return [c_float(problem.alpha), c_float(problem.beta)]
-
-
-def _addressed(problem: Problem, operands: Operands) -> list[Argument]:
-    sizes = (problem.m, problem.n, problem.k, operands.lda, operands.ldb)
-    return [*map(c_int64, (operands.a, operands.b, operands.c)), *map(c_int32, sizes), *_scalars(problem)]
 
 
 def _array_arguments(
@@ -179,30 +168,6 @@ def _bind_teaching(kernel: Kernel, problem: Problem, config: Config, operands: O
     ]
 
 
-def _bind_tensor_maps(
-    kernel: Kernel, problem: Problem, config: Config, operands: Operands, resident: int
-) -> Launch:
-    a_rows = config.tile_m if problem.layout[0] == "n" else 64
-    b_rows = (config.tile_n if problem.layout[1] == "t" else 64) // config.cluster
-    maps = tensor_map(operands.a, problem.stored_a, operands.lda, a_rows)
-    maps += tensor_map(operands.b, problem.stored_b, operands.ldb, b_rows)
-    mappable = operands.c % 16 == 0 and problem.n % 8 == 0
-    maps += tensor_map(operands.c, (problem.m, problem.n), problem.n, 16) if mappable else bytes(128)
-    down, across = config.tiles(problem.m, problem.n)
-    clusters = min(-(-down // config.cluster) * across * config.split_k, resident // config.cluster)
-    turns = -(-problem.k // (config.tile_k * config.split_k))
-    sizes = map(c_int32, (problem.m, problem.n, turns, config.split_k))
-    arguments: list[Argument] = [
-        ctypes.create_string_buffer(maps, len(maps)),
-        c_int64(operands.c),
-        *sizes,
-        *_scalars(problem),
-    ]
-    return kernel.bind(
-        [clusters * config.cluster], config.block, config.shared_bytes, arguments, config.cluster, early=True
-    )
-
-
 @cache
 def _planning_stream(index: int) -> cp.cuda.Stream:
     """Apart from the caller's, so that planning does not wait for their work."""
@@ -212,7 +177,11 @@ def _planning_stream(index: int) -> cp.cuda.Stream:
 def _bind_cutlass(kernel: Kernel, problem: Problem, config: Config, operands: Operands, index: int) -> Launch:
     with _planning_stream(index) as apart:
         plan = cp.empty(256, "int32")
-        arguments: list[Argument] = [c_int64(plan.data.ptr), *_addressed(problem, operands)]
+        arguments: list[Argument] = [
+            *map(c_int64, (plan.data.ptr, operands.a, operands.b, operands.c)),
+            *map(c_int32, (problem.m, problem.n, problem.k, operands.lda, operands.ldb)),
+            *map(c_float, (problem.alpha, problem.beta)),
+        ]
         load_kernel(kernel.binary, index, "plan").bind([1], [1], 0, arguments)(apart.ptr)
         words = plan.get()
     *grid, size = words[:4].tolist()

@@ -25,7 +25,7 @@ from gemmviz.gpu.timing import LONG_LAUNCH, SteadyLoad, replay
 from gemmviz.gpu.trial import run_trial
 from gemmviz.gpu.workload import Pools
 from gemmviz.kernels.own import OwnKernel
-from gemmviz.kernels.variant import Operands, Variant, packed_operands, summing_variant, variant_for
+from gemmviz.kernels.variant import Operands, Variant, packed_operands, variant_for, variants_of_launch
 
 REPLAYS = 3
 
@@ -62,12 +62,18 @@ class GpuMeter:
             return None
         return variant_for(case.config, case.problem, packed_operands(case.problem), self.device.cc)
 
+    def _all_variants(self, cases: Sequence[Case]) -> list[Variant]:
+        return [
+            variant
+            for case in filter(self._variant, cases)
+            for variant in variants_of_launch(
+                case.config, case.problem, packed_operands(case.problem), self.device.cc
+            )
+        ]
+
     def build(self, cases: Sequence[Case], on_built: Callable[[int, int], None]) -> list[str]:
         variants = [self._variant(case) for case in cases]
-        sums = {
-            summing_variant(case.problem.dtype, self.device.cc) for case in cases if case.config.split_k > 1
-        }
-        built = build_all([*filter(None, variants), *sums], on_built)
+        built = build_all(self._all_variants(cases), on_built)
         self._unbuildable |= {variant: why for variant, why in built.items() if isinstance(why, BuildError)}
         return [
             self._hash(case, built.get(variant) if variant else None)
@@ -109,9 +115,7 @@ class GpuMeter:
             return {"status": "failed", "reason": str(error)}
 
     def profile(self, cases: Sequence[Case]) -> list[Row]:
-        return profile(
-            cases, {variant: build(variant) for variant in filter(None, map(self._variant, cases))}
-        )
+        return profile(cases, {variant: build(variant) for variant in self._all_variants(cases)})
 
     def prepare(self, case: Case, operands: Operands, workspace: cp.ndarray | None) -> Prepared:
         return prepare(case.problem, case.config, operands, workspace, case.sm_partition)

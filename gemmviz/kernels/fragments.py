@@ -4,6 +4,7 @@ Of each 16×8 piece, a lane holds four floats: two neighbours in row lane // 4, 
 below. `total[i, 4 * j + e]` is float e of the piece that is i down and j across.
 """
 
+import math
 from typing import Any
 
 from numba import cuda, float32, int32, int64
@@ -12,9 +13,10 @@ from gemmviz.kernels import ptx
 from gemmviz.kernels.compiler import inlined, unrolled
 
 
-def make_write_fragments(warp_n: int, partial: bool) -> Any:
+def make_write_fragments(warp_n: int, half: str, partial: bool) -> Any:
     """C holds halves, unless it is one of the `partial` sums of a split k, which stay floats."""
-    columns = min(warp_n, 64)  # at a time, or the registers would run out
+    to_float, to_half, to_half2 = ptx.make_conversions(half)
+    columns = math.gcd(warp_n, 64)  # at a time, or the registers would run out
     item_bytes, pieces, floats = 4 if partial else 2, columns // 8, columns // 4
 
     @inlined
@@ -27,22 +29,20 @@ def make_write_fragments(warp_n: int, partial: bool) -> Any:
         if not partial and beta != float32(0):
             for e in unrolled(floats):
                 col = e // 2 * 8 + e % 2
-                line[e] += beta * ptx.to_float(ptx.load_half(col < room, address + 2 * col))
+                line[e] += beta * to_float(ptx.load_half(col < room, address + 2 * col))
         if paired:
             for j in unrolled(pieces):
                 if partial:
                     ptx.store_float2(8 * j < room, address + 32 * j, line[2 * j], line[2 * j + 1])
                 else:
-                    ptx.store_half2(
-                        8 * j < room, address + 16 * j, ptx.to_half2(line[2 * j], line[2 * j + 1])
-                    )
+                    ptx.store_half2(8 * j < room, address + 16 * j, to_half2(line[2 * j], line[2 * j + 1]))
         else:
             for e in unrolled(floats):
                 col = e // 2 * 8 + e % 2
                 if partial:
                     ptx.store_float(col < room, address + 4 * col, line[e])
                 else:
-                    ptx.store_half(col < room, address + 2 * col, ptx.to_half(line[e]))
+                    ptx.store_half(col < room, address + 2 * col, to_half(line[e]))
 
     @inlined
     def write_fragments(

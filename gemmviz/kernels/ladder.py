@@ -9,12 +9,11 @@ from numba import cuda, float32, int32, int64, types
 
 from gemmviz.configs import Config
 from gemmviz.devices import REGISTERS_PER_SM
-from gemmviz.families import SUM_PARTS
+from gemmviz.families import REPACK, SUM_PARTS
 from gemmviz.kernels.compiler import to_ptx
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.plain_loops import plain_loops
-from gemmviz.kernels.variant import SUMMING_THREADS, Variant
-from gemmviz.kernels.wgmma import MAP_BYTES
+from gemmviz.kernels.variant import HELPER_THREADS, MAP_BYTES, Variant
 
 _SCALARS = (float32, float32)
 
@@ -31,14 +30,16 @@ def ptx_of(variant: Variant) -> str:
         return _own_ptx(config, variant)
     kernel = import_module(f"gemmviz.kernels.{family.name}").make_kernel(variant)
     if family is SUM_PARTS:
-        return to_ptx(kernel, (int64, int64, int64, int32, *_SCALARS), cc, (SUMMING_THREADS,))
+        return to_ptx(kernel, (int64, int64, int64, int32, *_SCALARS), cc, (HELPER_THREADS,))
+    if family is REPACK:
+        return to_ptx(kernel, (int64, int64, int64, *[int32] * 4), cc, (HELPER_THREADS,))
     if family.teaching:
         with plain_loops(kernel, small=variant.regular):
             return to_ptx(kernel, array_signature(variant.layout, variant.regular), cc, (config.threads,))
     if family.uses_tma:
-        ptx = to_ptx(kernel, (int64, int64, *[int32] * 4, *_SCALARS), cc, (config.threads, 1))
+        ptx = to_ptx(kernel, (*[int64] * 4, *[int32] * 10, *_SCALARS), cc, (config.threads, 1))
         return _maps_by_value(re.sub(r"\.target sm_90\b", ".target sm_90a", ptx))
-    return to_ptx(kernel, (*[int64] * 3, *[int32] * 5, *_SCALARS), cc, _launch_bounds(config))
+    return to_ptx(kernel, (*[int64] * 3, *[int32] * 5, *_SCALARS, int64, int64), cc, _launch_bounds(config))
 
 
 def _own_ptx(own: OwnKernel, variant: Variant) -> str:
@@ -63,16 +64,16 @@ def _launch_bounds(config: Config) -> tuple[int, int]:
 
 
 def _maps_by_value(ptx: str) -> str:
-    """Makes the first parameter hold the tensor maps themselves, and gives the kernel its address.
+    """Makes the first three parameters hold tensor maps themselves, and gives the kernel their addresses.
 
     This is CUDA C++'s `__grid_constant__`, which Numba cannot spell.
     """
     ptx, declared = re.subn(
-        r"\.param \.[ub]64 (\w+_param_0)\b", rf".param .align 64 .b8 \1[{3 * MAP_BYTES}]", ptx
+        r"\.param \.[ub]64 (\w+_param_[012])\b", rf".param .align 64 .b8 \1[{MAP_BYTES}]", ptx
     )
     ptx, read = re.subn(
-        r"ld\.param\.[ub]64\s+(%\w+), \[(\w+_param_0)\];", r"mov.b64 \1, \2; cvta.param.u64 \1, \1;", ptx
+        r"ld\.param\.[ub]64\s+(%\w+), \[(\w+_param_[012])\];", r"mov.b64 \1, \2; cvta.param.u64 \1, \1;", ptx
     )
-    if declared != 1 or not read:
+    if declared != 3 or not read:
         raise ValueError("This CUDA compiler writes parameters in a way that wgmma does not expect: use mma.")
     return ptx

@@ -1,4 +1,7 @@
-"""Rung 6: the same pipeline on tensor cores. One `mma.sync` has a warp multiply 16×16 by 16×8 halves."""
+"""Rung 6: the same pipeline on tensor cores. One `mma.sync` has a warp multiply 16×16 by 16×8 halves.
+
+Halves are FP16 or BF16. They are copied 16 bytes at a time, so rows that are not aligned are repacked first.
+"""
 
 from typing import Any
 
@@ -8,15 +11,16 @@ from gemmviz.configs import Config
 from gemmviz.kernels import ptx
 from gemmviz.kernels.compiler import inlined, unrolled
 from gemmviz.kernels.fragments import make_write_fragments
-from gemmviz.kernels.schedule import block_corner, block_share_of_k, ceil_div
+from gemmviz.kernels.schedule import batch_member, block_corner, block_share_of_k, ceil_div, result_number
 from gemmviz.kernels.thread_tile import clear
 from gemmviz.kernels.tile_copy import make_tile_copy
 from gemmviz.kernels.variant import Variant
 
 
 @inlined
-def _copy_one_half(inside: bool, to: Any, source: Any) -> None:
-    ptx.shared_store_half(to, ptx.load_half(inside, source))
+def _copy_through_registers(inside: bool, to: Any, source: Any) -> None:
+    four = ptx.load_float4(inside, source)
+    ptx.shared_store4(to, four[0], four[1], four[2], four[3])
 
 
 def _make_operand(config: Config, is_a: bool, k_contiguous: bool, asynchronous: bool) -> tuple[Any, ...]:
@@ -47,26 +51,26 @@ def _make_operand(config: Config, is_a: bool, k_contiguous: bool, asynchronous: 
         k_contiguous=k_contiguous,
         item_bytes=2,
         threads=config.threads,
-        move=ptx.copy_16_bytes if asynchronous else _copy_one_half,
-        width=8 if asynchronous else 1,
-        span=64 if asynchronous else 32,
+        move=ptx.copy_16_bytes if asynchronous else _copy_through_registers,
+        width=8,
+        span=64,
         place=place,
     )
     return seek, copy, read
 
 
 def make_kernel(variant: Variant) -> Any:
-    config, layout, aligned, cc = variant.config, variant.layout, variant.regular, variant.cc
+    config, layout, batched, cc = variant.config, variant.layout, variant.batched, variant.cc
     tile_m, tile_n, tile_k, stages = config.tile_m, config.tile_n, config.tile_k, config.stages
     warp_m, warp_n, warps_across = config.warp_m, config.warp_n, config.tile_n // config.warp_n
     down, across, pieces, floats, steps = warp_m // 16, warp_n // 16, warp_n // 8, warp_n // 2, tile_k // 16
     b_offset, stage_bytes = 2 * tile_m * tile_k, 2 * (tile_m + tile_n) * tile_k
-    asynchronous = aligned and cc >= (8, 0)  # otherwise the threads copy the tiles themselves
+    asynchronous = cc >= (8, 0)  # otherwise the threads copy the tiles themselves
     seek_a, copy_a, read_a = _make_operand(config, True, layout[0] == "n", asynchronous)
     seek_b, copy_b, read_b = _make_operand(config, False, layout[1] == "t", asynchronous)
     wait_for_next_tile = ptx.make_wait_for_copies(stages - 2)
-    mma_sync = ptx.mma_16x8x16 if cc >= (8, 0) else ptx.mma_16x8x8_twice
-    write_fragments = make_write_fragments(warp_n, partial=config.split_k > 1)
+    mma_sync = ptx.make_mma(variant.element.ptx, depth=16 if cc >= (8, 0) else 8)
+    write_fragments = make_write_fragments(warp_n, variant.result.ptx, partial=config.split_k > 1)
 
     @inlined
     def multiply(total: Any, x: Any, y: Any) -> None:
@@ -86,8 +90,11 @@ def make_kernel(variant: Variant) -> Any:
 
     @cuda.jit
     def mma(
-        a: int, b: int, c: int, m: int, n: int, k: int, lda: int, ldb: int, alpha: float, beta: float
-    ) -> None:
+        a: int, b: int, c: int, m: int, n: int, k: int, lda: int, ldb: int, alpha: float, beta: float,
+        a_step: int, b_step: int,
+    ) -> None:  # fmt: skip
+        if batched:
+            a, b = batch_member(a, b, a_step, b_step)
         total = cuda.local.array((down, floats), float32)
         a_values = cuda.local.array((2, down, 4), int32)  # two halves in each
         b_values = cuda.local.array((2, across, 4), int32)
@@ -127,6 +134,6 @@ def make_kernel(variant: Variant) -> Any:
 
         if asynchronous:
             ptx.wait_for_all_copies()
-        write_fragments(total, c, cuda.blockIdx.y, m, n, top + row, left + col, alpha, beta)
+        write_fragments(total, c, result_number(batched), m, n, top + row, left + col, alpha, beta)
 
     return mma

@@ -12,7 +12,7 @@ from gemmviz.configs import Config
 from gemmviz.families import FP32_ROW_PAD
 from gemmviz.kernels import ptx
 from gemmviz.kernels.compiler import inlined, unrolled
-from gemmviz.kernels.schedule import block_corner, block_share_of_k, ceil_div
+from gemmviz.kernels.schedule import batch_member, block_corner, block_share_of_k, ceil_div, result_number
 from gemmviz.kernels.thread_tile import (
     add_outer_product,
     clear,
@@ -47,7 +47,7 @@ def _make_copy(config: Config, side: int, k_contiguous: bool, aligned: bool) -> 
 
 
 def make_kernel(variant: Variant) -> Any:
-    config, layout, aligned = variant.config, variant.layout, variant.regular
+    config, layout, aligned, batched = variant.config, variant.layout, variant.regular, variant.batched
     tile_m, tile_n, tile_k, stages = config.tile_m, config.tile_n, config.tile_k, config.stages
     thread_m, thread_n = config.thread_m, config.thread_n
     a_row, b_row = 4 * (tile_m + FP32_ROW_PAD), 4 * (tile_n + FP32_ROW_PAD)
@@ -59,8 +59,11 @@ def make_kernel(variant: Variant) -> Any:
 
     @cuda.jit
     def pipelined(
-        a: int, b: int, c: int, m: int, n: int, k: int, lda: int, ldb: int, alpha: float, beta: float
-    ) -> None:
+        a: int, b: int, c: int, m: int, n: int, k: int, lda: int, ldb: int, alpha: float, beta: float,
+        a_step: int, b_step: int,
+    ) -> None:  # fmt: skip
+        if batched:
+            a, b = batch_member(a, b, a_step, b_step)
         total = cuda.local.array((thread_m, thread_n), float32)
         a_values = cuda.local.array((2, thread_m), float32)
         b_values = cuda.local.array((2, thread_n), float32)
@@ -99,7 +102,7 @@ def make_kernel(variant: Variant) -> Any:
                 add_outer_product(total, a_values[step % 2], b_values[step % 2])
 
         ptx.wait_for_all_copies()  # those past the end, which only write zeros
-        part = c + 4 * int64(cuda.blockIdx.y) * m * n
+        part = c + 4 * int64(result_number(batched)) * m * n
         write_tile(total, part, m, n, top + row, left + col, alpha, beta)
 
     return pipelined

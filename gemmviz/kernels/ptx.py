@@ -4,6 +4,7 @@ from typing import Any
 
 from numba import cuda, uint8
 
+from gemmviz.dtypes import DType
 from gemmviz.kernels.compiler import accumulating, address_of, inlined, instruction
 
 
@@ -24,26 +25,33 @@ def _list(first: int, count: int) -> str:
 load_float = instruction(_when(1, "ld.global.f32 $0, [$2]", _zero(1)), "pl", "f")
 load_float4 = instruction(_when(4, f"ld.global.v4.f32 {_list(0, 4)}, [$5]", _zero(4)), "pl", "ffff")
 load_half = instruction(_when(1, "ld.global.b16 $0, [$2]", "mov.b16 $0, 0;"), "pl", "h")
+load_byte = instruction(_when(1, "ld.global.u8 $0, [$2]", "mov.b16 $0, 0;"), "pl", "h")
 store_float = instruction(_when(0, "st.global.f32 [$1], $2"), "plf")
 store_float2 = instruction(_when(0, "st.global.v2.f32 [$1], {$2, $3}"), "plff")
 store_float4 = instruction(_when(0, f"st.global.v4.f32 [$1], {_list(2, 4)}"), "plffff")
 store_half = instruction(_when(0, "st.global.b16 [$1], $2"), "plh")
 store_half2 = instruction(_when(0, "st.global.b32 [$1], $2"), "plr")
+store_half4 = instruction(_when(0, "st.global.v2.b32 [$1], {$2, $3}"), "plrr")
 
-to_float = instruction("cvt.f32.f16 $0, $1;", "h", "f")
-to_half = instruction("cvt.rn.f16.f32 $0, $1;", "f", "h")
-to_half2 = instruction(
-    "{.reg .b16 low, high; cvt.rn.f16.f32 low, $1; cvt.rn.f16.f32 high, $2; mov.b32 $0, {low, high};}",
-    "ff",
-    "r",
-)
+
+def make_conversions(half: str) -> tuple[Any, Any, Any]:
+    """For "f16" or "bf16": from it to a float, from a float to it, and from two floats to a packed pair."""
+    pair = f"cvt.rn.{half}.f32 low, $1; cvt.rn.{half}.f32 high, $2; mov.b32 $0, {{low, high}};"
+    return (
+        instruction(f"cvt.f32.{half} $0, $1;", "h", "f"),
+        instruction(f"cvt.rn.{half}.f32 $0, $1;", "f", "h"),
+        instruction(f"{{.reg .b16 low, high; {pair}}}", "ff", "r"),
+    )
+
 
 # Shared memory.
 _to_shared = instruction("{.reg .u64 t; cvta.to.shared.u64 t, $1; cvt.u32.u64 $0, t;}", "l", "r")
+shared_load = instruction("ld.shared.f32 $0, [$1];", "r", "f")
 shared_load4 = instruction(f"ld.shared.v4.f32 {_list(0, 4)}, [$4];", "r", "ffff")
 shared_store = instruction("st.shared.f32 [$0], $1;", "rf")
 shared_store4 = instruction(f"st.shared.v4.f32 [$0], {_list(1, 4)};", "rffff")
 shared_store_half = instruction("st.shared.b16 [$0], $1;", "rh")
+shared_store_byte = instruction("st.shared.u8 [$0], $1;", "rh")
 
 
 @inlined
@@ -71,11 +79,18 @@ _LOAD_MATRICES = "ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{$0, $1, $2, $3}},
 load_matrices = instruction(_LOAD_MATRICES.format(""), "r", "rrrr")
 load_matrices_transposed = instruction(_LOAD_MATRICES.format(".trans"), "r", "rrrr")
 store_matrices = instruction(f"stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {_list(1, 4)};", "rrrrr")
-_MMA = "mma.sync.aligned.m16n8k{}.row.col.f32.f16.f16.f32 {{$0, $1, $2, $3}}, {}, {}, {{$0, $1, $2, $3}};"
-mma_16x8x16 = accumulating(_MMA.format(16, _list(4, 4), _list(8, 2)), 4, "rrrrrr")
-mma_16x8x8_twice = accumulating(  # Turing's tensor cores take 8 steps of k at most
-    _MMA.format(8, _list(4, 2), _list(8, 1)) + _MMA.format(8, _list(6, 2), _list(9, 1)), 4, "rrrrrr"
-)
+_MMA = "mma.sync.aligned.m16n8k{k}.row.col.f32.{half}.{half}.f32 {total}, {a}, {b}, {total};"
+
+
+def make_mma(half: str, depth: int) -> Any:
+    """A 16×8×16 product, in instructions that take `depth` steps of k each."""
+    of_b = depth // 8  # registers
+    text = "".join(
+        _MMA.format(k=depth, half=half, total=_list(0, 4), a=_list(4 + 2 * i, 2 * of_b), b=_list(8 + i, of_b))
+        for i in range(16 // depth)
+    )
+    return accumulating(text, 4, "rrrrrr")
+
 
 # From Hopper on, a launch may start before the previous one has ended, if it waits here before it touches
 # global memory. The next launch starts when every block has invited it, or has ended.
@@ -99,20 +114,34 @@ barrier_wait = instruction(
     "{.reg .pred p; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 p, [$0], $1; @!p bra AGAIN;}", "rr"
 )
 cluster_sync = instruction("barrier.cluster.arrive.relaxed; barrier.cluster.wait;")
+cluster_sync_stores = instruction("barrier.cluster.arrive; barrier.cluster.wait;")  # which others then see
+shared_load4_from_block = instruction(  # called as (condition, address, the block's rank in the cluster)
+    "{.reg .b32 remote;"
+    + _when(
+        4,
+        f"ld.shared::cluster.v4.f32 {_list(0, 4)}, [remote]",
+        _zero(4) + "@p mapa.shared::cluster.u32 remote, $5, $6;",
+    )
+    + "}",
+    "prr",
+    "ffff",
+)
 from_first_lane = instruction("shfl.sync.idx.b32 $0, $1, 0, 31, -1;", "r", "r")
 
-# Hopper's copy engine (TMA) moves a box of a matrix. Loads are called as (to, map, column, row, barrier).
-_TMA_LOAD = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-tma_load = instruction(_TMA_LOAD + " [$0], [$1, {$2, $3}], [$4];", "rlrrr")
+# Hopper's copy engine (TMA) moves a box of a matrix. Its place is its column, its row, and the member of the
+# batch. Loads are called as (to, map, *place, barrier).
+_TMA_LOAD = "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+tma_load = instruction(_TMA_LOAD + " [$0], [$1, {$2, $3, $4}], [$5];", "rlrrrr")
 tma_load_to_both = instruction(
     "{.reg .b16 both; mov.b16 both, 3;"
     + _TMA_LOAD
-    + ".multicast::cluster [$0], [$1, {$2, $3}], [$4], both;}",
-    "rlrrr",
+    + ".multicast::cluster [$0], [$1, {$2, $3, $4}], [$5], both;}",
+    "rlrrrr",
 )
 tma_store = instruction(
-    "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [$1, {$2, $3}], [$0]; cp.async.bulk.commit_group;",
-    "rlrr",
+    "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [$1, {$2, $3, $4}], [$0];"
+    "cp.async.bulk.commit_group;",
+    "rlrrr",
 )
 tma_prefetch_map = instruction("prefetch.tensormap [$0];", "l")
 tma_wait_for_older_stores = instruction("cp.async.bulk.wait_group.read 1;")
@@ -125,16 +154,21 @@ wgmma_commit = instruction("wgmma.commit_group.sync.aligned;")
 wgmma_wait_for_older = instruction("wgmma.wait_group.sync.aligned 1;")
 
 
-def make_wgmma(n: int, a_transposed: bool, b_transposed: bool) -> Any:
-    """A 64×n×16 product, called as (total, 0, A's descriptor, B's descriptor, whether to add to total)."""
-    count = n // 2
+def make_wgmma(n: int, element: DType, a_transposed: bool, b_transposed: bool) -> Any:
+    """A 64×n product over 32 bytes of k: f(total, 0, A's descriptor, B's, whether to add to total)."""
+    count, turned = n // 2, f", {a_transposed:d}, {b_transposed:d}" if element.bytes == 2 else ""
     return accumulating(
         f"{{.reg .pred p; setp.ne.b32 p, ${count + 2}, 0; "
-        f"wgmma.mma_async.sync.aligned.m64n{n}k16.f32.f16.f16 "
-        f"{_list(0, count)}, ${count}, ${count + 1}, p, 1, 1, {a_transposed:d}, {b_transposed:d};}}",
+        f"wgmma.mma_async.sync.aligned.m64n{n}k{32 // element.bytes}.f32.{element.ptx}.{element.ptx} "
+        f"{_list(0, count)}, ${count}, ${count + 1}, p, 1, 1{turned};}}",
         count,
         "llp",
     )
+
+
+def make_set_registers(count: int, more: bool) -> Any:
+    """A warpgroup takes registers from its block's pool, or gives some to it, to have this many a thread."""
+    return instruction(f"setmaxnreg.{'inc' if more else 'dec'}.sync.aligned.u32 {count};")
 
 
 def make_wgmma_wait(n: int) -> Any:

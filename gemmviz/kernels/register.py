@@ -11,7 +11,7 @@ from gemmviz.configs import Config
 from gemmviz.families import FP32_ROW_PAD
 from gemmviz.kernels import ptx
 from gemmviz.kernels.compiler import inlined, unrolled
-from gemmviz.kernels.schedule import block_corner, ceil_div
+from gemmviz.kernels.schedule import batch_member, block_corner, ceil_div
 from gemmviz.kernels.thread_tile import (
     add_outer_product,
     clear,
@@ -63,7 +63,7 @@ def _make_mover(config: Config, side: int, k_contiguous: bool, aligned: bool) ->
 
 
 def make_kernel(variant: Variant) -> Any:
-    config, layout, aligned = variant.config, variant.layout, variant.regular
+    config, layout, aligned, batched = variant.config, variant.layout, variant.regular, variant.batched
     tile_m, tile_n, tile_k = config.tile_m, config.tile_n, config.tile_k
     thread_m, thread_n = config.thread_m, config.thread_n
     a_row, b_row = 4 * (tile_m + FP32_ROW_PAD), 4 * (tile_n + FP32_ROW_PAD)
@@ -74,8 +74,12 @@ def make_kernel(variant: Variant) -> Any:
 
     @cuda.jit
     def register(
-        a: int, b: int, c: int, m: int, n: int, k: int, lda: int, ldb: int, alpha: float, beta: float
-    ) -> None:
+        a: int, b: int, c: int, m: int, n: int, k: int, lda: int, ldb: int, alpha: float, beta: float,
+        a_step: int, b_step: int,
+    ) -> None:  # fmt: skip
+        if batched:
+            a, b = batch_member(a, b, a_step, b_step)
+            c += 4 * int64(cuda.blockIdx.z) * m * n
         total = cuda.local.array((thread_m, thread_n), float32)
         a_values = cuda.local.array(thread_m, float32)
         b_values = cuda.local.array(thread_n, float32)

@@ -34,6 +34,18 @@ def block_corner(m: Any, n: Any, tile_m: int, tile_n: int) -> Any:
 
 
 @inlined
+def batch_member(a: Any, b: Any, a_step: Any, b_step: Any) -> Any:
+    """The grid's z runs over a batch. A step is the bytes between matrices, or 0 if all share one."""
+    return a + cuda.blockIdx.z * a_step, b + cuda.blockIdx.z * b_step
+
+
+@inlined
+def result_number(batched: bool) -> Any:
+    """Which m×n matrix this block writes: each part of a split k has a whole batch of them."""
+    return cuda.blockIdx.y * cuda.gridDim.z + cuda.blockIdx.z if batched else cuda.blockIdx.y
+
+
+@inlined
 def block_share_of_k(k: Any, tile_k: int) -> Any:
     """Where this block's part of the reduction starts and stops: the grid's y splits k."""
     share = ceil_div(ceil_div(k, tile_k), cuda.gridDim.y) * tile_k

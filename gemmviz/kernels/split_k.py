@@ -4,7 +4,6 @@ from typing import Any
 
 from numba import cuda, float32, int64
 
-from gemmviz.dtypes import DTYPES
 from gemmviz.kernels import ptx
 from gemmviz.kernels.compiler import unrolled
 from gemmviz.kernels.variant import Variant
@@ -13,12 +12,14 @@ BATCH = 8  # loads in flight at once
 
 
 def make_kernel(variant: Variant) -> Any:
-    half, starts_early = DTYPES[variant.config.usual_dtype].result_bytes == 2, variant.starts_early
+    half, starts_early = variant.result.bytes == 2, variant.starts_early
+    to_float, to_half, _ = ptx.make_conversions(variant.result.ptx)
 
     @cuda.jit
     def sum_parts(partial: int, c: int, size: int, parts: int, alpha: float, beta: float) -> None:
         if starts_early:
             ptx.wait_for_previous_launch()
+            ptx.invite_next_launch()
         index = int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
         if index >= size:
             return
@@ -27,8 +28,8 @@ def make_kernel(variant: Variant) -> Any:
             for i in unrolled(BATCH):
                 total += ptx.load_float(first + i < parts, partial + 4 * ((first + i) * size + index))
         if half:
-            old = ptx.to_float(ptx.load_half(beta != float32(0), c + 2 * index))
-            ptx.store_half(True, c + 2 * index, ptx.to_half(alpha * total + beta * old))
+            old = to_float(ptx.load_half(beta != float32(0), c + 2 * index))
+            ptx.store_half(True, c + 2 * index, to_half(alpha * total + beta * old))
         else:
             old = ptx.load_float(beta != float32(0), c + 4 * index)
             ptx.store_float(True, c + 4 * index, alpha * total + beta * old)

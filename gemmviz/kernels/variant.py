@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 
 from gemmviz.configs import Config
-from gemmviz.dtypes import DTYPES
-from gemmviz.families import SUM_PARTS, Family
+from gemmviz.dtypes import DTYPES, DType
+from gemmviz.families import REPACK, SUM_PARTS, Family
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.problem import Problem
 
-MAX_GRID_Y = 65535
-SUMMING_THREADS = 256
+MAX_GRID_Y = MAX_BATCH = 65535
+HELPER_THREADS = 256  # of the launches that repack an operand, and that add the parts of a split k
+MAP_BYTES = 128  # of a tensor map
+REPACK_TILE = (32, 128)
 # Within these, plain kernels index in 32 bits: the longest side of a matrix or a grid, and a matrix's size.
 SMALL_SIDE, SMALL_BYTES = 2**20, 2**31 - 1
 
@@ -20,6 +22,15 @@ class Variant:
     layout: str
     regular: bool  # the matrices suit the rung's faster form, such as 16-byte accesses
     cc: tuple[int, int]
+    batched: bool = False  # a separate form, so that a single product pays nothing for it
+
+    @property
+    def element(self) -> DType:
+        return DTYPES[self.config.usual_dtype]
+
+    @property
+    def result(self) -> DType:
+        return DTYPES[self.element.result]
 
     @property
     def starts_early(self) -> bool:
@@ -36,15 +47,42 @@ class Operands:
     c: int
     lda: int
     ldb: int
+    a_step: int = 0  # elements from one matrix of a batch to the next; 0 if all products share one
+    b_step: int = 0
 
-    def aligned(self, dtype: str) -> bool:
-        """Whether every stored row of A and B starts on a multiple of 16 bytes."""
-        item = DTYPES[dtype].bytes
-        return all(start % 16 == 0 for start in (self.a, self.b, self.lda * item, self.ldb * item))
+    def of(self, matrix: str) -> tuple[int, int, int]:
+        """The address, the row distance and the step of "a" or "b"."""
+        return (self.a, self.lda, self.a_step) if matrix == "a" else (self.b, self.ldb, self.b_step)
+
+    def aligned(self, problem: Problem, matrix: str) -> bool:
+        """Whether every stored row of "a", "b" or "c" is made of whole, aligned 16-byte pieces."""
+        address, ld, step = (self.c, 0, 0) if matrix == "c" else self.of(matrix)
+        item = problem.element.bytes
+        return all(size % 16 == 0 for size in (address, ld * item, step * item, problem.row_bytes(matrix)))
 
 
 def packed_operands(problem: Problem, a: int = 0, b: int = 0, c: int = 0) -> Operands:
-    return Operands(a, b, c, problem.stored_a[1], problem.stored_b[1])
+    steps = (problem.m * problem.k, problem.k * problem.n) if problem.batch > 1 else ()
+    return Operands(a, b, c, problem.stored_a[1], problem.stored_b[1], *steps)
+
+
+def repacked(config: Config, problem: Problem, operands: Operands) -> dict[str, bool]:
+    """Which of "a" and "b" a launch copies first, and whether the copy transposes it."""
+    turned = {
+        matrix: matrix in config.family.along_k(problem.dtype) and letter != along_k
+        for matrix, letter, along_k in zip("ab", problem.layout, "nt", strict=True)
+    }
+    return {
+        matrix: turned[matrix]
+        for matrix in "ab"
+        if config.family.repacks and (turned[matrix] or not operands.aligned(problem, matrix))
+    }
+
+
+def kernel_layout(config: Config, problem: Problem) -> str:
+    """The layout after any repacking."""
+    fixed = config.family.along_k(problem.dtype)
+    return ("n" if "a" in fixed else problem.layout[0]) + ("t" if "b" in fixed else problem.layout[1])
 
 
 def variant_for(config: Config, problem: Problem, operands: Operands, cc: tuple[int, int]) -> Variant:
@@ -55,7 +93,10 @@ def variant_for(config: Config, problem: Problem, operands: Operands, cc: tuple[
     # narrower C needs other code for a split.
     split_k = min(config.split_k, 2 if problem.element.result_bytes < 4 else 1)
     regular = _suits_faster_form(config, problem, operands)
-    return Variant(replace(config, unused=0, split_k=split_k), problem.layout, regular, cc)
+    batched = problem.batch > 1 and not config.family.uses_tma
+    return Variant(
+        replace(config, unused=0, split_k=split_k), kernel_layout(config, problem), regular, cc, batched
+    )
 
 
 def _is_small(problem: Problem) -> bool:
@@ -68,18 +109,32 @@ def _suits_faster_form(config: Config, problem: Problem, operands: Operands) -> 
     if family.teaching:  # a grid that is too tall runs on slices, which have gaps
         whole = config.grid(problem.m, problem.n)[1] <= MAX_GRID_Y
         return whole and _is_small(problem) and (operands.lda, operands.ldb) == (packed.lda, packed.ldb)
-    if family.uses_tma and (problem.beta or config.split_k > 1):  # the copy engine only stores finished tiles
+    if family.stores_by_tma and (problem.beta or config.split_k > 1):  # it only stores finished tiles
         return False
-    inputs = operands.aligned(problem.dtype) and packed.aligned(problem.dtype)
-    aligned = {"a": inputs, "b": inputs, "c": operands.c % 16 == 0 and problem.row_bytes("c") % 16 == 0}
-    return all(aligned[matrix] for matrix in family.fast_if_aligned)
+    return all(operands.aligned(problem, matrix) for matrix in family.fast_if_aligned)
 
 
-class _Summing(Config):
+class _Helper(Config):
     @property
     def family(self) -> Family:
-        return SUM_PARTS
+        return SUM_PARTS if self.kernel == SUM_PARTS.name else REPACK
 
 
 def summing_variant(dtype: str, cc: tuple[int, int]) -> Variant:
-    return Variant(_Summing(SUM_PARTS.name, dtype), "nn", True, cc)
+    return Variant(_Helper(SUM_PARTS.name, dtype), "nn", True, cc)
+
+
+def repacking_variant(dtype: str, transposing: bool, cc: tuple[int, int]) -> Variant:
+    return Variant(_Helper(REPACK.name, dtype), "tn" if transposing else "nn", True, cc)
+
+
+def variants_of_launch(
+    config: Config, problem: Problem, operands: Operands, cc: tuple[int, int]
+) -> list[Variant]:
+    """Its main kernel, and then those that help it."""
+    variants = [variant_for(config, problem, operands, cc)]
+    variants += [
+        repacking_variant(problem.dtype, turned, cc)
+        for turned in repacked(config, problem, operands).values()
+    ]
+    return [*variants, summing_variant(problem.dtype, cc)] if config.sums_apart else variants

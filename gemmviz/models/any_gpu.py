@@ -89,7 +89,7 @@ def _no_runs() -> xr.Dataset:
 @cache
 def _offered() -> Columns:
     """A run of each compiled kernel and type of the H200's studies, and a sample of the rest."""
-    cases = joined(*(cases_of(usable(load(name))) for name in ("h200", "h200-layers")))
+    cases = joined(*(cases_of(usable(load(name))) for name in ("h200", "h200-layers", "h200-gemm")))
     cases = take(cases, np.random.default_rng(0).permutation(len(cases["m"])))
     aligned = (cases[f"{matrix}_alignment"] >= 16 for matrix in "abc")
     keys = zip(cases["config"], cases["dtype"], cases["layout"], *aligned, strict=True)

@@ -9,7 +9,7 @@ from gemmviz.devices import find_device
 from gemmviz.models.model import Model, fit
 
 # The students' kernels set the tracer's costs, and the test sets are never fitted.
-STUDIES = {"H200 SXM": ("h200", "h200-layers", "h200-sms"), "H100 SXM": ("h100",)}
+STUDIES = {"H200 SXM": ("h200", "h200-layers", "h200-gemm", "h200-sms"), "H100 SXM": ("h100", "h100-gemm")}
 
 
 def bundled_runs(gpu: str) -> xr.Dataset:

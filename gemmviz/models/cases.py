@@ -153,5 +153,11 @@ def families(cases: Columns) -> np.ndarray:
     """Such as "cublas float16": the kernels that share coefficients."""
     kernel_codes, kernels = factorize(cases["kernel"])
     dtype_codes, dtypes = factorize(cases["dtype"])
-    names = np.array([[f"{kernel} {dtype}" for dtype in dtypes] for kernel in kernels], object)
+    names = np.array([[_family_name(kernel, dtype) for dtype in dtypes] for kernel in kernels], object)
     return names[kernel_codes, dtype_codes]
+
+
+def _family_name(kernel: str, dtype: str) -> str:
+    """Our kernels run the same code in both 16-bit types."""
+    same_code = dtype == "bfloat16" and has_trait(kernel, lambda family: family.in_numba)
+    return f"{kernel} {'float16' if same_code else dtype}"

@@ -15,7 +15,7 @@ from gemmviz.analysis.counts import parse_counts
 from gemmviz.configs import own_config, parse_config
 from gemmviz.datasets.schema import CONFIG_PARAMETERS, config_fields
 from gemmviz.devices import MAX_REGISTERS_PER_THREAD, REGISTERS_PER_SM, WARP_SIZE, Device
-from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES, parse_dtype
+from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES, dtype_named, parse_dtype
 from gemmviz.families import KERNEL_DTYPES, has_trait
 from gemmviz.models.cases import Columns, factorize, look_up, take, with_storage, with_trait
 from gemmviz.problem import Problem, parse_cache, parse_layout
@@ -25,8 +25,8 @@ _USUAL_SPARE_REGISTERS = 56  # beside those that hold a thread's part of C
 
 
 def code_of(name: str) -> str:
-    """Configs that differ only in what is set at the launch run the same main loop."""
-    return re.sub(r"-(unused|split)\d+", "", name) if own_config(name) else name
+    """Configs that differ only in what the launch sets, or in their 16-bit type, run the same main loop."""
+    return re.sub(r"-(unused|split)\d+|-bf16", "", name) if own_config(name) else name
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Catalogue:
             raise ValueError("The query is empty: give at least one size and config.")
         cases = {name: np.broadcast_to(values, shape).ravel() for name, values in given.items()}
 
-        index, names = factorize(cases["config"])
+        index, names = factorize(_in_asked_dtype(cases["config"], cases["dtype"]))
         entries = [self.entry(None if pd.isna(name) else name) for name in names]
         cases["config"] = np.array([entry.name for entry in entries], object)[index]
         cases["kernel"] = np.array([entry.kernel for entry in entries], object)[index]
@@ -231,6 +231,24 @@ class Catalogue:
         return config.refusal(Problem(m, n, k, dtype, cases["layout"][row], batch=batch), self.device) or ""
 
 
+def _in_asked_dtype(configs: np.ndarray, dtypes: np.ndarray) -> np.ndarray:
+    """A family's bare name stands for its usual config in whichever of its types is asked for."""
+    bare = look_up(
+        configs, lambda name: isinstance(name, str) and has_trait(name, lambda family: family.repacks), bool
+    )
+    if not (bare := bare & pd.notna(dtypes)).any():
+        return configs
+    named = configs.copy()
+    for name in set(configs[bare]):
+        rows = bare & (configs == name)
+        named[rows] = look_up(
+            dtypes[rows],
+            lambda dtype, name=name: parse_config(name).in_dtype(dtype_named(str(dtype))).name,
+            object,
+        )
+    return named
+
+
 def _parameters(entries: list[Entry], index: np.ndarray) -> Columns:
     table = np.array([entry.parameters for entry in entries], float).T[:, index]
     return dict(zip(CONFIG_PARAMETERS, table, strict=True))
@@ -252,7 +270,7 @@ def narrow_form(cases: Columns, others: np.ndarray | bool = False) -> np.ndarray
     result = cases["c_alignment"] >= 16
     of_operands = with_trait(cases, lambda family: "a" in family.fast_if_aligned) | others
     of_result = with_trait(cases, lambda family: "c" in family.fast_if_aligned) | others
-    stores_whole_tiles = with_trait(cases, lambda family: family.uses_tma)
+    stores_whole_tiles = with_trait(cases, lambda family: family.stores_by_tma)
     return (of_operands & ~operands) | (of_result & ~result) | (stores_whole_tiles & cases["reads_c"])
 
 

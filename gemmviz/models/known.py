@@ -17,7 +17,8 @@ from gemmviz.models.load import Array, Load, load_of
 from gemmviz.models.timing import TimeCoefficients
 
 _SEEN = """m n k tile_m tile_n tile_k warps split_k steps down across stages pad cluster a_alignment
-    b_alignment c_alignment a_transposed b_transposed reads_c narrow""".split()
+    b_alignment c_alignment a_transposed b_transposed reads_c narrow
+    cold batch repackings""".split()
 
 
 class KnownKernels:
@@ -31,8 +32,9 @@ class KnownKernels:
         self._single, self._load = Load(*(values.astype(np.float32) for values in vars(load).values())), load
         loops, index = main_loops_of(c)
         loop = np.where(c["teaching"], "plain", np.array([each.name for each in loops], object)[index])
-        self.family = marked(loop, c["copies_singly"], "narrow")
-        self.config = marked(look_up(c["config"], code_of, object), c["narrow"], "narrow")
+        self.family = marked(loop, ~c["teaching"] & (c["item"] == 1), "fp8")
+        code = marked(look_up(c["config"], code_of, object), c["narrow"], "narrow")
+        self.config = marked(code, c["tensor"] & (c["split_k"] > 1), "split")  # it writes other results
         padded = c["blocks"] * c["tile_m"] * c["tile_n"] * c["steps"] * c["tile_k"]
         self.overhang = np.minimum(self._profile.multiply_adds, padded) / c["work"]
         self.unseen = np.zeros(len(padded))  # see HiddenKernels
@@ -109,6 +111,7 @@ class KnownKernels:
             *(case[name] + 1.0 for name in _SEEN),
             *(np.minimum(m, n), m / n, k / np.sqrt(m * n), self.overhang, rounds, x.resident * x.warps),
             *(case["footprint"] / cache, k * n * case["item"] / cache, x.sm_blocks / x.resident),
+            *(m / case["tile_m"], n / case["tile_n"], m / case["down"] + n / case["across"]),
             least_alignment,
             np.minimum(np.where(m > n, case["a_alignment"], case["b_alignment"]), 256),
         ]
@@ -120,6 +123,7 @@ class KnownKernels:
             rounds - np.ceil(rounds),
             timing.waves_of(x)[1] / x.resident,
             x.displaced,
+            x.uninvited,
             self._misses.first_reads,
             self._misses.rereads,
         ]

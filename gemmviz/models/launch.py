@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from gemmviz.analysis.spread import used_columns
 from gemmviz.configs import own_config
-from gemmviz.devices import WARP_SIZE, Device, fp32_peak
+from gemmviz.devices import LINE_BYTES, WARP_SIZE, Device, fp32_peak
+from gemmviz.families import Family
+from gemmviz.main_loops import GEMV
 from gemmviz.models.cases import Columns, look_up, with_trait
 from gemmviz.models.catalogue import narrow_form
 
@@ -65,10 +69,15 @@ def with_tiles(cases: Columns) -> Columns:
     stages, split = _given(cases["stages"], np.where(teaching, 0, 2)), _given(cases["split_k"], 1)
     pad, cluster = look_up(cases["config"], _pad_and_cluster).T
     down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / tile_n)
-    narrow = narrow_form(cases)
+    cases, narrow = _after_repacking(cases), narrow_form(cases)
+    in_cluster = with_trait(cases, lambda family: family.sums_in_cluster)
+    if (spread := in_cluster & cases["b_transposed"]).any():
+        narrower = used_columns(n, tile_n, down * split * cases["batch"], split, cases["sms"])
+        across = np.where(spread, np.ceil(n / narrower), across)
     registers = _given(cases["registers"], np.where(teaching, 32, tile_m * tile_n // threads + 56))
     return cases | {
         "teaching": teaching,
+        "gemv": with_trait(cases, lambda family: family.main_loop(False, 0) is GEMV),
         "tile_k": tile_k,
         "split_k": split,
         "stages": stages,
@@ -83,8 +92,32 @@ def with_tiles(cases: Columns) -> Columns:
         "blocks": cases["blocks"] if traced else cases["batch"] * down * across * split,
         "steps": k / tile_k / split if traced else np.ceil(np.ceil(k / tile_k) / split),
         "narrow": narrow,
-        "copies_singly": narrow & with_trait(cases, lambda family: family.copies_unaligned_singly),
+        "sums_apart": (split > 1) & ~in_cluster,
     }
+
+
+def _after_repacking(cases: Columns) -> Columns:
+    """The operands as the main kernel finds them, and the launches and bytes that made them so."""
+    changed = {"repackings": np.zeros(len(cases["m"])), "repacked_bytes": np.zeros(len(cases["m"]))}
+    repacks = with_trait(cases, lambda family: family.repacks)
+    if not repacks.any():
+        return cases | changed
+    for matrix, side, along_k in (("a", "m", False), ("b", "n", True)):
+        fixed = np.zeros(len(repacks), bool)
+        for dtype in set(cases["dtype"][repacks]):
+            needs = partial(_needs_along_k, matrix=matrix, dtype=dtype)
+            fixed |= (cases["dtype"] == dtype) & with_trait(cases, needs)
+        transposed, alignment = cases[f"{matrix}_transposed"], cases[f"{matrix}_alignment"]
+        copied = repacks & ((alignment < 16) | (fixed & (transposed != along_k)))
+        changed[f"{matrix}_transposed"] = np.where(fixed, along_k, transposed)
+        changed[f"{matrix}_alignment"] = np.where(copied, LINE_BYTES, alignment)
+        changed["repackings"] += copied
+        changed["repacked_bytes"] += copied * cases["batch"] * cases[side] * cases["k"] * cases["item"]
+    return cases | changed
+
+
+def _needs_along_k(family: Family, matrix: str, dtype: str) -> bool:
+    return matrix in family.along_k(dtype)
 
 
 def _given(values: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:

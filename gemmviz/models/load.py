@@ -6,8 +6,8 @@ import numpy as np
 
 from gemmviz.analysis.occupancy import occupancy
 from gemmviz.analysis.profile import KernelProfile
-from gemmviz.analysis.wavefronts import LINE_BYTES
-from gemmviz.devices import SECTOR_BYTES, WARP_SIZE, Device
+from gemmviz.analysis.spread import invites_next_launch, usable_sms
+from gemmviz.devices import LINE_BYTES, SECTOR_BYTES, WARP_SIZE, Device
 from gemmviz.models.busy import SCHEDULERS, Busy, busy_times, l2_bandwidth
 from gemmviz.models.cases import Columns, with_trait
 from gemmviz.models.counts.dram import Misses, misses
@@ -52,12 +52,15 @@ class Load:
     writes: Array
     split_writes: Array  # those in rows that start inside a sector
     dispatches: Array
+    repacking: Array  # its bytes, in and out of DRAM
     # Counts.
     warps: Array  # of a block
     sm_blocks: Array  # of the busiest SM
     resident: Array  # blocks that an SM holds at once
     displaced: Array  # blocks that the busiest SM gets beyond its share, as empty ones take turns
-    split: Array  # 1 if a second launch adds the parts of a split k
+    more_launches: Array  # that repack an operand, or add the parts of a split k
+    cluster_sums: Array  # the waves that end by adding such parts within a cluster
+    uninvited: Array  # 1 if it could have started early, and does not
 
 
 def load_of(
@@ -73,11 +76,13 @@ def load_of(
     resident = np.maximum(most_warps / warps if full else held.blocks_per_sm, 1)
     missed = misses(c, resident, gpu)
     busy, cycle = busy_times(profile, missed.dram_bytes, c, gpu), np.full(len(resident), 1 / gpu.clock)
-    sm_blocks = np.ceil(rounds) if placed else np.maximum(rounds, 1)
+    usable = usable_sms(c["sms"], np.where(c["sums_apart"], 1, c["split_k"]), resident)
+    sm_blocks = np.ceil(profile.blocks / usable) if placed else np.maximum(rounds, 1)
     # The busiest SM has a whole tile, and then average ones, of which those on an edge have less to do.
     whole_tile = np.minimum(c["m"], profile.tile_m) * np.minimum(c["n"], profile.tile_n)
     average_tile = c["m"] * c["n"] / (c["down"] * c["across"])
-    fullest = np.maximum(whole_tile / average_tile - 1, 0) / sm_blocks + 1
+    by_tma = with_trait(c, lambda family: family.uses_tma)  # these share the rows out evenly
+    fullest = np.maximum(whole_tile / average_tile - 1, 0) * ~by_tma / sm_blocks + 1
     of_work = np.where(profile.barriers > 0, 1, fullest) / rounds
     of_block = fullest * cycle / profile.blocks
     # Writes past two floats for each cell are a loop's, and no part of the block's end.
@@ -89,7 +94,7 @@ def load_of(
         for side, readers in (("m", "across"), ("n", "down"))
     )
     # A float32 tile that is 8 deep fills 8 rows of shared memory from each row of its operand.
-    transposing = (c["stages"] > 1) * ~c["tensor"] * c["tile_k"] / 8
+    transposing = (c["stages"] > 1) * ~(c["tensor"] | c["gemv"]) * c["tile_k"] / 8
     # DRAM sends 64 bytes at a time, so a shorter step along k often finds its data already fetched.
     new_data = np.where(c["teaching"], np.minimum(c["tile_k"] * c["item"] / 64, 1) ** 1.5, 1)
     own_arithmetic = _OWN_ARITHMETIC * busy.arithmetic * SCHEDULERS / np.maximum(warps, SCHEDULERS)
@@ -102,11 +107,12 @@ def load_of(
         global_=busy.global_ * of_work,
         lines=profile.global_lines * of_block,
         l2_lines=(profile.l2_read_bytes + profile.l2_write_bytes) / LINE_BYTES * of_block,
-        split_lines=a_lines * (c["a_alignment"] < SECTOR_BYTES) + b_lines * (c["b_alignment"] < SECTOR_BYTES),
+        split_lines=a_lines * (c["a_alignment"] < SECTOR_BYTES)
+        + b_lines * (c["b_alignment"] < SECTOR_BYTES) / c["cluster"],
         transposed_lines=(a_lines * ~c["a_transposed"] + b_lines * c["b_transposed"]) * transposing,
         result_lines=tile_lines,
         unstaged_lines=tile_lines * (1.0 * (c["narrow"] & (c["c_alignment"] < 16)) + c["reads_c"]),
-        start=cycle * ~with_trait(c, lambda family: family.uses_tma),
+        start=cycle * ~with_trait(c, lambda family: family.stores_by_tma),
         serial=np.where(profile.barriers == 0, 1 / warps, np.where(c["stages"] > 1, _STAGED_SERIAL, 1)),
         own_issue=np.maximum(busy.issue * SCHEDULERS / warps, own_arithmetic) * of_work,
         own_shared=busy.shared * of_work / warps,
@@ -122,11 +128,14 @@ def load_of(
         writes=profile.l2_write_bytes / l2_bandwidth(gpu),
         split_writes=profile.l2_write_bytes / l2_bandwidth(gpu) * (c["c_alignment"] < SECTOR_BYTES),
         dispatches=profile.blocks * cycle,
+        repacking=2 * c["repacked_bytes"] / gpu.bandwidth,
         warps=warps,
         sm_blocks=sm_blocks,
         resident=resident,
         displaced=np.ceil((profile.blocks + empty) / c["sms"]) - np.ceil(rounds),
-        split=1.0 * (c["split_k"] > 1),
+        more_launches=c["repackings"] + c["sums_apart"],
+        cluster_sums=((c["split_k"] > 1) & ~c["sums_apart"]) * np.ceil(sm_blocks / resident),
+        uninvited=1.0 * (by_tma & ~invites_next_launch(c["down"], c["steps"], c["cluster"])),
     )
     return load, busy, missed
 

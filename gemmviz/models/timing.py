@@ -50,6 +50,7 @@ class TimeCoefficients:
     unhidden_memory: Array = prior(0.06, 0.7, 1.0, 0.2)  # of the time in DRAM, which nothing overlaps
     unhidden_writes: Array = prior(1.0, 0.7, 1.0, 0.2)  # the same, of the L2's time for writes
     split_writes: Array = prior(0.5, 0.7, 1.0, 0.2)  # more, in rows that start inside a sector
+    unhidden_repacking: Array = prior(1.0, 0.3, 0.3)  # of its time in DRAM
 
     # Less one, the exponents of the smooth maxima.
     unit_overlap: Array = prior(6.0, 0.1, 0.1, 0.03)
@@ -59,6 +60,8 @@ class TimeCoefficients:
     # Seconds. A graph launches in microseconds, and a framework in tens of them.
     launch: Array = prior(1.3e-6, 2.5, 0.5, 0.12)
     second_launch: Array = prior(1.5e-6, 0.7, 0.5, 0.12)
+    late_start: Array = prior(0.5e-6, 0.5, 0.7)
+    cluster_sum: Array = prior(1e-6, 0.5, 0.5, 0.3)
 
 
 @dataclass(frozen=True)
@@ -140,7 +143,7 @@ def steady_time(x: Load, b: Block, c: TimeCoefficients, blocks: Array) -> Array:
 
 
 def launch_time(x: Load, c: TimeCoefficients) -> Array:
-    return c.launch + c.second_launch * x.split
+    return c.launch + c.second_launch * x.more_launches + c.late_start * x.uninvited
 
 
 def unhidden_time(x: Load, c: TimeCoefficients) -> Array:
@@ -148,6 +151,7 @@ def unhidden_time(x: Load, c: TimeCoefficients) -> Array:
         c.unhidden_memory * (x.dram + x.memory)
         + c.unhidden_writes * x.writes
         + c.split_writes * x.split_writes
+        + c.unhidden_repacking * x.repacking
     )
 
 
@@ -156,7 +160,7 @@ def running_time(x: Load, c: TimeCoefficients) -> Array:
     dispatching = c.dispatch * x.dispatches
     dispatching = dispatching + np.minimum(b.waits + b.ends, dispatching)  # the last block has yet to run
     units = [sm_time(x, b, c), c.l2 * x.l2, c.dram * x.dram, dispatching]
-    return smooth_maximum(units, 1 + c.memory_overlap) + unhidden_time(x, c)
+    return smooth_maximum(units, 1 + c.memory_overlap) + unhidden_time(x, c) + c.cluster_sum * x.cluster_sums
 
 
 def log_time(x: Load, c: TimeCoefficients) -> Array:

@@ -80,6 +80,11 @@ def _near_the_l2() -> Iterator[Shape]:
             yield m, n, k
 
 
+def needs_repacking_for_tma(planned: Case) -> bool:
+    """Such cases belong to the `gemm` study."""
+    return planned.config.family.uses_tma and any(planned.problem.row_bytes(matrix) % 16 for matrix in "ab")
+
+
 def fewer_sms() -> Iterator[Case]:
     """Each case also runs on the whole GPU, as the control."""
     shapes = [*cubes(256, 512, 768, 1024, 1536, 2048, 3072), *_OBLONGS, (1536, 2816, 1024), (512, 512, 8192)]
@@ -90,7 +95,7 @@ def fewer_sms() -> Iterator[Case]:
     kernels += [("cublas", dtype) for dtype in ("float32", "float16", "bfloat16")]
     for shape, (name, dtype), sms in product(shapes, kernels, (*SM_PARTITIONS, 0)):
         planned = case("sms", shape, name, power=shape == (1536,) * 3, dtype=dtype)
-        if not planned.config.needs_aligned_rows or not any(side % 8 for side in shape):
+        if not planned.config.family.uses_tma or not any(side % 8 for side in shape):
             yield replace(planned, sm_partition=sms)
 
 

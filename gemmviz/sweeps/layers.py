@@ -1,6 +1,6 @@
 """What people run today: cuBLAS on Transformers' layers and attention, in every type, warm and cold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from random import Random
@@ -8,7 +8,6 @@ from random import Random
 from gemmviz.configs import parse_config
 from gemmviz.devices import find_device
 from gemmviz.dtypes import DTYPES
-from gemmviz.families import KERNEL_DTYPES
 from gemmviz.gpu.case import Case
 from gemmviz.problem import CACHES, Problem
 from gemmviz.sweeps.shapes import pick, several
@@ -30,15 +29,16 @@ TOKENS = (
     (1,), (2, 3, 4), (7, 8, 12), (16, 24, 32), (40, 50, 64), (96, 128, 160), (200, 256, 384),
     (512, 640, 1000), (1024, 1536, 2048), (3000, 4096), (6144, 8192),
 )  # fmt: skip
+MAIN_DTYPES = ("float32", "float16")  # those of the main study
 MOST_FLOPS = 1.2e12  # of a launch on tensor cores; a tenth of that otherwise
 OLDER_TYPES_SHARE = 0.15  # FP32 and FP16 are in the main study too, though only warm and unbatched
 BELOW_THE_LIMIT, AT_THE_LIMIT = 200, 115  # rows with power
 _PLANNED_FOR = find_device("H200")
 
 
-def _weights() -> Iterator[tuple[int, int]]:
+def weights(models: Mapping[str, tuple[int, ...]]) -> Iterator[tuple[int, int]]:
     """n and k of attention's two projections, the feed-forward pair and the output layer."""
-    for width, queries, keys, gated, inner, words in MODELS.values():
+    for width, queries, keys, gated, inner, words in models.values():
         yield from (
             (queries + 2 * keys, width),
             (width, queries),
@@ -48,7 +48,7 @@ def _weights() -> Iterator[tuple[int, int]]:
         )
 
 
-def _attention(random: Random, count: int) -> Iterator[Problem]:
+def attention(random: Random, count: int) -> Iterator[Problem]:
     """The scores Q·Kᵀ and their product with V, for whole prompts and for one new token of each sequence."""
     for _ in range(count):
         size, context = (
@@ -77,9 +77,9 @@ def _cases(problem: Problem, dtype: str, caches: Sequence[str]) -> list[Case]:
 def _more(linear: list[Problem]) -> Iterator[Case]:
     """Where cuBLAS changes its kernel most often, in one cache state each."""
     random = Random(5)
-    for problem, dtype in product(_attention(random, 330), DTYPES):
+    for problem, dtype in product(attention(random, 330), DTYPES):
         yield from _cases(problem, dtype, [pick(random, CACHES)])
-    for problem, dtype in product(linear, KERNEL_DTYPES):
+    for problem, dtype in product(linear, MAIN_DTYPES):
         yield from _cases(problem, dtype, ["cold"])
 
 
@@ -87,17 +87,17 @@ def layers() -> list[Case]:
     random = Random(4)
     linear = [
         Problem(pick(random, group), n, k, layout="nt")
-        for n, k in dict.fromkeys(_weights())
+        for n, k in dict.fromkeys(weights(MODELS))
         for group in TOKENS
     ]
     cases = []
-    for problem in dict.fromkeys([*linear, *_attention(random, 70)]):
-        for dtype in ("bfloat16", "float8_e4m3fn", "tfloat32", *KERNEL_DTYPES):
-            if dtype in KERNEL_DTYPES and random.random() > OLDER_TYPES_SHARE:
+    for problem in dict.fromkeys([*linear, *attention(random, 70)]):
+        for dtype in ("bfloat16", "float8_e4m3fn", "tfloat32", *MAIN_DTYPES):
+            if dtype in MAIN_DTYPES and random.random() > OLDER_TYPES_SHARE:
                 continue
             cases += _cases(problem, dtype, CACHES)
 
-    newer = [case for case in cases if case.problem.dtype not in KERNEL_DTYPES]
+    newer = [case for case in cases if case.problem.dtype not in MAIN_DTYPES]
     heavy = [
         case for case in newer if case.problem.flops > 1e11 and min(case.problem.m, case.problem.k) >= 1024
     ]

@@ -9,14 +9,14 @@ from random import Random
 from gemmviz.configs import parse_config
 from gemmviz.devices import find_device
 from gemmviz.dtypes import DTYPES
-from gemmviz.families import FAMILIES, KERNEL_DTYPES
+from gemmviz.families import FAMILIES
 from gemmviz.gpu.case import Case
 from gemmviz.gpu.estimate import launch_seconds
 from gemmviz.problem import LAYOUTS
 from gemmviz.shapes import Shape
-from gemmviz.sweeps import calibration, experiments, shapes
-from gemmviz.sweeps.experiments import UNUSED_BYTES, case
-from gemmviz.sweeps.layers import layers
+from gemmviz.sweeps import calibration, experiments, gemm_study, shapes
+from gemmviz.sweeps.experiments import UNUSED_BYTES, case, needs_repacking_for_tma
+from gemmviz.sweeps.layers import MAIN_DTYPES, layers
 from gemmviz.sweeps.shapes import pick, several
 
 
@@ -78,6 +78,7 @@ def _affordable(planned: Case) -> bool:
     slow = config.family.teaching
     return (
         not config.refusal(problem, _PLANNED_FOR)
+        and not needs_repacking_for_tma(planned)
         and _seconds(planned) < (0.012 if slow else 0.04)
         and (config.split_k == 1 or problem.m * problem.n <= 2**24)
     )
@@ -185,7 +186,7 @@ def calibrate() -> list[Case]:
     with_power = (library[6], library[12], library[-1])  # bound by memory, by the SMs, and by the power limit
     cases = []
     for shape, dtype in product(library, DTYPES):
-        power = dtype in KERNEL_DTYPES and shape in with_power
+        power = dtype in MAIN_DTYPES and shape in with_power
         cases.append(
             replace(case("calibrate", shape, "cublas", power, dtype=dtype, layout="nt"), cache="cold")
         )
@@ -207,6 +208,16 @@ def teaching() -> list[Case]:
     return [planned for planned in full() if planned.config.family.teaching]
 
 
+def tensor() -> list[Case]:
+    """The rows of `mma` and `wgmma` in the full study, its repeats and its counters."""
+    counted = {replace(planned, counters=False) for planned in counters()}
+    return [
+        replace(planned, counters=planned in counted)
+        for planned in (*full(), *repeat())
+        if planned.config.family.repacks
+    ]
+
+
 def cublas() -> list[Case]:
     """The full study's rows of cuBLAS, whose time and power take many runs to learn."""
     return [planned for planned in full() if planned.config.family.is_library]
@@ -217,7 +228,7 @@ def counters() -> list[Case]:
     study = full()
     grid = [planned.problem for planned in study if planned.experiment == "grid"]
     chosen_problems = set()
-    for dtype in KERNEL_DTYPES:  # small, and just within, near and well past the L2
+    for dtype in MAIN_DTYPES:  # small, and just within, near and well past the L2
         problems = [problem for problem in grid if problem.dtype == dtype]
         chosen_problems |= {
             min(problems, key=lambda p: abs(math.log(p.bytes / size))) for size in (6e6, 25e6, 9e7)
@@ -261,6 +272,7 @@ PRESETS: dict[str, Callable[[], list[Case]]] = {
     "full": full,
     "repeat": repeat,
     "teaching": teaching,
+    "tensor": tensor,
     "cublas": cublas,
     "counters": counters,
     "unused": lambda: list(experiments.more_unused()),
@@ -268,5 +280,7 @@ PRESETS: dict[str, Callable[[], list[Case]]] = {
     "students-test": lambda: list(experiments.students_test()),
     "course": lambda: list(experiments.course()),
     "layers": layers,
+    "gemm": gemm_study.study,
+    "gemm-quick": gemm_study.quick_study,
     "sms": lambda: list(experiments.fewer_sms()),
 }

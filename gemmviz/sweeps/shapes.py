@@ -33,13 +33,13 @@ def cubes(*sides: int) -> list[Shape]:
     return [(side, side, side) for side in sides]
 
 
-def _side(random: Random, low: int, high: int, multiple: int) -> int:
+def side(random: Random, low: int, high: int, multiple: int) -> int:
     """Log-uniform. A multiple of 0 stands for a power of two."""
-    side: float = low * (high / low) ** random.random()
+    size: float = low * (high / low) ** random.random()
     if not multiple:
-        return 1 << round(math.log2(side))
-    multiple = min(multiple, 1 << int(math.log2(side)))
-    return round(side / multiple) * multiple
+        return 1 << round(math.log2(size))
+    multiple = min(multiple, 1 << int(math.log2(size)))
+    return round(size / multiple) * multiple
 
 
 def log_uniform(random: Random, count: int, low: int, high: int, ragged: bool = True) -> list[Shape]:
@@ -47,7 +47,7 @@ def log_uniform(random: Random, count: int, low: int, high: int, ragged: bool = 
     multiples = (0, 128, 8, 1) if ragged else (0, 128, 8)
     shapes = []
     for index in range(count):
-        m, n, k = (_side(random, low, high, multiples[index % len(multiples)]) for _ in "mnk")
+        m, n, k = (side(random, low, high, multiples[index % len(multiples)]) for _ in "mnk")
         shapes.append((m, n, k))
     return shapes
 
@@ -56,7 +56,7 @@ def skinny(random: Random, count: int) -> list[Shape]:
     """One side of 1 to 128, and two long ones."""
     shapes = []
     for index, shape in enumerate(log_uniform(random, count, 1024, 16384)):
-        m, n, k = (_side(random, 1, 128, 8) if axis == index % 3 else shape[axis] for axis in range(3))
+        m, n, k = (side(random, 1, 128, 8) if axis == index % 3 else shape[axis] for axis in range(3))
         shapes.append((m, n, k))
     return shapes
 

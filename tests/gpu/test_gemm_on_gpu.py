@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,11 @@ def cp():
     import cupy
 
     return cupy
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
 
 
 def integers(*shape, dtype="float32", seed=0):
@@ -95,8 +102,7 @@ def test_cupy_arrays_are_not_copied_and_their_stream_is_used(cp):
         assert (c.get() == host.T @ host).all()
 
 
-def test_torch_tensors_come_back_as_tensors_on_their_stream():
-    torch = pytest.importorskip("torch")
+def test_torch_tensors_come_back_as_tensors_on_their_stream(torch):
     host = integers(256, 256)
     source = torch.from_numpy(host).cuda()
     gv.gemm(source, source.T, config="register")
@@ -122,3 +128,115 @@ def test_a_problem_too_large_for_the_gpu_is_refused_at_once():
     column = np.zeros((2_000_000, 1), "float32")
     with pytest.raises(ValueError, match=r"needs at least 16,000\.0 GB of GPU memory.*smaller problem"):
         gv.gemm(column, column.T)
+
+
+def tensor(torch, *shape, dtype="bfloat16", seed=0):
+    return torch.from_numpy(integers(*shape, seed=seed)).cuda().to(getattr(torch, dtype))
+
+
+def is_product(result, a, b):
+    return (result == (a.double() @ b.double()).to(result.dtype)).all().item()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float8_e4m3fn"])
+def test_tensors_of_each_type_give_their_product_and_fp8_gives_bfloat16(dtype, torch):
+    for m, n, k in [(1, 520, 1040), (300, 1, 77), (45, 1001, 515), (640, 512, 256)]:
+        a, b = tensor(torch, m, k, dtype=dtype), tensor(torch, n, k, dtype=dtype, seed=1).T
+        result = gv.gemm(a, b)
+        assert result.dtype == (torch.bfloat16 if "8" in dtype else a.dtype) and is_product(result, a, b)
+
+
+@pytest.mark.parametrize("config", [None, "cublas"])
+def test_attentions_heads_are_multiplied_where_they_lie(config, torch):
+    queries, keys = (tensor(torch, 200, 6, 64, seed=seed).transpose(0, 1) for seed in (0, 1))
+    assert is_product(gv.gemm(queries, keys.mT, config=config), queries, keys.mT)
+    assert is_product(gv.gemm(queries, keys[:1].expand(6, 200, 64).mT, config=config), queries, keys[0].T)
+    assert is_product(gv.gemm(queries[:, :1], keys[0].T, config=config), queries[:, :1], keys[0].T)
+
+
+def test_a_batch_larger_than_a_grid_is_done_in_pieces(cp):
+    a, b = integers(70_000, 2, 3), integers(70_000, 3, 4, seed=1)
+    assert (gv.gemm(cp.asarray(a), cp.asarray(b)).get() == a @ b).all()
+
+
+def test_one_plan_serves_arrays_at_any_address_with_any_scalars(torch):
+    from gemmviz.matmul.gemm import planned
+
+    pairs = [(tensor(torch, 72, 136, seed=seed), tensor(torch, 136, 200, seed=seed + 9)) for seed in range(4)]
+    gv.gemm(*pairs[0])
+    misses = planned.cache_info().misses
+    assert all(is_product(gv.gemm(a, b, alpha=2**i), a * 2**i, b) for i, (a, b) in enumerate(pairs))
+    assert planned.cache_info().misses == misses
+    shifted = torch.cat([pairs[0][0].ravel()] * 2)[1 : 1 + 72 * 136].view(72, 136)
+    assert is_product(gv.gemm(shifted, pairs[0][1]), shifted, pairs[0][1])
+
+
+@pytest.mark.parametrize("config", [None, "wgmma-128x128x64-s4-c2-split3", "cublas"])
+def test_threads_with_their_own_streams_share_a_plan(config, torch):
+    pairs = [
+        (tensor(torch, 131, 515, seed=seed), tensor(torch, 515, 259, seed=seed + 9)) for seed in range(4)
+    ]
+    torch.cuda.synchronize()
+
+    def work(pair):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            results = [gv.gemm(*pair, config=config) for _ in range(200)]
+            return is_product(torch.stack(results), *pair)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, pairs))
+
+
+def test_a_thread_that_never_used_the_gpu_can_call(cp):
+    host = integers(64, 64)
+    a, c = cp.asarray(host), cp.empty((64, 64), "float32")
+    gv.gemm(a, a, c).fill(0)
+    with ThreadPoolExecutor(1) as pool:
+        assert (pool.submit(gv.gemm, a, a, c).result().get() == host @ host).all()
+
+
+def test_each_product_waits_for_the_one_before_although_it_starts_early(torch):
+    start, swap = tensor(torch, 16, 1024), torch.eye(1024).roll(1, 0).cuda().bfloat16()
+    for config in ("skinny-16x64x64-s8-split2", "wgmma-64x64x64-s8", "wgmma-64x64x64-s8-split8"):
+        graph, result = torch.cuda.CUDAGraph(), start
+        with torch.cuda.graph(graph):
+            for _ in range(100):
+                result = gv.gemm(result, swap.T, config=config)
+        graph.replay()
+        assert (result == start.roll(100, 1)).all()
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["repacked", "strided"])
+def test_a_first_call_with_a_workspace_can_be_captured_by_torch(step, torch):
+    a, b = tensor(torch, 133, 517 * step)[:, ::step], tensor(torch, 517, 261, seed=1)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = gv.gemm(a, b)
+    for seed in (2, 3):
+        a.copy_(tensor(torch, 133, 517, seed=seed))
+        graph.replay()
+        assert is_product(result, a, b)
+
+
+def test_a_cupy_graph_keeps_its_workspace_from_later_arrays(cp):
+    host = integers(135, 135, dtype="float16")
+    a, c = cp.asarray(host), cp.empty((135, 135), "float16")
+    cp.cuda.Device().synchronize()
+    with cp.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        gv.gemm(a, a, c)
+        graph = stream.end_capture()
+        later = [cp.ones(size, "uint8") for size in (2 * 135 * 384, 2**16, 2**17, 2**18)]
+        graph.launch()
+        assert (c.get() == host.astype(float) @ host).all() and all(
+            each.get().min() == each.get().max() == 1 for each in later
+        )
+
+
+def test_tensors_on_another_gpu_are_multiplied_there(torch):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    a = tensor(torch, 64, 64).to("cuda:1")
+    assert is_product(gv.gemm(a, a), a, a) and torch.cuda.current_device() == 0
+    with pytest.raises(ValueError, match="different GPUs"):
+        gv.gemm(a, a.to("cuda:0"))

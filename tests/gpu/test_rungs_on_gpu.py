@@ -2,6 +2,7 @@
 
 import re
 
+import ml_dtypes  # noqa: F401
 import numpy as np
 import pytest
 
@@ -10,21 +11,32 @@ from gemmviz.configs import parse_config
 from gemmviz.gpu.accuracy import compare
 from gemmviz.gpu.build import assemble, build_all
 from gemmviz.gpu.cubin import BuildError
-from gemmviz.kernels.variant import Variant, packed_operands, variant_for
+from gemmviz.kernels.variant import Variant, packed_operands, variants_of_launch
 from gemmviz.problem import LAYOUTS, Problem
 
 pytestmark = pytest.mark.gpu
 
-RUNGS = ["naive", "coalesced", "tiled-16", "register", "pipelined", "mma", "wgmma"]
-CONFIGS = [
-    *RUNGS,
-    "tiled-7",
-    "tiled-32-pad1-unused50000",
+RUNGS = ["naive", "coalesced", "tiled-16", "register", "pipelined", "mma", "wgmma", "skinny", "gemv"]
+BATCHED = [
     "register-64x64x8-4x4",
     "pipelined-64x64x16-4x8-s2-split3",
-    "mma-64x64x64-32x32-s2-split3",
-    "wgmma-64x192x64-s3",
+    "gemv-4x16x512-split2",
+    "mma-64x64x64-32x32-s2-split3-bf16",
+    "wgmma-128x176x64-s4-c2-bf16",
     "wgmma-128x128x64-s4-c2-split3",
+    "wgmma-e4m3",
+    "skinny-40x128x64-s3-split3-bf16",
+    "skinny-208x64x128-s3-e4m3",
+]
+CONFIGS = [
+    *RUNGS,
+    *BATCHED,
+    "tiled-7",
+    "tiled-32-pad1-unused50000",
+    "mma-bf16",
+    "wgmma-64x192x64-s3",
+    "wgmma-192x192x64-s3-bf16",
+    "wgmma-64x128x128-s4-split2-e4m3",
     "cutlass",
     "cutlass-128x256x64-64x64-s3-f16",
     "cublas",
@@ -49,44 +61,52 @@ def device(cp):
     return live_device(current_gpu())
 
 
-def problem_for(name, shape, layout, alpha=1, beta=0):
+def problem_for(name, shape, layout, alpha=1, beta=0, batch=1):
     """The shape, with only those sides rounded up that the config needs aligned."""
     config, (m, n, k) = parse_config(name), shape
     if config.needs_aligned_rows:
         m += -m % 8 * (layout[0] == "t")
         n += -n % 8 * (layout[1] == "n" or config.kernel == "cutlass")
         k += -k % 8 * (layout != "tn")
-    return Problem(m, n, k, config.dtype or "float32", layout, alpha, beta)
-
-
-def variants(cc):
-    problems = [
-        (name, problem_for(name, shape, layout, 1, beta))
-        for name in CONFIGS[:-1]
-        for shape in RAGGED
-        for layout in LAYOUTS
-        for beta in (0, 1)
-    ]
-    return [
-        variant_for(parse_config(name), problem, packed_operands(problem), cc) for name, problem in problems
-    ]
+    return Problem(m, n, k, config.dtype or "float32", layout, alpha, beta, batch=batch)
 
 
 @pytest.fixture(scope="module", autouse=True)
-def built_ahead(device):
-    fitting = [
-        v for v in variants(device.cc) if not v.config.refusal(Problem(8, 8, 8, v.config.dtype), device)
+def built_ahead(device, request):
+    """On all cores, for the tests that were selected."""
+    asked = [
+        item.callspec.params
+        for item in request.session.items
+        if item.module is request.module and hasattr(item, "callspec")
     ]
-    build_all(fitting)
+    launches = [
+        (
+            parse_config(each["name"]),
+            problem_for(each["name"], shape, each.get("layout", "nn"), 1, beta, each.get("batch", 1)),
+        )
+        for each in asked
+        for shape in RAGGED
+        for beta in (0, 1)
+    ]
+    build_all(
+        variant
+        for config, problem in launches
+        if not (config.family.is_library or config.refusal(problem, device))
+        for variant in variants_of_launch(config, problem, packed_operands(problem), device.cc)
+    )
 
 
 def matrices(problem, draw):
-    a, b, c = (
-        draw(s).astype(problem.dtype) for s in (problem.stored_a, problem.stored_b, (problem.m, problem.n))
-    )
+    batch = (problem.batch,) * (problem.batch > 1)
+    a, b = (draw((*batch, *s)).astype(problem.dtype) for s in (problem.stored_a, problem.stored_b))
+    c = draw((*batch, problem.m, problem.n)).astype(problem.element.result)
     if not problem.beta:
         c[:] = np.nan
-    return a.T if problem.layout[0] == "t" else a, b.T if problem.layout[1] == "t" else b, c
+    return (
+        a.swapaxes(-1, -2) if problem.layout[0] == "t" else a,
+        b.swapaxes(-1, -2) if problem.layout[1] == "t" else b,
+        c,
+    )
 
 
 def run(name, problem, device, a, b, c):
@@ -100,8 +120,9 @@ def run(name, problem, device, a, b, c):
         raise
 
 
-def assert_close(name, problem, device):
+def assert_close(name, problem, device, shared=""):
     a, b, c = matrices(problem, np.random.default_rng(1).standard_normal)
+    a, b = a[0] if shared == "a" else a, b[:1] if shared == "b" else b
     result = run(name, problem, device, a, b, c)
     a, b = a.astype(float), b.astype(float)
     right, error = compare(problem, result, a @ b, abs(a) @ abs(b), c)
@@ -123,7 +144,31 @@ def test_tiny_ragged_shapes_are_exact_on_small_integers(name, layout, device):
     for shape in TINY:
         problem = problem_for(name, shape, layout)
         a, b, c = matrices(problem, lambda size: generator.integers(-3, 4, size))
-        assert (run(name, problem, device, a, b, c) == a.astype(float) @ b.astype(float)).all(), problem
+        exact = (a.astype(float) @ b.astype(float)).astype(c.dtype)
+        assert (run(name, problem, device, a, b, c) == exact).all(), problem
+
+
+@pytest.mark.parametrize("batch", [3])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", BATCHED)
+def test_ragged_batches_match_float64(name, layout, batch, device):
+    for shape in RAGGED:
+        for shared, alpha, beta in [("", 2, 0), ("", 0.5, -1.5), ("a", 1, 0), ("b", 1, 0)]:
+            assert_close(name, problem_for(name, shape, layout, alpha, beta, batch), device, shared)
+
+
+@pytest.mark.parametrize("name", ["wgmma", "wgmma-128x176x64-s4-c2-bf16", "wgmma-64x192x64-s3"])
+def test_a_block_that_takes_tile_after_tile_sends_each_whole_however_short_k_is(name, device):
+    for k in (8, 136):
+        assert_close(name, problem_for(name, (264, 520, k), "nt", batch=40), device)
+
+
+@pytest.mark.parametrize("name", ["wgmma-e4m3", "skinny-208x64x128-s3-e4m3"])
+def test_fp8_sums_do_not_lose_small_terms_to_a_large_total(name, device):
+    """The tensor cores' own sum would stall here."""
+    problem = problem_for(name, (8, 8, 65536), "nt")
+    a, b, c = matrices(problem, np.ones)
+    assert (run(name, problem, device, a, b, c) == 65536).all()
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -153,17 +198,20 @@ def test_a_matrix_of_over_2_to_the_31_elements(name, shape, cp, device):
 
 
 def test_the_turing_form_of_mma_is_right_too(device, monkeypatch):
-    from gemmviz.gpu import launch
+    from gemmviz.gpu import driver, plan
     from gemmviz.kernels.ladder import ptx_of
 
     def turing_code(variant):
         ptx = ptx_of(Variant(variant.config, variant.layout, variant.regular, (7, 5)))
-        assert "m16n8k8" in ptx
+        assert "m16n8k8" in ptx and "cp.async" not in ptx
         return assemble(
             re.sub(r"\.target \w+", ".target sm_{}{}".format(*device.cc), ptx), variant.config.shared_bytes
         )
 
-    monkeypatch.setattr(
-        launch, "_kernel", lambda variant, index: launch.load_kernel(turing_code(variant), index)
-    )
+    def kernel_for(variant, index):
+        if variant.config.kernel != "mma":
+            return driver.kernel_for(variant, index)
+        return driver.load_kernel(turing_code(variant), index)
+
+    monkeypatch.setattr(plan, "kernel_for", kernel_for)
     assert_close("mma-64x64x32-32x32-s2", problem_for("mma", RAGGED[0], "nn"), device)

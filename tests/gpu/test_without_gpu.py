@@ -2,21 +2,16 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import gemmviz as gv
 from gemmviz.cli import main
-from gemmviz.configs import parse_config
-from gemmviz.devices import DEVICES, find_device
 from gemmviz.dtypes import DTYPES
-from gemmviz.families import NUMBA_FAMILIES
 from gemmviz.gpu import availability
 from gemmviz.gpu.accuracy import compare
-from gemmviz.gpu.choose import choose_config
-from gemmviz.problem import LAYOUTS, Problem
+from gemmviz.problem import Problem
 
 ONES = np.ones((4, 4), "float32")
+FP8 = ONES.astype(DTYPES["float8_e4m3fn"].stored_as)
 
 
 @pytest.fixture
@@ -51,7 +46,11 @@ def test_doctor_tells_what_works_from_what_does_not(no_gpu, capsys):
     [
         ({"b": ONES[:3]}, "a is 4×4 and b is 3×4"),
         ({"c": ONES[:3]}, "The product is 4×4 and c is 3×4"),
-        ({"a": ONES[0]}, r"a must be a 2-D array, and it has shape \(4,\)"),
+        ({"a": ONES[0]}, r"a must be a 2-D array, or 3-D for a batch, and it has shape \(4,\)"),
+        ({"a": ONES.tolist()}, "a must be a 2-D array.* and it is a list"),
+        ({"a": np.stack([ONES] * 2), "b": np.stack([ONES] * 3)}, "a is a batch of 2 and b of 3"),
+        ({"a": np.stack([ONES] * 2), "c": ONES}, "The product is 2×4×4 and c is 4×4"),
+        ({"a": FP8, "b": FP8, "c": FP8}, "gives bfloat16, and c is float8_e4m3fn"),
         ({"a": ONES.astype(float)}, "float64.* is not supported"),
         ({"a": ONES.astype("float16")}, "mix float32 and float16"),
         ({"beta": 1}, "no c to scale"),
@@ -103,23 +102,3 @@ def test_a_half_product_may_be_rounded_before_c_is_added():
     problem = Problem(1, 1, 64, "float16", beta=1)
     assert compare(problem, product.astype("float16") + before, product, product, before)[0]
     assert not compare(problem, product + before + 1, product, product, before)[0]
-
-
-SIDES = st.integers(1, 200_000)
-
-
-@settings(derandomize=True, deadline=None)
-@given(SIDES, SIDES, SIDES, st.sampled_from(LAYOUTS), st.sampled_from(list(DEVICES.values())), st.booleans())
-def test_the_default_is_a_numba_kernel_that_can_run(m, n, k, layout, device, aligned):
-    for dtype in ["float32"] + ["float16"] * (device.cc >= (7, 5)):
-        problem = Problem(m, n, k, dtype, layout)
-        config = choose_config(problem, device, aligned)
-        assert config.kernel in NUMBA_FAMILIES and config.refusal(problem, device) is None
-        assert parse_config(config.name) == config and (aligned or not config.needs_aligned_rows)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_the_default_splits_k_only_when_tiles_are_few(dtype):
-    h200 = find_device("H200")
-    assert choose_config(Problem(256, 256, 16384, dtype), h200).split_k > 1
-    assert choose_config(Problem(8192, 8192, 8192, dtype), h200).split_k == 1

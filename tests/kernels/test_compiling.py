@@ -14,7 +14,7 @@ from gemmviz.gpu import build as building
 from gemmviz.gpu import cutlass, toolkit
 from gemmviz.gpu.build import _numba_toolchain, assemble, build, build_all
 from gemmviz.gpu.cubin import BuildError
-from gemmviz.kernels.variant import Variant, summing_variant
+from gemmviz.kernels.variant import Variant, packed_operands, repacking_variant, summing_variant, variant_for
 from gemmviz.problem import Problem
 
 pytest.importorskip("numba_cuda")
@@ -28,9 +28,11 @@ RUNGS = {
     "pipelined": r"cp\.async",
     "mma": r"mma\.sync",
     "wgmma": r"wgmma\.mma_async",
+    "skinny": r"wgmma\.mma_async\S*m64n16k16",
+    "gemv": r"ld\.global\S*v4",
 }
 OTHERS = ["tiled-1", "tiled-32-pad1", "register-64x64x8-4x4", "pipelined-32x64x16-4x4-s2"]
-OTHERS += ["mma-64x64x32-32x32-s2-split2", "wgmma-64x64x64-s4-split2"]
+OTHERS += ["mma-64x64x32-32x32-s2-split2", "wgmma-64x64x64-s4-split2", "gemv-2x8x512-split2"]
 
 
 def applies(name, cc):
@@ -68,6 +70,37 @@ def test_each_rung_compiles_for_each_gpu_with_no_float64(name, cc):
 @pytest.mark.parametrize("name", OTHERS)
 def test_ragged_transposed_forms_have_no_float64(name):
     assert ".f64" not in ptx_of(Variant(parse_config(name), "tt", False, HOPPER))
+
+
+@pytest.mark.parametrize(
+    ("name", "cc", "instruction"),
+    [
+        ("register-32x32x16-4x4", (7, 5), "fma.rn.f32"),
+        ("gemv", (7, 5), "fma.rn.f32"),
+        ("pipelined-32x32x16-4x4-s3-split4", (8, 0), r"cp\.async"),
+        ("mma-64x64x64-32x32-s3-bf16", (8, 0), r"mma\.sync\S*bf16"),
+        ("mma-64x64x64-32x32-s3-bf16", (12, 0), r"mma\.sync\S*bf16"),
+        ("wgmma-64x64x64-s4-bf16", HOPPER, r"wgmma\.mma_async\S*bf16"),
+        ("wgmma-64x64x128-s4-e4m3", HOPPER, r"wgmma\.mma_async\S*e4m3"),
+        ("skinny-8x64x64-s4-split2-bf16", HOPPER, r"wgmma\.mma_async\S*bf16"),
+        ("skinny-8x64x128-s4-e4m3", HOPPER, r"wgmma\.mma_async\S*e4m3"),
+    ],
+)
+def test_a_batch_in_each_type_compiles_for_the_gpus_that_it_claims(name, cc, instruction):
+    config = parse_config(name)
+    problem = Problem(64, 64, 256, config.dtype, "nt", batch=3)
+    ptx = ptx_of(variant_for(config, problem, packed_operands(problem), cc))
+    assert applies(name, cc) and re.search(instruction, ptx)
+    assert ".f64" not in ptx and not assemble(ptx).spill_bytes
+
+
+@pytest.mark.parametrize(
+    ("dtype", "transposing", "cc"),
+    [("float16", False, (7, 5)), ("bfloat16", True, HOPPER), ("float8_e4m3fn", False, HOPPER)],
+)
+def test_the_repacking_kernel_waits_for_the_launch_before_where_it_starts_early(dtype, transposing, cc):
+    ptx = ptx_of(repacking_variant(dtype, transposing, cc))
+    assert ("griddepcontrol.wait" in ptx) == (cc == HOPPER) and assemble(ptx).registers
 
 
 @pytest.mark.parametrize("cc", [(7, 5), HOPPER])

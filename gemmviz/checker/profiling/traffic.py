@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gemmviz.analysis import wavefronts
-from gemmviz.analysis.wavefronts import BANK_BYTES, LINE_BYTES
+from gemmviz.analysis.wavefronts import BANK_BYTES
 from gemmviz.checker.machine import READ
 from gemmviz.checker.profiling.fetches import Loads, fetched_bytes
 from gemmviz.checker.profiling.requests import Request, Requests, first_of
-from gemmviz.devices import SECTOR_BYTES
+from gemmviz.devices import LINE_BYTES, SECTOR_BYTES
 
 
 class Traffic(NamedTuple):

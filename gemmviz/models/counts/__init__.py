@@ -6,6 +6,7 @@ import numpy as np
 
 from gemmviz.analysis.profile import KernelProfile
 from gemmviz.models.cases import Columns, take
+from gemmviz.models.counts.gemv import gemv_profile
 from gemmviz.models.counts.plain import direct_profile, tiled_profile
 from gemmviz.models.counts.staged import staged_profile
 
@@ -19,7 +20,8 @@ def profile_of(launch: Columns) -> KernelProfile:
     for rows, count in (
         (~shared, direct_profile),
         (plain & shared, tiled_profile),
-        (~plain & shared, staged_profile),
+        (~plain & shared & ~launch["gemv"], staged_profile),
+        (launch["gemv"], gemv_profile),
     ):
         if rows.any():
             for name, values in vars(count(take(launch, rows))).items():

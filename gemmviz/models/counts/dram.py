@@ -55,12 +55,13 @@ def misses(c: Columns, resident_blocks: np.ndarray, gpu: Device) -> Misses:
     rows, line = patch_down * tile_m, c["k"] / c["split_k"] * c["item"]
     a_lost = lost((rows + patch_across * tile_n) * line, gpu)
     b_lost = lost((rows + n) * line + rows * n * c["result_item"], gpu, USABLE_L2_FOR_SHARED_DATA)
-    partial_sums = (c["split_k"] > 1) * c["split_k"] * c["batch"] * m * n * 4
+    partial_sums = c["sums_apart"] * c["split_k"] * c["batch"] * m * n * 4
     a_new, b_new = patch_across / across, patch_down / down
-    first = first_misses(c | {"footprint": c["footprint"] + partial_sums}, gpu)
+    between_launches = partial_sums + c["repacked_bytes"]
+    first = first_misses(c | {"footprint": c["footprint"] + between_launches}, gpu)
     again = ((1 / a_new - 1) * a_lost * m + (1 / b_new - 1) * b_lost * n) * c["batch"] * c["k"] * c["item"]
     return Misses(
-        dram_bytes=first * (c["footprint"] + c["reads_c"] * c["result_bytes"] + 2 * partial_sums) + again,
+        dram_bytes=first * (c["footprint"] + c["reads_c"] * c["result_bytes"] + 2 * between_launches) + again,
         first_reads=first * np.maximum(a_new, b_new),
         rereads=np.maximum((1 - a_new) * a_lost, (1 - b_new) * b_lost),
     )

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from gemmviz.analysis.profile import KernelProfile
-from gemmviz.analysis.wavefronts import BANKS, EXTRA_LINE_ON_HIT, IDLE, LINE_BYTES, shared_wavefronts
-from gemmviz.devices import WARP_SIZE
+from gemmviz.analysis.wavefronts import BANKS, EXTRA_LINE_ON_HIT, IDLE, shared_wavefronts
+from gemmviz.devices import LINE_BYTES, WARP_SIZE
 from gemmviz.models.cases import Columns, look_up, with_trait
 from gemmviz.models.counts.tiles import geometry, inside, l2_reads, operand_tiles, result_tile
 

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from gemmviz.analysis.profile import KernelProfile
-from gemmviz.analysis.wavefronts import LINE_BYTES
-from gemmviz.devices import SECTOR_BYTES, WARP_SIZE
+from gemmviz.devices import LINE_BYTES, SECTOR_BYTES, WARP_SIZE
 from gemmviz.families import FAMILIES
 from gemmviz.main_loops import MainLoop, of_cutlass
 from gemmviz.models.cases import Columns, factorize, with_trait
-from gemmviz.models.counts.tiles import geometry, l2_reads, operand_tiles, result_tile
+from gemmviz.models.counts.tiles import geometry, l2_reads, operand_tiles, partial_sums, result_tile
 
 MMA_MULTIPLY_ADDS = 16 * 8 * 16  # of one mma.sync
 _WAVEFRONTS_A_REQUEST = 2  # at least, since these kernels move 16 bytes a lane
@@ -49,7 +48,9 @@ def main_loops_of(c: Columns) -> tuple[list[MainLoop], np.ndarray]:
 def counted(c: Columns) -> dict[str, Counted]:
     """By the name of the counter."""
     loops, index = main_loops_of(c)
-    blocks, warps, steps = c["blocks"], c["warps"], c["steps"]
+    blocks, steps, by_tma = c["blocks"], c["steps"], with_trait(c, lambda family: family.uses_tma)
+    # Of a warpgroup that loads, only one warp works.
+    warps = np.where(by_tma, c["tile_m"] * c["tile_n"] / (c["warp_m"] * c["warp_n"]) + 1, c["warps"])
     arithmetic, loads, reading = _operand_loads(c, np.array([loop.paired_lanes for loop in loops])[index])
     along_k_width, across_k_width, narrow_width = np.array([loop.copy_bytes for loop in loops], float)[
         index
@@ -76,21 +77,23 @@ def counted(c: Columns) -> dict[str, Counted]:
         }
         lines |= {term: lines.get(term, 0) + count for term, count in more.items()}
 
-    split, outputs = c["split_k"] > 1, blocks * c["tile_m"] * c["tile_n"] / WARP_SIZE
+    split, outputs = c["sums_apart"], blocks * c["tile_m"] * c["tile_n"] / WARP_SIZE
     unstaged = (c["narrow"] & (c["c_alignment"] < 16)) | c["reads_c"]
     written = c["batch"] * c["m"] * c["n"] / WARP_SIZE
     summing = split * written  # warps of the launch that adds the parts
+    fp8_sums = by_tma * (c["item"] == 1) * outputs * steps  # each turn's are added in float32
     others = {
         "warps": blocks * warps,
         "spills": blocks * warps * steps * np.nan_to_num(c["spill_bytes"]) / 4,
         "outputs": outputs,
         "written": written * ~split,
         "unstaged": written * unstaged * ~split,
-        "parts": summing * c["split_k"],
+        "parts": written * c["split_k"] * (c["split_k"] > 1),
+        "repacked": c["repacked_bytes"] / c["item"] / WARP_SIZE,
     }
     return {
         "instructions": Counted(
-            blocks * steps * (arithmetic + loads),
+            blocks * steps * (arithmetic + loads) + fp8_sums,
             {"steps": blocks * warps * steps, "copies": copies, **others, "sums": summing},
         ),
         "shared_wavefronts": Counted(blocks * steps * reading, lines | others),
@@ -115,11 +118,11 @@ def _operand_loads(c: Columns, paired: np.ndarray) -> tuple[np.ndarray, np.ndarr
         warp_steps * (2 * few + np.where(paired, 2, 4) * many) / 4,
     )
 
-    # Four warps of wgmma read B as one, straight from shared memory.
+    # Four warps of wgmma read the wider operand as one, straight from shared memory.
     by_tma = with_trait(c, lambda family: family.uses_tma)
-    lines = warp_steps * (warp_m + warp_n / np.where(by_tma, 4, 1)) * c["item"] / LINE_BYTES
+    lines = warp_steps * np.where(by_tma, 16 + warp_m * warp_n / 64, warp_m + warp_n) * c["item"] / LINE_BYTES
     on_tensor_cores = (
-        np.where(by_tma, warp_steps / 16, area * depth / MMA_MULTIPLY_ADDS),
+        np.where(by_tma, warp_steps * c["item"] / 32, area * depth / MMA_MULTIPLY_ADDS),
         lines / 4 * ~by_tma,
         lines,
     )
@@ -134,7 +137,6 @@ def staged_profile(c: Columns) -> KernelProfile:
         for name, count in counted(c).items()
     )
     blocks, steps, (a, b), result = c["blocks"], c["steps"], operand_tiles(c), result_tile(c)
-    partial_sums = (c["split_k"] > 1) * blocks * result.sector_bytes
     none = np.zeros(len(blocks))
     return KernelProfile(
         **geometry(c),
@@ -147,9 +149,12 @@ def staged_profile(c: Columns) -> KernelProfile:
         global_requests=global_ / _WAVEFRONTS_A_REQUEST,
         global_lines=blocks * (steps * (a.lines + b.lines) + result.lines),
         l2_read_bytes=l2_reads(c, blocks * steps * (a.sector_bytes + b.sector_bytes / c["cluster"]))
-        + partial_sums,
-        l2_write_bytes=blocks * result.sector_bytes + (c["split_k"] > 1) * c["result_bytes"],
+        + partial_sums(c)
+        + c["repacked_bytes"],
+        l2_write_bytes=blocks * result.sector_bytes
+        + c["sums_apart"] * c["result_bytes"]
+        + c["repacked_bytes"],
         barriers=steps,
-        l2_round_trips=steps / np.where(c["copies_singly"], 1, np.maximum(c["stages"] - 1, 1)),
+        l2_round_trips=steps / np.maximum(c["stages"] - 1, 1),
         l1_round_trips=none,
     )

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gemmviz.analysis.wavefronts import LINE_BYTES
-from gemmviz.devices import SECTOR_BYTES
+from gemmviz.devices import LINE_BYTES, SECTOR_BYTES
 from gemmviz.models.cases import Columns
 
 MERGED = 0.85  # the share of requested bytes that reach the L2, by its counters
@@ -64,8 +63,13 @@ def operand_tiles(c: Columns) -> tuple[Tile, Tile]:
 def result_tile(c: Columns) -> Tile:
     """A part of a split k is written as float32."""
     rows, cols, _ = inside(c)
-    item = np.where(c["split_k"] > 1, 4, c["result_item"])
+    item = np.where(c["sums_apart"], 4, c["result_item"])
     return _tile(rows, cols, c["tile_n"], item, c["c_alignment"] * item / c["result_item"])
+
+
+def partial_sums(c: Columns) -> np.ndarray:
+    """The bytes that the launch which adds the parts of a split k reads."""
+    return c["sums_apart"] * c["blocks"] * result_tile(c).sector_bytes
 
 
 def l2_reads(c: Columns, requested: np.ndarray) -> np.ndarray:

@@ -1,0 +1,122 @@
+"""What Hopper's kernels share: a ring of tiles that the copy engine (TMA) fills, and `wgmma` empties.
+
+Each stage of the ring has two barriers, "full" and "empty", and nothing else synchronises the warps. A row
+of a tile is one line of 128 bytes, whose pieces the copy engine shuffles against bank conflicts.
+"""
+
+from typing import Any
+
+from numba import cuda, int32, int64, uint32
+
+from gemmviz.devices import LINE_BYTES
+from gemmviz.dtypes import DType
+from gemmviz.kernels import ptx
+from gemmviz.kernels.compiler import inlined, unrolled
+
+STEPS = 4  # products of 32 bytes of k, in a turn
+
+
+def make_ring(stages: int, readers: int) -> tuple[Any, Any]:
+    """How to set up the barriers, and how to move on a stage. The phase flips with each lap."""
+
+    @inlined
+    def set_up(full: Any, empty: Any, a_map: Any, b_map: Any) -> None:
+        if cuda.threadIdx.x == 0:
+            ptx.tma_prefetch_map(a_map)
+            ptx.tma_prefetch_map(b_map)
+            for s in unrolled(stages):
+                ptx.barrier_init(full + 8 * s, 1)
+                ptx.barrier_init(empty + 8 * s, readers)
+            ptx.barrier_init_fence()
+        cuda.syncthreads()
+
+    @inlined
+    def advance(stage: Any, phase: Any) -> Any:
+        # As one conditional expression, this compiles to other machine code under Python 3.11.
+        if stage == stages - 1:
+            return int32(0), int32(phase ^ 1)
+        return int32(stage + 1), phase
+
+    return set_up, advance
+
+
+def tile_bytes(side: int, k_contiguous: bool) -> int:
+    """Rows that run across k come in boxes of 64×64 halves."""
+    return LINE_BYTES * (side if k_contiguous else side + -side % 64)
+
+
+def make_order(side: int, k_contiguous: bool, blocks: int = 1) -> Any:
+    """Orders an operand's tile, or this block's share of it if several `blocks` need it."""
+    share, boxes = (side if k_contiguous else 64) // blocks, -(-side // 64)
+    tma_load = ptx.tma_load if blocks == 1 else ptx.tma_load_to_both
+
+    @inlined
+    def order(tile: Any, tensor_map: Any, corner: Any, start: Any, member: Any, rank: Any, full: Any) -> None:
+        mine = tile + rank * share * LINE_BYTES
+        if k_contiguous:
+            tma_load(mine, tensor_map, start, corner + rank * share, member, full)
+        else:
+            for box in unrolled(boxes):
+                to = mine + 64 * box * LINE_BYTES
+                tma_load(to, tensor_map, corner + 64 * box, start + rank * share, member, full)
+
+    return order
+
+
+def _make_describe(k_contiguous: bool) -> Any:
+    step_bytes = 32 if k_contiguous else 16 * LINE_BYTES
+    # The 128-byte shuffle, then the distances between groups of 8 rows and between boxes, in 16-byte units.
+    between_boxes = 1 if k_contiguous else 64 * LINE_BYTES // 16
+    layout_bits = (1 << 62) | (8 * LINE_BYTES // 16 << 32) | (between_boxes << 16)
+
+    @inlined
+    def describe(tile: Any, step: Any) -> Any:
+        return layout_bits + int64(uint32(((tile & 0x3FFFF) >> 4) + step * step_bytes // 16))
+
+    return describe
+
+
+def fp8_piece(element: DType, width: int) -> int:
+    """The columns that are multiplied at a time in FP8, whose sums need a second set of registers."""
+    if element.bytes > 1:
+        return 0
+    return width if width <= 192 or width % 16 else width // 2
+
+
+def make_multiply(element: DType, width: int, k_contiguous: tuple[bool, bool]) -> tuple[Any, Any]:
+    """`multiply` starts a turn's 64×width product, and returns when the previous turn's tiles are free.
+
+    `finish` returns when all are, and the total is complete.
+    """
+    describe_rows, describe_columns = map(_make_describe, k_contiguous)
+    piece = fp8_piece(element, width)
+    wgmma = ptx.make_wgmma(piece or width, element, not k_contiguous[0], not k_contiguous[1])
+    wait_for_result = ptx.make_wgmma_wait(piece or width)
+
+    @inlined
+    def start(sums: Any, rows: Any, columns: Any, add: Any) -> None:
+        ptx.wgmma_begin()
+        for step in unrolled(STEPS):
+            wgmma(sums, 0, describe_rows(rows, step), describe_columns(columns, step), add | (step != 0))
+        ptx.wgmma_commit()
+
+    @inlined
+    def multiply_halves(total: Any, recent: Any, rows: Any, columns: Any, turn: Any) -> None:
+        start(total, rows, columns, turn != 0)
+        ptx.wgmma_wait_for_older()
+
+    @inlined
+    def multiply_fp8(total: Any, recent: Any, rows: Any, columns: Any, turn: Any) -> None:
+        # Tensor cores keep only about 14 bits of an FP8 sum, so each turn's is added to the total in float32.
+        for part in unrolled(width // piece):
+            start(recent, rows, columns + part * piece * LINE_BYTES, False)
+            wait_for_result(recent, 0)
+            for e in unrolled(piece // 2):
+                total[0, part * piece // 2 + e] += recent[0, e]
+
+    @inlined
+    def finish(total: Any) -> None:
+        if not piece:
+            wait_for_result(total, 0)
+
+    return multiply_fp8 if piece else multiply_halves, finish

@@ -1,0 +1,1 @@
+"""`gemmviz.gemm`: from users' arrays to a planned launch of the kernel that the model chooses."""

@@ -1,0 +1,56 @@
+"""A planned product on one library's GPU arrays, which only allocates and launches."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import cupy as cp
+
+from gemmviz.gpu.driver import enter_context, leave_context, live_device, primary_context
+from gemmviz.gpu.launch import plan_of
+from gemmviz.gpu.workload import require_memory, too_large
+from gemmviz.matmul.arrangement import Arrangement, Product, Stored, arrange
+from gemmviz.matmul.libraries import Library
+from gemmviz.models.choice import choose_config
+
+
+def plan_call(product: Product, given: Mapping[str, Stored]) -> "Call | None":
+    arrangement = arrange(product, given["a"], given["b"], given.get("c"))
+    if arrangement is None:
+        return None
+    with cp.cuda.Device(given["a"].gpu) as device:
+        return Call(product, arrangement, given, device.id)
+
+
+class Call:
+    def __init__(self, product: Product, found: Arrangement, given: Mapping[str, Stored], gpu: int) -> None:
+        self._problem, element = found.problem, found.problem.element
+        self._shape, self._result, self._swapped = product.shape, element.result, found.swapped
+        self._gpu, self._context = gpu, primary_context(gpu)
+        self._a_span, self._b_span = (given[name].span(element.bytes) for name in "ab")
+        self._c_span = element.result_bytes * self._problem.batch * self._problem.m * self._problem.n
+        require_memory(self._problem, self._c_span)
+        config = product.config or choose_config(self._problem, live_device(gpu), found.operands)
+        self._plan = plan_of(self._problem, config, found.operands)
+
+    def __call__(self, library: Library, a: Any, b: Any, c: Any, alpha: float, beta: float) -> Any:
+        """The result, or None if `c` overlaps an operand, which would change as it is read."""
+        plan, address = self._plan, library.address
+        left, right = address(a), address(b)
+        if c is not None:
+            target = address(c)
+            if -self._c_span < target - left < self._a_span or -self._c_span < target - right < self._b_span:
+                return None
+        if self._swapped:
+            left, right = right, left
+        enter_context(self._context)  # the thread may have none, or another GPU's
+        try:
+            if c is None:
+                c = library.empty(a, self._shape, self._result)
+                target = address(c)
+            workspace = library.workspace(a, plan.workspace_bytes) if plan.workspace_bytes else c
+            plan.launch(left, right, target, address(workspace), alpha, beta, library.stream(self._gpu))
+        except cp.cuda.memory.OutOfMemoryError:
+            raise too_large(self._problem, self._problem.bytes + plan.workspace_bytes) from None
+        finally:
+            leave_context()
+        return c

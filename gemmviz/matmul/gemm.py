@@ -1,0 +1,72 @@
+"""The call itself. It is all that runs again for arrays like those of an earlier call."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gemmviz.configs import Config, parse_config
+from gemmviz.gpu.availability import require_gpu
+from gemmviz.matmul.arrangement import Stored, checked
+from gemmviz.matmul.libraries import Description, library_of
+from gemmviz.problem import parse_scalar
+
+if TYPE_CHECKING:
+    from gemmviz.matmul.call import Call
+
+MOST_PLANS = 4096
+
+
+def gemm(
+    a: Any, b: Any, c: Any = None, alpha: float = 1, beta: float = 0, config: str | Config | None = None
+) -> Any:
+    """alpha·a·b + beta·c on the GPU, in float32, float16, bfloat16 or FP8, and always summed in float32.
+
+    The matrices are NumPy, CuPy or PyTorch arrays, or any with `__cuda_array_interface__`. 3-D arrays are
+    batches, and one of `a` and `b` may be a single matrix for the whole batch. FP8 gives bfloat16. As in
+    BLAS, a given `c` is overwritten and returned; otherwise the result is a new array of `a`'s kind. Work on
+    GPU arrays goes on their library's current stream. With no config, the model chooses a Numba kernel.
+    """
+    alpha, beta = parse_scalar("alpha", alpha), parse_scalar("beta", beta)
+    chosen = None if config is None else parse_config(config)
+    library = library_of(type(a))
+    if library and library is library_of(type(b)) and (c is None or library is library_of(type(c))):
+        describe = library.describe
+        call = planned(describe(a), describe(b), None if c is None else describe(c), beta != 0, chosen)
+        if call and (result := call(library, a, b, c, alpha, beta)) is not None:
+            return result
+
+    given = {"a": a, "b": b} | ({} if c is None else {"c": c})
+    for name, matrix in given.items():
+        if not hasattr(matrix, "shape"):
+            raise ValueError(
+                f"{name} must be a 2-D array, or 3-D for a batch, and it is a {type(matrix).__name__}."
+            )
+    product = checked(
+        {name: (tuple(each.shape), each.dtype) for name, each in given.items()}, beta != 0, chosen
+    )
+    if isinstance(c, np.ndarray) and not c.flags.writeable:
+        raise ValueError("c is read-only, and the result is written to it: pass a copy.")
+    require_gpu()
+
+    from gemmviz.matmul.copying import multiply_with_copies
+
+    return multiply_with_copies(a, b, c, alpha, beta, product, planned)
+
+
+@lru_cache(maxsize=MOST_PLANS)
+def planned(
+    a: Description, b: Description, c: Description | None, reads_c: bool, config: Config | None
+) -> "Call | None":
+    """The call for arrays that lie like these, or None if they must be copied first."""
+    given = {name: Stored(*each) for name, each in (("a", a), ("b", b), ("c", c)) if each}
+    product = checked(
+        {name: (tuple(each.shape), each.dtype) for name, each in given.items()}, reads_c, config
+    )
+    if {each.gpu for each in given.values()} != {given["a"].gpu} - {None}:
+        return None
+    require_gpu()
+
+    from gemmviz.matmul.call import plan_call
+
+    return plan_call(product, given)

@@ -1,0 +1,86 @@
+"""The few things that a call asks of PyTorch or CuPy. They are asked on every call, so each is quick."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Protocol
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
+
+Description = tuple[Any, ...]  # the fields of a `Stored`, which are quicker to make and hash in a plain tuple
+
+
+class Library(Protocol):
+    def describe(self, array: Any) -> Description: ...
+
+    def address(self, array: Any) -> int: ...
+
+    def stream(self, gpu: int) -> int:
+        """The handle of the current one."""
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any: ...
+
+    def workspace(self, like: Any, size: int) -> Any:
+        """Bytes that work on the current stream may still use after they are dropped, in a graph too."""
+
+
+class Torch:
+    def __init__(self) -> None:
+        self._torch = torch = sys.modules["torch"]
+        # As Triton does, since the public call builds a Stream object and takes longer than a launch.
+        self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+
+    def describe(self, array: Any) -> Description:
+        gpu = array.get_device() if array.is_cuda else None
+        return array.shape, array.stride(), array.itemsize, array.dtype, gpu, array.data_ptr() % 16
+
+    def address(self, array: Any) -> int:
+        return array.data_ptr()
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        return like.new_empty(shape, dtype=getattr(self._torch, dtype))
+
+    def workspace(self, like: Any, size: int) -> Any:
+        return like.new_empty(size, dtype=self._torch.uint8)
+
+
+class CuPy:
+    def __init__(self) -> None:
+        self._cupy = sys.modules["cupy"]
+
+    def describe(self, array: Any) -> Description:
+        return array.shape, array.strides, 1, array.dtype, array.data.device_id, array.data.ptr % 16
+
+    def address(self, array: Any) -> int:
+        return array.data.ptr
+
+    def stream(self, gpu: int) -> int:
+        return self._cupy.cuda.get_current_stream(gpu).ptr
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        return self._cupy.empty(shape, dtype)
+
+    def workspace(self, like: Any, size: int) -> Any:
+        with self.temporaries():
+            return self._cupy.empty(size, "uint8")
+
+    def temporaries(self) -> Any:
+        """CuPy's pool would give a graph's memory to others between replays, so a graph allocates its own."""
+        cuda = self._cupy.cuda
+        capturing = cuda.get_current_stream().is_capturing()
+        return cuda.using_allocator(cuda.malloc_async if capturing else cuda.get_allocator())
+
+
+torch_library, cupy_library = cache(Torch), cache(CuPy)
+
+
+@cache
+def _library_of(kind: type) -> Any:
+    if "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor):
+        return torch_library()
+    if "cupy" in sys.modules and issubclass(kind, sys.modules["cupy"].ndarray):
+        return cupy_library()
+    return None
+
+
+library_of: Callable[[type], Any] = _library_of  # the `Library` of arrays of a class, or None

@@ -1,0 +1,98 @@
+"""The kernel that `gemm` runs when it is given none: the candidate that the model expects to be fastest.
+
+It asks the stored form of the model, with a cold cache, so that a first call loads no runs and fits nothing.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from gemmviz.configs import Config
+from gemmviz.datasets.schema import CONFIG_PARAMETERS, config_fields
+from gemmviz.devices import Device
+from gemmviz.families import NUMBA_FAMILIES
+from gemmviz.kernels.variant import Operands, packed_operands
+from gemmviz.models.cases import Columns, look_up, with_storage
+from gemmviz.models.catalogue import FITTED_CAPABILITY, code_of
+from gemmviz.models.coefficients import Fitted
+from gemmviz.models.known import KnownKernels
+from gemmviz.models.launch import on_gpu, with_starting_figures
+from gemmviz.models.load import Array
+from gemmviz.models.sheet.boosted import Boosted
+from gemmviz.models.sheet.figures import completed
+from gemmviz.models.sheet.source import stored_fit
+from gemmviz.models.timing import TimeCoefficients
+from gemmviz.problem import Problem
+from gemmviz.sweeps.candidates import candidates, worth_asking
+
+CHOICE_FILE = Path(__file__).with_name("choice.npz")  # made by benchmarks/any_gpu
+
+
+@dataclass(frozen=True)
+class Chooser:
+    time: Fitted[TimeCoefficients]
+    resources: dict[str, Array]  # the registers and the spilled bytes, by `code_of` each candidate
+    trees: Boosted | None = None  # for what the formula leaves over on Hopper
+
+    def save(self, path: Path) -> None:
+        codes, resources = zip(*self.resources.items(), strict=True)
+        np.savez_compressed(path, codes=codes, resources=resources, **vars(self.trees))
+
+    def formula_and_features(self, cases: Columns, device: Device) -> tuple[Array, Array]:
+        """The formula's log time, and a row of the trees' features, for each case."""
+        gpu = with_starting_figures(completed(device))
+        registers, spilled = look_up(cases["config"], lambda name: self.resources[code_of(name)]).T
+        cases = cases | {"registers": registers, "spill_bytes": spilled}
+        kernels = KnownKernels(on_gpu(cases, gpu), gpu, placed=True)
+        coefficients = self.time.of(kernels.family, kernels.config)
+        formula = kernels.log_time(coefficients)
+        kinds = look_up(cases["kernel"], NUMBA_FAMILIES.index), cases["item"], formula
+        return formula, np.column_stack([*kernels.features(coefficients, np.exp(formula)), *kinds])
+
+    def log_time(self, cases: Columns, device: Device) -> Array:
+        formula, features = self.formula_and_features(cases, device)
+        if self.trees and device.cc == FITTED_CAPABILITY:
+            return np.asarray(formula + self.trees(features.astype(np.float32), 1)[0])
+        return formula
+
+
+@cache
+def stored_chooser() -> Chooser:
+    with np.load(CHOICE_FILE) as stored:
+        resources = dict(zip(stored["codes"].tolist(), stored["resources"], strict=True))
+        trees = Boosted(*(stored[name] for name in ("feature", "threshold", "leaf", "output")))
+    return Chooser(stored_fit().time, resources, trees)
+
+
+def choose_config(problem: Problem, device: Device, operands: Operands | None = None) -> Config:
+    """`operands` say how the matrices lie, if their rows have gaps or start at odd addresses."""
+    configs = [
+        config
+        for config in candidates(problem.dtype)
+        if worth_asking(config, problem) and not config.refusal(problem, device)
+    ]
+    if not configs:
+        raise ValueError(
+            f"No Numba kernel computes in {problem.dtype} on {device.name}: pass config='cublas'."
+        )
+    cases = _cases(problem, configs, operands or packed_operands(problem))
+    return configs[stored_chooser().log_time(cases, device).argmin()]
+
+
+def _cases(problem: Problem, configs: Sequence[Config], operands: Operands) -> Columns:
+    shared = vars(problem) | {"cache": "cold", "sm_partition": 0} | dict.fromkeys(CONFIG_PARAMETERS, math.nan)
+    rows = [shared | config_fields(config) for config in configs]
+    cases = with_storage(
+        {
+            name: np.array([row[name] for row in rows], object if isinstance(value, str) else float)
+            for name, value in rows[0].items()
+        }
+    )
+    for matrix in "abc":
+        if not operands.aligned(problem, matrix):
+            cases[f"{matrix}_alignment"] = np.minimum(cases[f"{matrix}_alignment"], 8)
+    return cases

@@ -1,0 +1,68 @@
+"""The configs among which `gemm` chooses."""
+
+from dataclasses import replace
+from functools import cache
+
+from gemmviz.configs import Config, parse_config
+from gemmviz.problem import Problem
+
+# Each line has configs, and after a colon their usual ways to split k.
+_USUAL = {
+    "register": "128x128x16-8x16 64x64x16-4x4 32x32x16-4x4",
+    "pipelined": """256x128x16-8x16-s3
+        128x128x8-8x16-s4 64x64x16-4x8-s3: 2 3 4
+        64x128x16-8x8-s3 32x64x16-4x4-s3 16x64x16-4x4-s4: 2 4 8 16
+        32x32x16-4x4-s3: 4""",
+    "gemv": """1x8x1024 2x8x1024 4x8x1024 8x8x1024: 4
+        1x32x512 2x32x512 4x32x512 8x32x512: 2 4
+        1x64x256 4x64x256 8x64x256: 8""",
+    "mma": """128x128x64-64x64-s3 128x128x32-64x64-s3
+        64x64x64-32x32-s3 32x128x64-32x32-s3: 4 8""",
+    "wgmma": """128x256x64-s4-c2 128x192x64-s4-c2 128x128x64-s6-c2 64x128x64-s8-c2 64x256x64-s5-c2
+        128x256x64-s4 128x224x64-s4 128x208x64-s4 128x192x64-s4 128x176x64-s4 128x160x64-s4 128x144x64-s4
+        128x112x64-s6 128x96x64-s6 128x80x64-s6 128x64x64-s8
+        192x192x64-s3 192x128x64-s4 192x112x64-s4 192x80x64-s4
+        64x256x64-s5 64x192x64-s6 64x128x64-s8 64x96x64-s8 64x64x64-s8 64x128x64-s3 64x64x64-s4
+        128x128x64-s6: 2 4 16""",
+    "skinny": """8x128x64-s2 8x128x64-s6 16x128x64-s5 32x128x64-s5
+        8x64x64-s11 16x64x64-s10 32x64x64-s8 32x64x64-s16 64x64x64-s13: 2 4 6
+        48x64x64-s15 64x64x64-s6 80x64x64-s12 96x64x64-s10 112x64x64-s10 128x64x64-s9: 2 3
+        32x128x64-s10 64x128x64-s9 96x128x64-s8 128x128x64-s6: 2 4
+        144x128x64-s6 160x128x64-s6 176x128x64-s5 208x128x64-s5 224x128x64-s5: 2""",
+}
+# The number of parts is set at the launch, so these tiles can have whichever fills the SMs.
+_SPLITS = {
+    "pipelined": (2, 3, 4, 5, 6, 8, 12, 16, 32),
+    "skinny": (2, 3, 4, 5, 6, 8),
+    "wgmma": (2, 3, 4, 5, 6, 8),
+}
+_SPLIT_WGMMA_TILES = ((192, 128), (128, 256), (128, 192), (128, 128), (128, 96), (64, 128), (64, 64))
+
+
+@cache
+def usual_candidates(dtype: str) -> tuple[Config, ...]:
+    configs = []
+    for family, lines in _USUAL.items():
+        for names, _, splits in (line.partition(":") for line in lines.splitlines()):
+            for config in (parse_config(f"{family}-{name}").in_dtype(dtype) for name in names.split()):
+                configs += [replace(config, split_k=int(parts)) for parts in ("1", *splits.split())]
+    return tuple(config for config in configs if config.dtype == dtype)
+
+
+@cache
+def candidates(dtype: str) -> tuple[Config, ...]:
+    usual = usual_candidates(dtype)
+    splits = [
+        replace(config, split_k=parts)
+        for config in usual
+        if config.cluster == 1
+        and (not config.family.stores_by_tma or (config.tile_m, config.tile_n) in _SPLIT_WGMMA_TILES)
+        for parts in _SPLITS.get(config.kernel, ())
+    ]
+    return tuple(dict.fromkeys([*usual, *splits]))
+
+
+def worth_asking(config: Config, problem: Problem) -> bool:
+    """A split needs some k for each part, and a C so small that its parts are no burden."""
+    few_results = config.split_k * problem.batch * problem.m * problem.n <= 2**24
+    return config.split_k == 1 or (few_results and problem.k >= config.split_k * max(config.tile_k, 64))

@@ -1,0 +1,72 @@
+"""The kernel that `gemm` picks. benchmarks/any_gpu judges it on shapes that it never saw."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gemmviz as gv
+from gemmviz.configs import parse_config
+from gemmviz.devices import DEVICES
+from gemmviz.dtypes import DTYPES
+from gemmviz.families import KERNEL_DTYPES, NUMBA_FAMILIES
+from gemmviz.kernels.variant import packed_operands
+from gemmviz.models import choice
+from gemmviz.models.cases import cases_of, usable
+from gemmviz.models.choice import choose_config, stored_chooser
+from gemmviz.problem import LAYOUTS, Problem
+
+H200 = gv.device("H200")
+SIDES = st.integers(1, 200_000)
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    SIDES, SIDES, SIDES, st.sampled_from(LAYOUTS), st.sampled_from(list(DEVICES.values())), st.integers(1, 3)
+)
+def test_the_default_is_a_numba_kernel_that_can_run(m, n, k, layout, device, batch):
+    for dtype in KERNEL_DTYPES:
+        problem = Problem(m, n, k, dtype, layout, batch=batch)
+        oldest = max(DTYPES[dtype].capability, (7, 5) if dtype == "float16" else (7, 0))
+        if device.cc < oldest or (dtype == "float8_e4m3fn" and device.cc != (9, 0)):
+            with pytest.raises(ValueError, match=f"No Numba kernel computes in {dtype} on .*cublas"):
+                choose_config(problem, device)
+            continue
+        config = choose_config(problem, device)
+        assert config.kernel in NUMBA_FAMILIES and config.refusal(problem, device) is None
+        assert parse_config(config.name) == config
+
+
+@pytest.mark.parametrize("gpu", ["H200", "A100 SXM 80GB", "T4", gv.Device("unlisted", "8.6", sms=48)])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_default_splits_k_only_when_tiles_are_few(dtype, gpu):
+    device = gv.device(gpu)
+    few, many = (choose_config(Problem(*shape, dtype), device) for shape in ((64, 128, 65536), (8192,) * 3))
+    assert few.split_k > 1 and many.split_k == 1 and many.tile_m * many.tile_n >= 64 * 128
+
+
+def test_one_row_gets_a_kernel_for_few_rows():
+    chosen = [choose_config(Problem(1, 4096, 4096, dtype, "nt"), H200).kernel for dtype in KERNEL_DTYPES]
+    assert chosen == ["gemv", "skinny", "skinny", "skinny"]
+
+
+def test_an_operand_at_an_odd_address_is_expected_to_be_repacked():
+    problem, config = Problem(2048, 2048, 2048, "float16"), [parse_config("wgmma")]
+    aligned, shifted = (
+        stored_chooser().log_time(choice._cases(problem, config, packed_operands(problem, a)), H200)
+        for a in (0, 2)
+    )
+    assert shifted > aligned + np.log(1.1)
+
+
+def test_the_stored_choice_loses_little_on_the_h100_whose_runs_it_never_saw():
+    runs = usable(gv.load("h100-gemm"))
+    runs = runs.isel(run=(runs.kernel != "cublas") & (runs.experiment != "reference"))
+    rows = runs.to_dataframe().reset_index(drop=True)
+    rows["expected"] = stored_chooser().log_time(cases_of(runs), gv.device("H100"))
+    problems = rows.groupby(["m", "n", "k", "dtype", "layout", "batch", "cache"])
+    best = problems.time.min().to_numpy()
+    loss, at_random = (
+        np.mean(times / best) - 1 for times in (rows.time[problems.expected.idxmin()], problems.time.mean())
+    )
+    assert loss < 0.03 and at_random > 0.15
