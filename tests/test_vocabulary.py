@@ -72,7 +72,7 @@ def test_any_name_is_refused_clearly_or_fits_a_gpu(family, sizes):
     [
         ("wgmma", "RTX 4070", 64, "needs a Hopper GPU"),
         ("pipelined", "T4", 64, "needs compute capability 8.0"),
-        ("wgmma", "H200", 63, "multiple of 8 elements"),
+        ("cutlass-128x256x32-64x64-s4-f16", "H200", 63, "multiple of 8 elements"),
         ("tiled-16-unused70000", "T4", 64, "T4 allows 65,536"),
     ],
 )

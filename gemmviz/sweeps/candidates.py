@@ -37,6 +37,8 @@ _SPLITS = {
     "wgmma": (2, 3, 4, 5, 6, 8),
 }
 _SPLIT_WGMMA_TILES = ((192, 128), (128, 256), (128, 192), (128, 128), (128, 96), (64, 128), (64, 64))
+# A T4 holds only four warps of the usual large tile.
+_FOR_OLDER_GPUS = (parse_config("register-128x128x8-8x8"),)
 
 
 @cache
@@ -59,7 +61,8 @@ def candidates(dtype: str) -> tuple[Config, ...]:
         and (not config.family.stores_by_tma or (config.tile_m, config.tile_n) in _SPLIT_WGMMA_TILES)
         for parts in _SPLITS.get(config.kernel, ())
     ]
-    return tuple(dict.fromkeys([*usual, *splits]))
+    older = [config for config in _FOR_OLDER_GPUS if config.dtype == dtype]
+    return tuple(dict.fromkeys([*usual, *splits, *older]))
 
 
 def worth_asking(config: Config, problem: Problem) -> bool:

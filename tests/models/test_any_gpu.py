@@ -54,7 +54,8 @@ def test_each_answer_says_what_it_rests_on_and_what_was_tested():
     expected = {
         ("H200", "tiled-16", None): "from its runs",
         ("H100", "cublas", "float16"): "from its runs",
-        ("H100", "cublas", "bfloat16"): "from its data sheet; power is untested",
+        ("H100", "cublas", "bfloat16"): "from its runs",
+        ("H100", "cublas", "tfloat32"): "from its data sheet; power is untested",
         ("RTX 4070", "cublas", "bfloat16"): "from its data sheet; power is untested",
         ("RTX 4070", "tiled-16", None): "from its data sheet; power is untested",
         ("RTX 4070", "register", None): "from its data sheet; time and power are untested",
@@ -63,7 +64,7 @@ def test_each_answer_says_what_it_rests_on_and_what_was_tested():
     }
     assert {case: in_words(gv.model_for(case[0]).predict(*CUBE, *case[1:])) for case in expected} == expected
     assert "time and power are untested" in in_words(gv.model_for("H200").predict(*CUBE, "mma", cache="cold"))
-    mixed = gv.model_for("H100").predict(*CUBE, "cublas", ["float16", "bfloat16", "float32"])
+    mixed = gv.model_for("H100").predict(*CUBE, "cublas", ["float16", "tfloat32", "float32"])
     assert mixed.basis.values.tolist() == ["runs", "data sheet", "runs"]
 
 

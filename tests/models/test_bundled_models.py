@@ -83,7 +83,9 @@ def test_the_power_of_unaligned_skinny_halves_is_high(h100):
 
 def test_far_past_the_data_time_follows_the_work_and_power_stays_possible(h200):
     sizes = np.array([[16384], [32768], [65536]])
-    found = h200.predict(sizes, sizes, sizes, h200.configs)
+    # A block's fixed cost grows only with m × n, so FP8 gets as many steps along k as its 16-bit twin.
+    depths = sizes * [2 if config.endswith("e4m3") else 1 for config in h200.configs]
+    found = h200.predict(sizes, sizes, depths, h200.configs)
     growth = found.time.values[1:] / found.time.values[:-1]
     assert found.outside.all() and growth.min() > 6 and growth.max() < 12
     assert found.power_high.max() < 1.05 * h200.device.power_limit
@@ -140,13 +142,13 @@ def test_versus_may_change_any_argument(h200):
         h200.explain(*CUBE, "tiled-8", {"tile": 16})
 
 
-def test_a_batch_is_for_cublas_and_a_cold_cache_is_never_much_faster(h200):
+def test_a_batch_costs_its_work_and_a_cold_cache_is_never_much_faster(h200):
     one, many = h200.predict(1024, 1024, 128, "cublas", "bfloat16", "nt", batch=[8, 32]).time.values
     assert 2.5 < many / one < 5
     warm, cold = h200.predict(8, 4096, 2048, "cublas", "bfloat16", "nt", cache=["warm", "cold"]).time.values
     assert cold > 1.1 * warm
     assert h200.predict(8, 4096, 2048, "cublas", "fp8").layout == "nt"
-    with pytest.raises(ValueError, match="use cublas for a batch"):
+    with pytest.raises(ValueError, match="use register, or a later rung"):
         h200.predict(*CUBE, "tiled-16", batch=2)
     with pytest.raises(ValueError, match="only in layout nt"):
         h200.predict(*CUBE, "cublas", "fp8", "nn")

@@ -111,7 +111,7 @@ def test_measured_finds_exact_cases_only(model):
         ({"config": "fast"}, "Unknown config"),
         ({"config": "tiled-33"}, "1,089 threads"),
         ({"config": None}, "config="),
-        ({"config": "wgmma", "k": [64, 65]}, "multiple of 8"),
+        ({"config": "cutlass-128x256x32-64x64-s4-f16", "k": [64, 65]}, "multiple of 8"),
         ({"dtype": "float16"}, "computes in float32"),
         ({"dtype": "int3"}, "not supported"),
         ({"layout": "xy"}, "layout"),

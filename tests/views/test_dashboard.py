@@ -99,8 +99,8 @@ def test_a_measured_run_can_be_chosen_for_any_config(dashboard):
         ({"tile": 32, "unused": 229_376}, "the limit is 232,448"),
         ({"gpu": "T4", "unused": 65_536}, "T4 allows 65,536"),
         ({"gpu": "RTX 4070", "config": "wgmma"}, "needs a Hopper GPU"),
-        ({"config": "wgmma", "k": 1001}, "a multiple of 8"),
-        ({"batch": 2}, "use cublas for a batch"),
+        ({"config": "cutlass-128x256x32-64x64-s4-f16", "k": 1001}, "a multiple of 8"),
+        ({"batch": 2}, "use register, or a later rung"),
         ({"m": 0}, "m must be a whole number of at least 1"),
     ],
 )
@@ -302,7 +302,7 @@ def wander(panel, moves, skip=()):
         assert not re.search(r"\b(nan|inf)\b", panel.picture.markup), panel
         for message in re.findall(r'role="alert">([^<]*)', panel.picture.markup):
             assert re.search(
-                r"limit|allows|needs|cap of|power readings|choose|widen|use cublas for a batch", message
+                r"limit|allows|needs|cap of|power readings|choose|widen|a later rung", message
             ), panel
     assert len(ipywidgets.widgets.widget._instances) <= widgets
 
