@@ -319,7 +319,7 @@ _RECORDS = (
         _HOPPER_DTYPES,
         parts=(_BLOCK, _STAGES),
         options=(_SPLIT,),
-        usual="16x64x64-s8",
+        usual="16x64x64-s10",
         implied=lambda given: {"warp_m": given["tile_m"], "warp_n": 16},
         rules=_skinny_rules,
         shared_bytes=lambda c: _with_barriers(c, skinny_tiles_bytes(c)),

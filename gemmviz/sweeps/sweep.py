@@ -46,7 +46,7 @@ def sweep(
 ) -> xr.Dataset:
     """Measures each config on each shape, or a preset, into `path`, and gives all the runs there.
 
-    A shape is (m, n, k), or one size for a cube. A config runs in its own dtype, and cuBLAS in `dtype`.
+    A shape is (m, n, k), or one size for a cube. A config runs in `dtype`, or else in its own.
     What `path` already holds is not measured again. `budget` is for the whole call and `time_cap` for a row,
     in seconds. `client` is a Dask client or a scheduler's address, with one worker for each GPU.
 
@@ -102,11 +102,12 @@ def _several(given: object) -> list[object]:
     return list(given) if isinstance(given, Iterable) else [] if given is None else [given]
 
 
-def _dtype(config: Config, asked: object) -> str:
+def _with_dtype(config: Config, asked: object) -> tuple[Config, str]:
     dtype = config.usual_dtype if asked is None else parse_dtype(asked)
+    config = config.in_dtype(dtype)
     if config.dtype not in (None, dtype):
         raise ValueError(f"{config} computes in {config.dtype}, not {dtype}: leave out the config or dtype.")
-    return dtype
+    return config, dtype
 
 
 def _grid(
@@ -119,8 +120,8 @@ def _grid(
     if not pairs:
         raise ValueError("Nothing to measure: give shapes and configs, or a preset such as quick.")
     cases = []
-    for shape, config in pairs:
-        name = _dtype(config, dtype)
+    for shape, given in pairs:
+        config, name = _with_dtype(given, dtype)
         for layout in _several(layouts) or ["nt" if DTYPES[name].cublas_lt else "nn"]:
             cases.append(Case(Problem(*shape, name, str(layout)), config, bool(power)))
     return cases

@@ -45,6 +45,12 @@ def test_batches_caches_and_parts_of_the_gpu_are_rows_of_their_own():
     assert set(runs.dtype) == {"float8_e4m3fn"} and set(runs.layout) == {"nt"}
 
 
+def test_a_config_takes_the_dtype_if_its_family_has_it():
+    assert main("sweep runs.nc --shapes 64 --configs wgmma,skinny,cublas --dtype fp8".split()) == 0
+    runs = gv.load("runs.nc")
+    assert set(runs.config.values) == {"wgmma-128x256x128-s4-c2-e4m3", "skinny-16x64x128-s10-e4m3", "cublas"}
+
+
 def mine(A, B, C):
     pass
 

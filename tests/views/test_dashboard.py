@@ -119,6 +119,11 @@ def test_the_bundled_gpu_opens_on_the_model_that_model_for_gives(model):
     assert gv.explore().model is model
 
 
+def test_a_config_opens_in_another_type_of_its_family(model):
+    panel = gv.explore(model, config="skinny", dtype="bf16")
+    assert panel.controls["config"].value == "skinny-16x64x64-s10-bf16" and "bfloat16" in panel.text
+
+
 def test_the_rival_can_be_another_shape_and_the_line_reopens_it(model):
     case = {"m": 8192, "n": 50257, "k": 768, "config": "cublas", "dtype": "bfloat16", "layout": "nt"}
     panel = gv.explore(model, **case, versus={"n": np.int64(50304)})

@@ -6,6 +6,7 @@ For a changed GPU, the prediction for the unchanged one takes the place of the m
 import numpy as np
 from markupsafe import Markup
 
+from gemmviz.configs import own_config
 from gemmviz.models.queries import config_in_words
 from gemmviz.models.wording import TARGETS
 from gemmviz.views.case import shortened
@@ -18,6 +19,7 @@ _WIDTH = 330
 _MAX_RATIO = 5
 _BEST = {"time": "Fastest", "energy": "Least energy"}
 _SLOWED = 1.02  # a sustained time is shown from this multiple of the time
+_NAME_LETTERS = 28  # so that the best config fits on one line
 _CELL = 4  # pixels: runs that fall this close together share a dot
 
 
@@ -105,7 +107,9 @@ def _best(target: str, curves: Curves) -> Markup | None:
 
 
 def _name(config: str) -> str:
-    return tag("span", shortened(config, 34), title=config)
+    """A long name of ours loses its family first, since the chart holds only that one."""
+    name = config.partition("-")[2] if len(config) > _NAME_LETTERS and own_config(config) else config
+    return tag("span", shortened(name, _NAME_LETTERS), title=config)
 
 
 def _chart(target: str, curves: Curves, here: int, height: int) -> Markup:

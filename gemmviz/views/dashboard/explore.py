@@ -70,6 +70,8 @@ def explore(
 
     if dtype is not None and dtype not in set(home.configs.dtype):
         dtype = parse_dtype(dtype)
+    if dtype and (own := own_config(config)) and own.in_dtype(dtype) != own:
+        config = own.in_dtype(dtype).name
     batch, cache, rival = parse_size("batch", batch), parse_cache(cache), parse_versus(versus)
     wanted = {"batch": batch, "cache": cache} | ({"dtype": dtype} if dtype else {})
     unmeasured = (*USUAL[:3], (own := own_config(config)) and own.dtype or DEFAULT_DTYPE, *USUAL[4:])
