@@ -36,7 +36,10 @@ def joined(*parts: Columns) -> Columns:
 
 def factorize(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each key's number, and the different keys. A single prediction would spend a third of its time here."""
-    return (np.zeros(1, int), keys) if len(keys) == 1 else pd.factorize(keys, use_na_sentinel=False)
+    if len(keys) == 1:
+        return np.zeros(1, int), keys
+    codes, different = pd.factorize(keys)  # giving a missing key a number takes twice as long
+    return pd.factorize(keys, use_na_sentinel=False) if (codes < 0).any() else (codes, different)
 
 
 def look_up(keys: np.ndarray, value_of: Callable[..., object], dtype: DTypeLike = float) -> np.ndarray:
@@ -46,7 +49,9 @@ def look_up(keys: np.ndarray, value_of: Callable[..., object], dtype: DTypeLike 
 
 
 def marked(names: np.ndarray, where: np.ndarray, mark: str) -> np.ndarray:
-    return np.where(where, look_up(names, lambda name: f"{name} {mark}", object), names)
+    names = names.astype(object)
+    names[where] = look_up(names[where], lambda name: f"{name} {mark}", object)
+    return names
 
 
 def with_trait(cases: Columns, trait: Callable[[Family], bool]) -> np.ndarray:

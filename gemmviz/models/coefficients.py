@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from gemmviz.models.cases import factorize
+from gemmviz.models.threads import in_threads
 
 Table = TypeVar("Table")  # a dataclass whose fields are all made by `prior`
 
@@ -86,10 +87,10 @@ def fit_coefficients(
         table = _scaled(start, factors)
         fitted = formula(table)
         if iteration in _FRESH_SLOPES or len(target) < _MANY_RUNS:
-            moved = [
-                formula(replace(table, **{name: value * math.exp(_STEP)}))
-                for name, value in vars(table).items()
+            tables = [
+                replace(table, **{name: value * math.exp(_STEP)}) for name, value in vars(table).items()
             ]
+            moved = in_threads(formula, tables) if len(target) >= _MANY_RUNS else list(map(formula, tables))
             slopes = (np.array(moved) - fitted) / _STEP
         residual = target - fitted
         # Holding each step back keeps the straight-line view of the formula true.

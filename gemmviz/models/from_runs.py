@@ -21,7 +21,7 @@ class FromRuns:
         merged = distinct(cases)
         enough = all(_enough(merged, target) >= _enough(cases, target) for target in ("time", "power"))
         self.cases = cases = merged if enough else cases
-        self._families = set(families(cases))
+        self._families, self._cold_families = set(families(cases)), set(families(cases)[cases["cold"]])
         self.time_stages: dict[type, Stage[Any]] = {kind: Stage(kind.START) for kind in KINDS}
         self.power_stages = {kind: Stage(PowerCoefficients()) for kind in KINDS}
         for _, kernels in by_kind(cases, gpu, placed):
@@ -38,6 +38,9 @@ class FromRuns:
     def covers(self, cases: Columns) -> Array:
         """Whether each case's family was run. A traced kernel needs only the time of a launch."""
         return look_up(families(cases), self._families.__contains__, bool) | ("profile" in cases)
+
+    def covers_cold(self, cases: Columns) -> Array:
+        return look_up(families(cases), self._cold_families.__contains__, bool) & ("profile" not in cases)
 
     def time(self, kernels: Kernels) -> Answer[Any]:
         return _answer(self.time_stages[type(kernels)], ask_time(kernels), "time")

@@ -33,8 +33,8 @@ from gemmviz.models.launch import with_starting_figures
 from gemmviz.models.physics import fitted_physics
 from gemmviz.models.queries import Query, aligned, config_in_words, names_of, query_of, rival_query
 from gemmviz.models.reach import NEW_STATE_MARGIN, Reach
+from gemmviz.models.threads import in_threads
 from gemmviz.models.traced import costly_lines, lines_in_words, traced_case
-from gemmviz.models.trees import in_threads
 from gemmviz.shapes import parse_size
 
 if TYPE_CHECKING:

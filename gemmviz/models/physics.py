@@ -207,7 +207,7 @@ class Physics:
         if isinstance(found.source, FromRuns):
             hidden = isinstance(found.kernels, HiddenKernels)
             traced_elsewhere = "profile" in cases and self._gpu.cc != FITTED_CAPABILITY
-            time = found.source.covers(cases) & (hidden | ~cases["cold"])
+            time = found.source.covers(cases) & (hidden | ~cases["cold"] | found.source.covers_cold(cases))
             power = time = time & (not traced_elsewhere)
         else:
             power = False

@@ -1,21 +1,17 @@
 """Trees that learn what a formula leaves over, and that say how far off they are on shapes they never saw."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-import joblib
 import numpy as np
 
 from gemmviz.models.cases import factorize
 from gemmviz.models.estimator import LEAST_RUNS
 from gemmviz.models.intervals import ENOUGH, LEAST_MARGIN, covering, covering_shapes
+from gemmviz.models.threads import in_threads
 
 if TYPE_CHECKING:
     from sklearn.tree import BaseDecisionTree
-
-Result = TypeVar("Result")
 
 TREES = 48
 RUNS_PER_LEAF_SAMPLE = (
@@ -31,14 +27,6 @@ def answers(trees: list["BaseDecisionTree"], features: np.ndarray) -> np.ndarray
     """Each tree's answer. The trees' own `predict` spends longer on checking one row than on answering it."""
     rows = np.ascontiguousarray(features, np.float32)
     return np.array([tree.tree_.predict(rows)[:, 0] for tree in trees])
-
-
-def in_threads(work: Callable[[np.ndarray], Result], items: list[np.ndarray]) -> list[Result]:
-    """Trees and NumPy both release the interpreter while they compute."""
-    if len(items) < 2:
-        return list(map(work, items))
-    with ThreadPoolExecutor(min(joblib.cpu_count(), 4)) as pool:
-        return list(pool.map(work, items))
 
 
 class Correction:
