@@ -14,10 +14,8 @@ if TYPE_CHECKING:
     from sklearn.tree import BaseDecisionTree
 
 TREES = 48
-RUNS_PER_LEAF_SAMPLE = (
-    3000  # min_samples_leaf grows by one for each this many runs, which keeps the fit quick
-)
-FEATURES_A_SPLIT = 0.35  # their share
+RUNS_PER_LEAF_SAMPLE = 6000  # min_samples_leaf grows by one for each this many, which keeps the fit quick
+FEATURES_A_SPLIT = 0.42  # their share
 FOLDS = 6  # each tree leaves out one of this many parts of the shapes
 _WHOLE_FOREST = 0.92  # its errors, over those of the few trees that did not see a shape
 _GROWING = Lock()
