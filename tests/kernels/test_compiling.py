@@ -56,6 +56,7 @@ def empty_cache(tmp_path, monkeypatch):
     ("name", "cc"),
     [(name, cc) for name in RUNGS for cc in [(7, 5), (8, 0), (8, 9), HOPPER] if applies(name, cc)]
     + [("mma-128x128x32-64x64-s2", (7, 5))],
+    ids=lambda value: "sm_{}{}".format(*value) if isinstance(value, tuple) else None,
 )
 def test_each_rung_compiles_for_each_gpu_with_no_float64(name, cc):
     config = parse_config(name)
