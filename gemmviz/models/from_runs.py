@@ -21,7 +21,8 @@ class FromRuns:
         merged = distinct(cases)
         enough = all(_enough(merged, target) >= _enough(cases, target) for target in ("time", "power"))
         self.cases = cases = merged if enough else cases
-        self._families, self._cold_families = set(families(cases)), set(families(cases)[cases["cold"]])
+        family = families(cases)
+        self._families, self._cold_families = set(family), set(family[cases["cold"]])
         self.time_stages: dict[type, Stage[Any]] = {kind: Stage(kind.START) for kind in KINDS}
         self.power_stages = {kind: Stage(PowerCoefficients()) for kind in KINDS}
         for _, kernels in by_kind(cases, gpu, placed):

@@ -70,11 +70,12 @@ def explore(
 
     if dtype is not None and dtype not in set(home.configs.dtype):
         dtype = parse_dtype(dtype)
-    if dtype and (own := own_config(config)) and own.in_dtype(dtype) != own:
-        config = own.in_dtype(dtype).name
+    own = own_config(config)
+    if own and dtype and (typed := own.in_dtype(dtype)) != own:
+        own, config = typed, typed.name
     batch, cache, rival = parse_size("batch", batch), parse_cache(cache), parse_versus(versus)
     wanted = {"batch": batch, "cache": cache} | ({"dtype": dtype} if dtype else {})
-    unmeasured = (*USUAL[:3], (own := own_config(config)) and own.dtype or DEFAULT_DTYPE, *USUAL[4:])
+    unmeasured = (*USUAL[:3], own and own.dtype or DEFAULT_DTYPE, *USUAL[4:])
     run_m, run_n, run_k, run_dtype, run_layout, run_beta, *_ = (
         home.typical_run(config, **wanted) or unmeasured
     )
