@@ -65,6 +65,7 @@ def test_each_answer_says_what_it_rests_on_and_what_was_tested():
     assert {case: in_words(gv.model_for(case[0]).predict(*CUBE, *case[1:])) for case in expected} == expected
     cold = gv.model_for("H200").predict(*CUBE, ["tiled-16", "wgmma"], cache="cold")
     assert cold.time_tested.values.tolist() == [False, True]  # only the fast rungs have cold runs
+    assert "time and power are untested" in in_words(cold.isel(case=0))
     mixed = gv.model_for("H100").predict(*CUBE, "cublas", ["float16", "tfloat32", "float32"])
     assert mixed.basis.values.tolist() == ["runs", "data sheet", "runs"]
 
