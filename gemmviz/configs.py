@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK, Device
+from gemmviz.devices import LINE_BYTES, MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK, Device
 from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES
 from gemmviz.families import FAMILIES, Family
 from gemmviz.problem import Problem
@@ -28,6 +28,7 @@ class Config:
     cluster: int = 1  # blocks that share their loads of B
     pad: int = 0  # floats added to each row of a shared tile
     unused: int = 0  # bytes of shared memory that are asked for and never touched
+    wide: int = 1  # blocks that share their loads of A
 
     @property
     def family(self) -> Family:
@@ -75,6 +76,28 @@ class Config:
     def needs_aligned_rows(self) -> bool:
         """Whether it reads A and B only in whole, aligned 16-byte pieces."""
         return bool(self.family.must_align(self))
+
+    @property
+    def swapped(self) -> bool:
+        """Whether it computes the transposed product, so that B takes the rows of `wgmma`."""
+        return self.family.swapped(self)
+
+    @property
+    def cluster_size(self) -> int:
+        """The blocks that share their loads."""
+        return self.cluster * self.wide
+
+    @property
+    def lines(self) -> int:
+        """Of 128 bytes, in its step along k."""
+        return self.tile_k * DTYPES[self.usual_dtype].bytes // LINE_BYTES
+
+    @property
+    def along_k(self) -> str:
+        """Of "a" and "b", those whose rows must run along k. Others come only in 16 bits, 64 at a time."""
+        if self.family.uses_tma and DTYPES[self.usual_dtype].bytes == 1:
+            return "ab"
+        return "a" if self.swapped else ""
 
     @property
     def sums_apart(self) -> bool:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from gemmviz import main_loops
-from gemmviz.devices import LINE_BYTES, WARP_SIZE
+from gemmviz.devices import WARP_SIZE
 from gemmviz.dtypes import item_bytes, on_tensor_cores
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 FP32_ROW_PAD = 4  # floats added to each shared row of the register and pipelined rungs
 WGMMA_STAGING_BYTES = 4096  # each computing warp passes C through two 16×64 boxes of halves
+WGMMA_ROWS = (64, 128, 192)  # of one, two or three warpgroups
 GEMV_PATCHES = 4  # of 4×4 floats of B, that a thread of gemv loads in a turn
 STATIC_SHARED_LIMIT = 48 * 1024
 GROUP_ROWS = 8  # of tiles, which the fast rungs number down before they move across
@@ -61,8 +62,8 @@ class Family:
     # Of "a", "b" and "c": the matrices whose rows must start on multiples of 16 bytes,
     must_align: Callable[[Config], str] = lambda c: ""
     fast_if_aligned: str = ""  # and those that let a faster form run if they do
-    repacks: bool = False  # a launch first copies A or B to aligned rows, if it has none,
-    along_k: Callable[[str], str] = lambda dtype: ""  # and those of these whose rows do not run along k
+    repacks: bool = False  # a launch first copies A or B to aligned rows, if it has none
+    swapped: Callable[[Config], bool] = lambda c: False  # it computes the transposed product
     # From whether it uses tensor cores, and its stages. The teaching rungs are counted from their addresses.
     main_loop: Callable[[bool, float], main_loops.MainLoop] = main_loops.of_cutlass
     x_down_rows: bool = False  # threadIdx.x runs down a column of C, so that its accesses are not coalesced
@@ -129,15 +130,25 @@ def _with_barriers(c: Config, tiles: int) -> int:
     return tiles + barriers + room_to_align
 
 
+def _wgmma_rows(c: Config) -> int:
+    return c.tile_n if c.swapped else c.tile_m
+
+
+def _wgmma_warp_tile(given: Parameters) -> Parameters:
+    if given["tile_m"] in WGMMA_ROWS:
+        return {"warp_m": 16, "warp_n": given["tile_n"]}
+    return {"warp_m": given["tile_m"], "warp_n": 16}
+
+
 def _wgmma_bytes(c: Config) -> int:
     whole_boxes = c.tile_n + -c.tile_n % 64
-    tiles = c.stages * (c.tile_m + whole_boxes) * LINE_BYTES
-    return _with_barriers(c, tiles + WGMMA_STAGING_BYTES * c.tile_m // 16)
+    tiles = c.stages * (c.tile_m + whole_boxes) * c.tile_k * item_bytes(str(c.dtype))
+    return _with_barriers(c, tiles + WGMMA_STAGING_BYTES * _wgmma_rows(c) // 16)
 
 
 def _wgmma_threads(c: Config) -> int:
     """Registers are handed over a warpgroup at a time, so a large tile has a whole one to load."""
-    return 2 * c.tile_m + (WARP_SIZE if c.tile_m == 64 else 4 * WARP_SIZE)
+    return 2 * _wgmma_rows(c) + (WARP_SIZE if _wgmma_rows(c) == 64 else 4 * WARP_SIZE)
 
 
 def skinny_tiles_bytes(c: Config) -> int:
@@ -185,17 +196,24 @@ def _mma_rules(c: Config) -> Rules:
 
 
 def _line_rule(c: Config) -> dict[str, bool]:
-    depth = LINE_BYTES // item_bytes(str(c.dtype))
-    return {f"the step along k is {depth} in {c.dtype}": c.tile_k == depth}
+    depths = (128,) if item_bytes(str(c.dtype)) == 1 else (64, 128)
+    return {f"the step along k is {' or '.join(map(str, depths))} in {c.dtype}": c.tile_k in depths}
 
 
 def _wgmma_rules(c: Config) -> Rules:
+    sides = range(64, 257, 8)
     return {
-        "the block tile has 64, 128 or 192 rows": c.tile_m in (64, 128, 192),
-        "the block tile's columns are a multiple of 16, from 64 to 256": c.tile_n in range(64, 257, 16),
-        **_warp_tile_rules(c),
+        "one side of the block tile must be 64, 128 or 192": _wgmma_rows(c) in WGMMA_ROWS,
+        "the block tile's rows are a multiple of 8, from 64 to 256": c.tile_m in sides,
+        "the block tile's columns are a multiple of 16, from 64 to 256": c.tile_n in sides[::2],
+        "it needs 2 to 16 stages": 2 <= c.stages <= 16,
+        "k can be split at most 64 ways": c.split_k <= 64,
+        "only a block tile of 64, 128 or 192 rows can split k": c.split_k == 1 or not c.swapped,
         **_line_rule(c),
-        "a cluster has at most 2 blocks": c.cluster <= 2,
+        "a cluster has sides of 1, 2 or 4, and at most 8 blocks": {c.cluster, c.wide} <= {1, 2, 4}
+        and c.cluster_size <= 8,
+        "each block's share of a tile must be a multiple of 8": c.tile_m % (8 * c.wide) == 0
+        and c.tile_n % (8 * c.cluster) == 0,
     }
 
 
@@ -299,15 +317,15 @@ _RECORDS = (
         Interface.TENSOR_MAPS,
         _HOPPER_DTYPES,
         parts=(_BLOCK, _STAGES),
-        options=("c{cluster}", _SPLIT),
+        options=("c{cluster}", "w{wide}", _SPLIT),
         usual="128x256x64-s4-c2",
-        implied=lambda given: {"warp_m": 16, "warp_n": given["tile_n"]},
+        implied=_wgmma_warp_tile,
         rules=_wgmma_rules,
         shared_bytes=_wgmma_bytes,
         hopper_only=True,
         fast_if_aligned="c",
         repacks=True,
-        along_k=lambda dtype: "ab" if item_bytes(dtype) == 1 else "",  # wgmma transposes only 16 bits
+        swapped=lambda c: c.tile_m not in WGMMA_ROWS,
         main_loop=lambda tensor, stages: main_loops.WGMMA,
         threads=_wgmma_threads,
         starts_early=True,
@@ -325,7 +343,7 @@ _RECORDS = (
         shared_bytes=lambda c: _with_barriers(c, skinny_tiles_bytes(c)),
         hopper_only=True,
         repacks=True,
-        along_k=lambda dtype: "ab" if item_bytes(dtype) == 1 else "a",
+        swapped=lambda c: True,
         main_loop=lambda tensor, stages: main_loops.SKINNY,
         threads=lambda c: 2 * c.tile_n + WARP_SIZE,
         starts_early=True,

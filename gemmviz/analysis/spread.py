@@ -27,11 +27,11 @@ def used_rows(m: ArrayLike, down: ArrayLike, unit: ArrayLike) -> np.ndarray:
 
 
 def used_columns(
-    n: ArrayLike, tile_n: ArrayLike, others: ArrayLike, cluster: ArrayLike, sms: ArrayLike
+    n: ArrayLike, tile_n: ArrayLike, others: ArrayLike, cluster: ArrayLike, sms: ArrayLike, unit: ArrayLike
 ) -> np.ndarray:
     """So few that the blocks fill whole waves. `others` is the number of blocks for each tile's columns."""
     across = round_up(np.ceil(np.divide(n, tile_n)) * others, usable_sms(sms, cluster)) // others
-    return round_up(np.ceil(n / across), 8)
+    return round_up(np.ceil(n / across), np.asarray(unit))
 
 
 def invites_next_launch(down: ArrayLike, turns: ArrayLike, cluster: ArrayLike) -> np.ndarray:

@@ -51,8 +51,8 @@ def traffic(config: str | Config, m: ArrayLike, n: ArrayLike, k: ArrayLike, beta
     if c.stages:
         # Tensor cores take their operands a warp at a time; otherwise each thread loads its own.
         own_m, own_n = (c.thread_m, c.thread_n) if c.thread_m else (c.warp_m, c.warp_n)
-        if c.family.uses_tma:  # four warps issue one product of 64 rows, which in `skinny` are B's
-            own_m, own_n = (own_m, 64) if c.family.sums_in_cluster else (64, own_n)
+        if c.family.uses_tma:  # four warps issue one product of 64 rows, which are B's if it is swapped
+            own_m, own_n = (own_m, 64) if c.swapped else (64, own_n)
         if not c.thread_m and not element.tensor_cores:  # the name gives only a warp's tile
             own_m, own_n = (own_m // 8, own_n // 4) if own_m > own_n else (own_m // 4, own_n // 8)
         loads = c.tile_m * c.tile_n * (1 / own_m + 1 / own_n)

@@ -12,7 +12,7 @@ from cuda.bindings import driver as cuda
 
 from gemmviz.configs import Config
 from gemmviz.datasets.schema import Row
-from gemmviz.devices import LINE_BYTES, Device
+from gemmviz.devices import Device
 from gemmviz.gpu.build import build
 from gemmviz.gpu.cubin import Binary
 from gemmviz.gpu.describe import describe_gpu
@@ -155,10 +155,13 @@ def kernel_for(variant: Variant, index: int) -> Kernel:
 
 
 class TensorMap:
-    """Describes a stored matrix, or a batch of them, to the copy engine, which moves boxes a line wide."""
+    """Describes a stored matrix, or a batch of them, to the copy engine, which moves boxes of it."""
 
-    def __init__(self, shape: Sequence[int], strides: Sequence[int], item: int, box_rows: int) -> None:
-        """`shape` is the matrices, rows and columns, and `strides` the elements between matrices and rows."""
+    def __init__(self, shape: Sequence[int], strides: Sequence[int], item: int, box: Sequence[int]) -> None:
+        """`shape` is the matrices, rows and columns, and `strides` the elements between matrices and rows.
+
+        `box` is its rows and columns.
+        """
         kinds = cuda.CUtensorMapDataType
         self._address = 0
         self._encoded = checked(
@@ -168,10 +171,10 @@ class TensorMap:
                 self._address,
                 [cuda.cuuint64_t(side) for side in reversed(shape)],
                 [cuda.cuuint64_t(item * stride) for stride in reversed(strides)],
-                [cuda.cuuint32_t(side) for side in (LINE_BYTES // item, box_rows, 1)],
+                [cuda.cuuint32_t(side) for side in (*reversed(box), 1)],
                 [cuda.cuuint32_t(1)] * 3,
                 cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-                cuda.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+                getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{item * box[1]}B"),
                 cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                 cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
             )

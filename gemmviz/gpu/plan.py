@@ -5,7 +5,7 @@ import threading
 from ctypes import c_float, c_int32, c_int64
 from dataclasses import dataclass
 
-from gemmviz.analysis.spread import invites_next_launch, used_columns, used_rows
+from gemmviz.analysis.spread import invites_next_launch, usable_sms, used_columns, used_rows
 from gemmviz.configs import Config
 from gemmviz.devices import LINE_BYTES
 from gemmviz.gpu.driver import Argument, Launch, TensorMap, current_gpu, kernel_for, live_device
@@ -137,47 +137,46 @@ class Plan:
         self, a: _Matrix, b: _Matrix, c: c_int64, scalars: list[c_float], sms: int
     ) -> None:
         problem, config, layout = self._problem, self._config, self._variant.layout
-        m, n, batch, item = problem.m, problem.n, problem.batch, problem.element.bytes
+        m, n, batch, depth = problem.m, problem.n, problem.batch, LINE_BYTES // problem.element.bytes
         rows, cols = self._used_tile(sms)
-        maps = [
-            self._map(a, item, rows if layout[0] == "n" else 64),
-            self._map(b, item, (cols if layout[1] == "t" else 64) // config.cluster),
-            self._map(_Matrix(c, batch, m, n, n, m * n), problem.element.result_bytes, 16)
-            if config.family.stores_by_tma and self._variant.regular
-            else ctypes.create_string_buffer(MAP_BYTES),
-        ]
+        item, result = problem.element.bytes, _Matrix(c, batch, m, n, n, m * n)
+        a_map = self._map(a, item, ((rows if layout[0] == "n" else 64) // config.wide, depth))
+        b_map = self._map(b, item, ((cols if layout[1] == "t" else 64) // config.cluster, depth))
+        c_map: Argument = ctypes.create_string_buffer(MAP_BYTES)
+        if config.family.stores_by_tma and self._variant.regular:
+            c_map = self._map(result, problem.element.result_bytes, (64, 16) if config.swapped else (16, 64))
         down, across = -(-m // rows), -(-n // cols)
         if config.family.sums_in_cluster:
             grid, cluster = [down * across * config.split_k, 1, batch], config.split_k
         else:  # the blocks stay, and take tile after tile
-            cluster, resident = config.cluster, int(self.facts["driver_blocks_per_sm"]) * sms
-            jobs = -(-down // cluster) * across * config.split_k * batch
-            grid = [cluster * min(jobs, resident // cluster)]
+            cluster, resident = config.cluster_size, int(self.facts["driver_blocks_per_sm"])
+            jobs = -(-down // config.cluster) * -(-across // config.wide) * config.split_k * batch
+            grid = [cluster * min(jobs, int(resident * usable_sms(sms, cluster, resident)) // cluster)]
         turns = -(-problem.k // (config.tile_k * config.split_k))
-        invites = int(invites_next_launch(down, turns, config.cluster))
+        invites = int(invites_next_launch(down, turns, config.cluster_size))
         sizes = map(
             c_int32, (m, n, turns, config.split_k, batch, a.count - 1, b.count - 1, rows, cols, invites)
         )
+        arguments = [a_map, b_map, c_map, c, *sizes, *scalars]
         self._launches.append(
-            self._kernel.bind(
-                grid, config.block, config.shared_bytes, [*maps, c, *sizes, *scalars], cluster, early=True
-            )
+            self._kernel.bind(grid, config.block, config.shared_bytes, arguments, cluster, early=True)
         )
 
     def _used_tile(self, sms: int) -> tuple[int, int]:
         """An operand whose rows run across k comes in whole boxes."""
         problem, config, layout = self._problem, self._config, self._variant.layout
         rows, cols, down = config.tile_m, config.tile_n, config.tiles(problem.m, problem.n)[0]
-        if layout[0] == "n":
-            rows = int(
-                used_rows(problem.m, down + -down % config.cluster, 16 if config.family.stores_by_tma else 1)
-            )
-        if layout[1] == "t" and config.family.sums_in_cluster:
+        down += -down % config.cluster
+        staged = config.family.stores_by_tma  # a warp then stores 16 rows, or 16 columns if it is swapped
+        if layout[0] == "n" and config.wide == 1:
+            evened = int(used_rows(problem.m, down, 16 if staged else 1))
+            rows = min(rows, problem.m) if staged and config.swapped else evened
+        if layout[1] == "t" and config.swapped and config.cluster_size == 1:
             others = down * config.split_k * problem.batch
-            cols = int(used_columns(problem.n, cols, others, config.split_k, sms))
+            cols = int(used_columns(problem.n, cols, others, config.split_k, sms, 16 if staged else 8))
         return rows, cols
 
-    def _map(self, matrix: _Matrix, item: int, box_rows: int) -> Argument:
+    def _map(self, matrix: _Matrix, item: int, box: tuple[int, int]) -> Argument:
         shape, step = (matrix.count, matrix.rows, matrix.cols), matrix.step or matrix.rows * matrix.ld
-        self._maps.append((TensorMap(shape, (step, matrix.ld), item, box_rows), matrix.address))
+        self._maps.append((TensorMap(shape, (step, matrix.ld), item, box), matrix.address))
         return self._maps[-1][0].argument

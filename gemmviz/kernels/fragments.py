@@ -68,3 +68,28 @@ def make_write_fragments(warp_n: int, half: str, partial: bool) -> Any:
                 )
 
     return write_fragments
+
+
+def make_write_transposed(warp_n: int, half: str) -> Any:
+    """The warp's 16 rows are columns of C, so a lane holds no two neighbours."""
+    to_float, to_half, _ = ptx.make_conversions(half)
+
+    @inlined
+    def write_transposed(
+        total: Any, c: Any, member: Any, m: Any, n: Any, top: Any, left: Any, alpha: Any, beta: Any
+    ) -> None:
+        lane = cuda.threadIdx.x % 32
+        row, col = int32(top + lane % 4 * 2), int32(left + lane // 4)
+        first, old = c + 2 * ((int64(member) * m + row) * n + col), cuda.local.array(4, float32)
+        for piece in unrolled(warp_n // 8):
+            for e in unrolled(4):  # all loads first, so that they wait together
+                down, across = 8 * piece + e % 2, e // 2 * 8
+                wanted = (down < m - row) & (across < n - col) & (beta != float32(0))
+                old[e] = to_float(ptx.load_half(wanted, first + 2 * (int64(n) * down + across)))
+            for e in unrolled(4):
+                down, across = 8 * piece + e % 2, e // 2 * 8
+                inside = (down < m - row) & (across < n - col)
+                new = alpha * total[0, 4 * piece + e] + beta * old[e]
+                ptx.store_half(inside, first + 2 * (int64(n) * down + across), to_half(new))
+
+    return write_transposed

@@ -78,7 +78,9 @@ def make_wait_for_copies(pending: int) -> Any:
 _LOAD_MATRICES = "ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{$0, $1, $2, $3}}, [$4];"
 load_matrices = instruction(_LOAD_MATRICES.format(""), "r", "rrrr")
 load_matrices_transposed = instruction(_LOAD_MATRICES.format(".trans"), "r", "rrrr")
-store_matrices = instruction(f"stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {_list(1, 4)};", "rrrrr")
+_STORE_MATRICES = "stmatrix.sync.aligned.m8n8.x4{}.shared.b16 [$0], {{$1,$2,$3,$4}};"
+store_matrices = instruction(_STORE_MATRICES.format(""), "rrrrr")
+store_matrices_transposed = instruction(_STORE_MATRICES.format(".trans"), "rrrrr")
 _MMA = "mma.sync.aligned.m16n8k{k}.row.col.f32.{half}.{half}.f32 {total}, {a}, {b}, {total};"
 
 
@@ -129,14 +131,14 @@ shared_load4_from_block = instruction(  # called as (condition, address, the blo
 from_first_lane = instruction("shfl.sync.idx.b32 $0, $1, 0, 31, -1;", "r", "r")
 
 # Hopper's copy engine (TMA) moves a box of a matrix. Its place is its column, its row, and the member of the
-# batch. Loads are called as (to, map, *place, barrier).
+# batch. Loads are called as (to, map, *place, barrier). A multicast adds a mask of the cluster's blocks.
 _TMA_LOAD = "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
 tma_load = instruction(_TMA_LOAD + " [$0], [$1, {$2, $3, $4}], [$5];", "rlrrrr")
-tma_load_to_both = instruction(
-    "{.reg .b16 both; mov.b16 both, 3;"
+tma_multicast = instruction(
+    "{.reg .b16 blocks; cvt.u16.u32 blocks, $6;"
     + _TMA_LOAD
-    + ".multicast::cluster [$0], [$1, {$2, $3, $4}], [$5], both;}",
-    "rlrrrr",
+    + ".multicast::cluster [$0], [$1, {$2, $3, $4}], [$5], blocks;}",
+    "rlrrrrr",
 )
 tma_store = instruction(
     "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [$1, {$2, $3, $4}], [$0];"

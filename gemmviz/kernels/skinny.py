@@ -46,15 +46,18 @@ def make_kernel(variant: Variant) -> Any:
     tile_m, tile_n, tile_k, stages = config.tile_m, config.tile_n, config.tile_k, config.stages
     warps, threads, split = tile_n // 16, config.threads, config.split_k > 1
     a_offset, barriers_offset = tile_bytes(tile_n, b_along_k), skinny_tiles_bytes(config)
-    stage_bytes, sums_row = a_offset + tile_bytes(tile_m, True), 4 * (tile_n + FP32_ROW_PAD)
+    lines, pair_bytes = config.lines, a_offset + tile_bytes(tile_m, True)
+    to_second_line = (lines - 1) * pair_bytes
+    stage_bytes, sums_row = lines * pair_bytes, 4 * (tile_n + FP32_ROW_PAD)
     floats, fp8_floats, across = tile_m // 2, fp8_piece(element, tile_m) // 2, tile_n // 4
     at_once = min(max(tile_m // (32 if split else 8), 1), 4)  # fours of C that a thread fetches together
     layers = threads // across
     total_shape, recent_shape = (1, floats), (1, fp8_floats or 1)
 
     set_up, advance = make_ring(stages, readers=warps)
-    order_a, order_b = make_order(tile_m, True), make_order(tile_n, b_along_k)
-    multiply, finish = make_multiply(element, tile_m, (b_along_k, True))
+    order_a = make_order(tile_m, True, to_second_line)
+    order_b = make_order(tile_n, b_along_k, to_second_line)
+    multiply, finish = make_multiply(element, tile_m, (b_along_k, True), to_second_line)
     write_four = _make_write_four(variant.result.ptx)
 
     @inlined
@@ -102,7 +105,7 @@ def make_kernel(variant: Variant) -> Any:
                 for turn in range(turns):
                     tile, start = tiles + stage * stage_bytes, first + turn * tile_k
                     ptx.barrier_wait(empty + 8 * stage, phase ^ 1)
-                    ptx.barrier_expect_bytes(full + 8 * stage, (rows + cols) * LINE_BYTES)
+                    ptx.barrier_expect_bytes(full + 8 * stage, lines * (rows + cols) * LINE_BYTES)
                     order_b(tile, b_map, left, start, min(member, b_last), 0, full + 8 * stage)
                     order_a(tile + a_offset, a_map, top, start, min(member, a_last), 0, full + 8 * stage)
                     stage, phase = advance(stage, phase)

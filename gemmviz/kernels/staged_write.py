@@ -14,13 +14,15 @@ from gemmviz.kernels.compiler import inlined, unrolled
 BOX_WORDS = 16  # a lane's registers for a box, with two halves in each
 
 
-def make_staged_write(tile_n: int, half: str, holding: int) -> tuple[Any, Any]:
+def make_staged_write(tile_n: int, half: str, holding: int, transposed: bool) -> tuple[Any, Any]:
     """`hand_over` sends a tile's first boxes and holds the last `holding`, of which `send_held` sends one.
 
-    Both take the number of boxes that the warp has ever sent, and give the new number.
+    Both take the number of boxes that the warp has ever sent, and give the new number. If the product is
+    `transposed`, a box becomes 64 rows of C with 16 columns.
     """
     boxes, (_, _, to_half2) = -(-tile_n // 64), ptx.make_conversions(half)
     at_once = boxes - holding
+    store_matrices = ptx.store_matrices_transposed if transposed else ptx.store_matrices
 
     @inlined
     def first_column(box: Any) -> Any:
@@ -40,13 +42,20 @@ def make_staged_write(tile_n: int, half: str, holding: int) -> tuple[Any, Any]:
             ptx.tma_wait_for_older_stores()
         cuda.syncwarp()
         for j in unrolled(4):
-            address = buffer + lane % 16 * LINE_BYTES + 16 * ((2 * j + lane // 16) ^ (lane % 8))
-            ptx.store_matrices(address, words[4 * j], words[4 * j + 1], words[4 * j + 2], words[4 * j + 3])
+            if transposed:  # rows of 32 bytes, whose two pieces change places in every other four
+                row = 16 * j + lane // 16 * 8 + lane % 8
+                address = buffer + 32 * row + 16 * ((lane // 8 ^ lane // 4) % 2)
+            else:
+                address = buffer + lane % 16 * LINE_BYTES + 16 * ((2 * j + lane // 16) ^ (lane % 8))
+            store_matrices(address, words[4 * j], words[4 * j + 1], words[4 * j + 2], words[4 * j + 3])
         ptx.tma_fence()
         cuda.syncwarp()
         if lane == 0:
-            column = left + first_column(int32(uint32(sent) % uint32(boxes)))
-            ptx.tma_store(buffer, c_map, column, top, member)
+            further = first_column(int32(uint32(sent) % uint32(boxes)))
+            if transposed:
+                ptx.tma_store(buffer, c_map, left, top + further, member)
+            else:
+                ptx.tma_store(buffer, c_map, left + further, top, member)
         return int32(sent + 1)
 
     @inlined

@@ -69,7 +69,7 @@ def packed_operands(problem: Problem, a: int = 0, b: int = 0, c: int = 0) -> Ope
 def repacked(config: Config, problem: Problem, operands: Operands) -> dict[str, bool]:
     """Which of "a" and "b" a launch copies first, and whether the copy transposes it."""
     turned = {
-        matrix: matrix in config.family.along_k(problem.dtype) and letter != along_k
+        matrix: matrix in config.along_k and letter != along_k
         for matrix, letter, along_k in zip("ab", problem.layout, "nt", strict=True)
     }
     return {
@@ -81,7 +81,7 @@ def repacked(config: Config, problem: Problem, operands: Operands) -> dict[str, 
 
 def kernel_layout(config: Config, problem: Problem) -> str:
     """The layout after any repacking."""
-    fixed = config.family.along_k(problem.dtype)
+    fixed = config.along_k
     return ("n" if "a" in fixed else problem.layout[0]) + ("t" if "b" in fixed else problem.layout[1])
 
 

@@ -2,6 +2,9 @@
 
 Each stage of the ring has two barriers, "full" and "empty", and nothing else synchronises the warps. A row
 of a tile is one line of 128 bytes, whose pieces the copy engine shuffles against bank conflicts.
+
+A turn costs a fixed time, which a small tile's products cannot hide. So a stage may hold two lines of k: a
+second pair of tiles then lies `to_second_line` bytes behind the first. That is 0 if there is only one.
 """
 
 from typing import Any
@@ -13,7 +16,7 @@ from gemmviz.dtypes import DType
 from gemmviz.kernels import ptx
 from gemmviz.kernels.compiler import inlined, unrolled
 
-STEPS = 4  # products of 32 bytes of k, in a turn
+STEPS = 4  # products of 32 bytes of k, in a line
 
 
 def make_ring(stages: int, readers: int) -> tuple[Any, Any]:
@@ -45,22 +48,45 @@ def tile_bytes(side: int, k_contiguous: bool) -> int:
     return LINE_BYTES * (side if k_contiguous else side + -side % 64)
 
 
-def make_order(side: int, k_contiguous: bool, blocks: int = 1) -> Any:
-    """Orders an operand's tile, or this block's share of it if several `blocks` need it."""
+def make_order(
+    side: int, k_contiguous: bool, to_second_line: int, blocks: int = 1, apart: int = 1, cluster: int = 1
+) -> Any:
+    """Orders an operand's tile, or this block's share of it if several `blocks` of a `cluster` need it.
+
+    Their ranks lie `apart` by this much.
+    """
     share, boxes = (side if k_contiguous else 64) // blocks, -(-side // 64)
-    tma_load = ptx.tma_load if blocks == 1 else ptx.tma_load_to_both
+    first_group = sum(1 << apart * block for block in range(blocks))
 
     @inlined
-    def order(tile: Any, tensor_map: Any, corner: Any, start: Any, member: Any, rank: Any, full: Any) -> None:
-        mine = tile + rank * share * LINE_BYTES
+    def order_line(
+        tile: Any, tensor_map: Any, corner: Any, start: Any, member: Any, rank: Any, full: Any
+    ) -> None:
+        place = rank if blocks == cluster else int64(uint32(rank) // uint32(apart) % uint32(blocks))
+        mine, group = tile + place * share * LINE_BYTES, first_group << rank - place * apart
         if k_contiguous:
-            tma_load(mine, tensor_map, start, corner + rank * share, member, full)
+            if blocks == 1:
+                ptx.tma_load(mine, tensor_map, start, corner + place * share, member, full)
+            else:
+                ptx.tma_multicast(mine, tensor_map, start, corner + place * share, member, full, group)
         else:
             for box in unrolled(boxes):
                 to = mine + 64 * box * LINE_BYTES
-                tma_load(to, tensor_map, corner + 64 * box, start + rank * share, member, full)
+                if blocks == 1:
+                    ptx.tma_load(to, tensor_map, corner + 64 * box, start + place * share, member, full)
+                else:
+                    ptx.tma_multicast(
+                        to, tensor_map, corner + 64 * box, start + place * share, member, full, group
+                    )
 
-    return order
+    @inlined
+    def order_two_lines(
+        tile: Any, tensor_map: Any, corner: Any, start: Any, member: Any, rank: Any, full: Any
+    ) -> None:
+        order_line(tile, tensor_map, corner, start, member, rank, full)
+        order_line(tile + to_second_line, tensor_map, corner, start + 64, member, rank, full)
+
+    return order_two_lines if to_second_line else order_line
 
 
 def _make_describe(k_contiguous: bool) -> Any:
@@ -83,7 +109,9 @@ def fp8_piece(element: DType, width: int) -> int:
     return width if width <= 192 or width % 16 else width // 2
 
 
-def make_multiply(element: DType, width: int, k_contiguous: tuple[bool, bool]) -> tuple[Any, Any]:
+def make_multiply(
+    element: DType, width: int, k_contiguous: tuple[bool, bool], to_second_line: int
+) -> tuple[Any, Any]:
     """`multiply` starts a turn's 64×width product, and returns when the previous turn's tiles are free.
 
     `finish` returns when all are, and the total is complete.
@@ -98,6 +126,10 @@ def make_multiply(element: DType, width: int, k_contiguous: tuple[bool, bool]) -
         ptx.wgmma_begin()
         for step in unrolled(STEPS):
             wgmma(sums, 0, describe_rows(rows, step), describe_columns(columns, step), add | (step != 0))
+        if to_second_line:
+            for step in unrolled(STEPS):
+                second_rows = describe_rows(rows + to_second_line, step)
+                wgmma(sums, 0, second_rows, describe_columns(columns + to_second_line, step), 1)
         ptx.wgmma_commit()
 
     @inlined

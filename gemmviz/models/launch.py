@@ -9,7 +9,6 @@ import numpy as np
 from gemmviz.analysis.spread import used_columns
 from gemmviz.configs import own_config
 from gemmviz.devices import LINE_BYTES, WARP_SIZE, Device, fp32_peak
-from gemmviz.families import Family
 from gemmviz.main_loops import GEMV
 from gemmviz.models.cases import Columns, look_up, with_trait
 from gemmviz.models.catalogue import narrow_form
@@ -67,12 +66,13 @@ def with_tiles(cases: Columns) -> Columns:
     tile_k = _given(cases["tile_k"], np.where(teaching, 1, np.where(cases["tensor"], 64, 8)))
     threads = np.ceil(np.minimum(_given(cases["threads"], np.clip(tile_m * tile_n // 64, 128, 256)), 1024))
     stages, split = _given(cases["stages"], np.where(teaching, 0, 2)), _given(cases["split_k"], 1)
-    pad, cluster = look_up(cases["config"], _pad_and_cluster).T
-    down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / tile_n)
+    pad, cluster, wide, swapped = look_up(cases["config"], _named_parameters).T
+    down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / (tile_n * wide)) * wide
     cases, narrow = _after_repacking(cases), narrow_form(cases)
     in_cluster = with_trait(cases, lambda family: family.sums_in_cluster)
-    if (spread := in_cluster & cases["b_transposed"]).any():
-        narrower = used_columns(n, tile_n, down * split * cases["batch"], split, cases["sms"])
+    if (spread := (swapped > 0) & (cluster * wide == 1) & cases["b_transposed"]).any():
+        unit = np.where(in_cluster, 8, 16)
+        narrower = used_columns(n, tile_n, down * split * cases["batch"], split, cases["sms"], unit)
         across = np.where(spread, np.ceil(n / narrower), across)
     registers = _given(cases["registers"], np.where(teaching, 32, tile_m * tile_n // threads + 56))
     return cases | {
@@ -83,6 +83,9 @@ def with_tiles(cases: Columns) -> Columns:
         "stages": stages,
         "pad": pad,
         "cluster": cluster,
+        "wide": wide,
+        "swapped": swapped,
+        "cluster_size": np.where(in_cluster, split, cluster * wide),
         "threads": threads,
         "warps": np.ceil(threads / WARP_SIZE),
         "registers": np.minimum(registers, 255),
@@ -103,10 +106,7 @@ def _after_repacking(cases: Columns) -> Columns:
     if not repacks.any():
         return cases | changed
     for matrix, side, along_k in (("a", "m", False), ("b", "n", True)):
-        fixed = np.zeros(len(repacks), bool)
-        for dtype in set(cases["dtype"][repacks]):
-            needs = partial(_needs_along_k, matrix=matrix, dtype=dtype)
-            fixed |= (cases["dtype"] == dtype) & with_trait(cases, needs)
+        fixed = look_up(cases["config"], partial(_needs_along_k, matrix=matrix), bool)
         transposed, alignment = cases[f"{matrix}_transposed"], cases[f"{matrix}_alignment"]
         copied = repacks & ((alignment < 16) | (fixed & (transposed != along_k)))
         changed[f"{matrix}_transposed"] = np.where(fixed, along_k, transposed)
@@ -116,14 +116,16 @@ def _after_repacking(cases: Columns) -> Columns:
     return cases | changed
 
 
-def _needs_along_k(family: Family, matrix: str, dtype: str) -> bool:
-    return matrix in family.along_k(dtype)
+def _needs_along_k(name: str, matrix: str) -> bool:
+    config = own_config(name)
+    return config is not None and matrix in config.along_k
 
 
 def _given(values: np.ndarray, otherwise: np.ndarray | float) -> np.ndarray:
     return np.where(values > 0, values, otherwise)
 
 
-def _pad_and_cluster(name: str) -> tuple[int, int]:
+def _named_parameters(name: str) -> tuple[int, int, int, bool]:
+    """Those that a row has no column for."""
     config = own_config(name)
-    return (config.pad, config.cluster) if config else (0, 1)
+    return (config.pad, config.cluster, config.wide, config.swapped) if config else (0, 1, 1, False)

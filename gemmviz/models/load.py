@@ -76,7 +76,7 @@ def load_of(
     resident = np.maximum(most_warps / warps if full else held.blocks_per_sm, 1)
     missed = misses(c, resident, gpu)
     busy, cycle = busy_times(profile, missed.dram_bytes, c, gpu), np.full(len(resident), 1 / gpu.clock)
-    usable = usable_sms(c["sms"], np.where(c["sums_apart"], 1, c["split_k"]), resident)
+    usable = usable_sms(c["sms"], c["cluster_size"], resident)
     sm_blocks = np.ceil(profile.blocks / usable) if placed else np.maximum(rounds, 1)
     # The busiest SM has a whole tile, and then average ones, of which those on an edge have less to do.
     whole_tile = np.minimum(c["m"], profile.tile_m) * np.minimum(c["n"], profile.tile_n)
@@ -107,7 +107,7 @@ def load_of(
         global_=busy.global_ * of_work,
         lines=profile.global_lines * of_block,
         l2_lines=(profile.l2_read_bytes + profile.l2_write_bytes) / LINE_BYTES * of_block,
-        split_lines=a_lines * (c["a_alignment"] < SECTOR_BYTES)
+        split_lines=a_lines * (c["a_alignment"] < SECTOR_BYTES) / c["wide"]
         + b_lines * (c["b_alignment"] < SECTOR_BYTES) / c["cluster"],
         transposed_lines=(a_lines * ~c["a_transposed"] + b_lines * c["b_transposed"]) * transposing,
         result_lines=tile_lines,
@@ -135,7 +135,7 @@ def load_of(
         displaced=np.ceil((profile.blocks + empty) / c["sms"]) - np.ceil(rounds),
         more_launches=c["repackings"] + c["sums_apart"],
         cluster_sums=((c["split_k"] > 1) & ~c["sums_apart"]) * np.ceil(sm_blocks / resident),
-        uninvited=1.0 * (by_tma & ~invites_next_launch(c["down"], c["steps"], c["cluster"])),
+        uninvited=1.0 * (by_tma & ~invites_next_launch(c["down"], c["steps"], c["cluster"] * c["wide"])),
     )
     return load, busy, missed
 

@@ -17,14 +17,21 @@ def test_the_used_rows_fit_a_tile_and_cover_the_matrix(m, tile_m, unit):
 
 
 @settings(derandomize=True, deadline=None)
-@given(SIDES, st.sampled_from([64, 128]), st.integers(1, 40), st.sampled_from([1, 2]), st.integers(1, 144))
-def test_narrower_tiles_never_add_a_wave(n, tile_n, down, split, sms):
+@given(
+    SIDES,
+    st.sampled_from([64, 128]),
+    st.integers(1, 40),
+    st.sampled_from([1, 2]),
+    st.integers(1, 144),
+    st.sampled_from([8, 16]),
+)
+def test_narrower_tiles_never_add_a_wave(n, tile_n, down, split, sms, unit):
     def waves(columns):
         return math.ceil(math.ceil(n / columns) * down * split / sms)
 
-    columns = used_columns(n, tile_n, down * split, split, sms)
-    assert 8 <= columns <= tile_n and columns % 8 == 0 and waves(columns) == waves(tile_n)
+    columns = used_columns(n, tile_n, down * split, split, sms, unit)
+    assert unit <= columns <= tile_n and columns % unit == 0 and waves(columns) == waves(tile_n)
 
 
 def test_96_wide_tiles_become_128_narrower_ones_on_132_sms():
-    assert used_columns(12288, 128, 1, 1, 132) == 96
+    assert used_columns(12288, 128, 1, 1, 132, 8) == 96

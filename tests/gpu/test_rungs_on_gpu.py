@@ -24,7 +24,10 @@ BATCHED = [
     "mma-64x64x64-32x32-s2-split3-bf16",
     "wgmma-128x176x64-s4-c2-bf16",
     "wgmma-128x128x64-s4-c2-split3",
+    "wgmma-152x128x64-s5-bf16",
+    "wgmma-64x64x128-s6-c2-w4",
     "wgmma-e4m3",
+    "skinny-48x64x128-s4-split2",
     "skinny-40x128x64-s3-split3-bf16",
     "skinny-208x64x128-s3-e4m3",
 ]
@@ -37,6 +40,10 @@ CONFIGS = [
     "wgmma-64x192x64-s3",
     "wgmma-192x192x64-s3-bf16",
     "wgmma-64x128x128-s4-split2-e4m3",
+    "wgmma-64x128x128-s4-c4-split2-bf16",
+    "wgmma-80x192x64-s5",
+    "wgmma-96x64x128-s5-c2-w2",
+    "wgmma-104x128x128-s4-e4m3",
     "cutlass",
     "cutlass-128x256x64-64x64-s3-f16",
     "cublas",
@@ -157,7 +164,16 @@ def test_ragged_batches_match_float64(name, layout, batch, device):
             assert_close(name, problem_for(name, shape, layout, alpha, beta, batch), device, shared)
 
 
-@pytest.mark.parametrize("name", ["wgmma", "wgmma-128x176x64-s4-c2-bf16", "wgmma-64x192x64-s3"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "wgmma",
+        "wgmma-128x176x64-s4-c2-bf16",
+        "wgmma-64x192x64-s3",
+        "wgmma-152x128x64-s5-bf16",
+        "wgmma-64x64x128-s6-c2-w4",
+    ],
+)
 def test_a_block_that_takes_tile_after_tile_sends_each_whole_however_short_k_is(name, device):
     for k in (8, 136):
         assert_close(name, problem_for(name, (264, 520, k), "nt", batch=40), device)

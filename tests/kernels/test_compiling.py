@@ -83,6 +83,8 @@ def test_ragged_transposed_forms_have_no_float64(name):
         ("mma-64x64x64-32x32-s3-bf16", (12, 0), r"mma\.sync\S*bf16"),
         ("wgmma-64x64x64-s4-bf16", HOPPER, r"wgmma\.mma_async\S*bf16"),
         ("wgmma-64x64x128-s4-e4m3", HOPPER, r"wgmma\.mma_async\S*e4m3"),
+        ("wgmma-72x64x128-s4", HOPPER, r"stmatrix\S*trans"),
+        ("wgmma-64x64x128-s4-c2-w2-bf16", HOPPER, "multicast"),
         ("skinny-8x64x64-s4-split2-bf16", HOPPER, r"wgmma\.mma_async\S*bf16"),
         ("skinny-8x64x128-s4-e4m3", HOPPER, r"wgmma\.mma_async\S*e4m3"),
     ],

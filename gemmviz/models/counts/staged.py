@@ -148,7 +148,9 @@ def staged_profile(c: Columns) -> KernelProfile:
         shared_requests=shared / _WAVEFRONTS_A_REQUEST,
         global_requests=global_ / _WAVEFRONTS_A_REQUEST,
         global_lines=blocks * (steps * (a.lines + b.lines) + result.lines),
-        l2_read_bytes=l2_reads(c, blocks * steps * (a.sector_bytes + b.sector_bytes / c["cluster"]))
+        l2_read_bytes=l2_reads(
+            c, blocks * steps * (a.sector_bytes / c["wide"] + b.sector_bytes / c["cluster"])
+        )
         + partial_sums(c)
         + c["repacked_bytes"],
         l2_write_bytes=blocks * result.sector_bytes
