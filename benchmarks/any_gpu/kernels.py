@@ -18,12 +18,13 @@ from gemmviz.models.known import KnownKernels
 from gemmviz.models.sheet.source import KERNELS_FILE, KernelFit
 
 PAPERS_TILES = Path(__file__).parents[3] / "shared" / "data" / "gpperf" / "execution_times_all.csv"
+STUDIES = ("h200", "h200-layers", "h200-gemm", "h200-choice")
 SOURCE = "Fitted by benchmarks/any_gpu to gemmviz's own whole-GPU runs of an H200."
 
 
 def fit_without(test):
     """Fits the H200's whole-GPU runs, but for those of the test's shapes."""
-    runs = usable(xr.concat([gv.load(name) for name in ("h200", "h200-layers", "h200-gemm")], "run"))
+    runs = usable(xr.concat([gv.load(name) for name in STUDIES], "run"))
     if test is not None:
         runs = runs.isel(run=~np.isin(shape_codes(cases_of(runs)), shape_codes(cases_of(test))))
     fitted = FromRuns(with_trusted_power(cases_of(runs)), device_of(runs), float(runs.idle_power.median()))

@@ -70,6 +70,13 @@ def stored_chooser() -> Chooser:
 
 def choose_config(problem: Problem, device: Device, operands: Operands | None = None) -> Config:
     """`operands` say how the matrices lie, if their rows have gaps or start at odd addresses."""
+    expected = expected_log_times(problem, device, operands)
+    return min(expected, key=expected.__getitem__)
+
+
+def expected_log_times(
+    problem: Problem, device: Device, operands: Operands | None = None
+) -> dict[Config, float]:
     configs = [
         config
         for config in candidates(problem.dtype)
@@ -80,7 +87,7 @@ def choose_config(problem: Problem, device: Device, operands: Operands | None = 
             f"No Numba kernel computes in {problem.dtype} on {device.name}: pass config='cublas'."
         )
     cases = _cases(problem, configs, operands or packed_operands(problem))
-    return configs[stored_chooser().log_time(cases, device).argmin()]
+    return dict(zip(configs, stored_chooser().log_time(cases, device).tolist(), strict=True))
 
 
 def _cases(problem: Problem, configs: Sequence[Config], operands: Operands) -> Columns:

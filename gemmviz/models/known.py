@@ -16,8 +16,8 @@ from gemmviz.models.launch import with_tiles
 from gemmviz.models.load import Array, Load, load_of
 from gemmviz.models.timing import TimeCoefficients
 
-_SEEN = """m n k tile_m tile_n tile_k warps split_k steps down across stages pad cluster a_alignment
-    b_alignment c_alignment a_transposed b_transposed reads_c narrow
+_SEEN = """m n k tile_m tile_n tile_k warps split_k steps down across stages pad cluster wide swapped
+    a_alignment b_alignment c_alignment a_transposed b_transposed reads_c narrow
     cold batch repackings""".split()
 
 

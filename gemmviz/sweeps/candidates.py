@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from gemmviz.configs import Config, parse_config
+from gemmviz.dtypes import DTYPES
 from gemmviz.problem import Problem
 
 # Each line has configs, and after a colon their usual ways to split k.
@@ -37,14 +38,25 @@ _SPLITS = {
     "wgmma": (2, 3, 4, 5, 6, 8),
 }
 _SPLIT_WGMMA_TILES = ((192, 128), (128, 256), (128, 192), (128, 128), (128, 96), (64, 128), (64, 64))
+# In 16 bits only. Swapped tiles fit any number of rows, and small ones share their loads or take long steps.
+_FINER = {
+    "wgmma": """80x128x64-s7 96x128x64-s6 104x128x64-s6 112x128x64-s6 120x128x64-s6 136x128x64-s5
+        144x128x64-s5 152x128x64-s5 160x128x64-s5 168x128x64-s5 176x128x64-s5 184x128x64-s4 200x128x64-s4
+        208x128x64-s4 216x128x64-s4 232x128x64-s4
+        72x192x64-s5 80x192x64-s5 96x192x64-s4 112x192x64-s4 136x192x64-s4 144x192x64-s4 160x192x64-s4
+        80x64x128-s5 88x64x64-s10 96x64x128-s5 104x64x64-s9 120x64x64-s8
+        64x64x128-s6 64x64x128-s6-c2 64x64x128-s6-c4 64x64x128-s6-w4 64x64x128-s6-c2-w2
+        64x96x128-s4 64x128x128-s4 64x128x64-s8-c2-w2 64x128x64-s8-c4 128x64x128-s4 128x64x64-s8-w4
+        64x80x64-s8 64x112x64-s8 64x160x64-s6 64x224x64-s5 64x240x64-s5 192x96x64-s4""",
+    "skinny": "32x64x128-s8 48x64x128-s7 64x64x128-s6 80x64x128-s6 96x64x128-s5: 2 3 4",
+}
 # A T4 holds only four warps of the usual large tile.
 _FOR_OLDER_GPUS = (parse_config("register-128x128x8-8x8"),)
 
 
-@cache
-def usual_candidates(dtype: str) -> tuple[Config, ...]:
+def _listed(families: dict[str, str], dtype: str) -> tuple[Config, ...]:
     configs = []
-    for family, lines in _USUAL.items():
+    for family, lines in families.items():
         for names, _, splits in (line.partition(":") for line in lines.splitlines()):
             for config in (parse_config(f"{family}-{name}").in_dtype(dtype) for name in names.split()):
                 configs += [replace(config, split_k=int(parts)) for parts in ("1", *splits.split())]
@@ -52,7 +64,12 @@ def usual_candidates(dtype: str) -> tuple[Config, ...]:
 
 
 @cache
-def candidates(dtype: str) -> tuple[Config, ...]:
+def usual_candidates(dtype: str) -> tuple[Config, ...]:
+    return _listed(_USUAL, dtype)
+
+
+@cache
+def with_all_splits(dtype: str) -> tuple[Config, ...]:
     usual = usual_candidates(dtype)
     splits = [
         replace(config, split_k=parts)
@@ -61,11 +78,26 @@ def candidates(dtype: str) -> tuple[Config, ...]:
         and (not config.family.stores_by_tma or (config.tile_m, config.tile_n) in _SPLIT_WGMMA_TILES)
         for parts in _SPLITS.get(config.kernel, ())
     ]
+    return tuple(dict.fromkeys([*usual, *splits]))
+
+
+@cache
+def finer_candidates(dtype: str) -> tuple[Config, ...]:
+    return _listed(_FINER, dtype) if DTYPES[dtype].bytes == 2 else ()
+
+
+@cache
+def candidates(dtype: str) -> tuple[Config, ...]:
     older = [config for config in _FOR_OLDER_GPUS if config.dtype == dtype]
-    return tuple(dict.fromkeys([*usual, *splits, *older]))
+    return (*with_all_splits(dtype), *finer_candidates(dtype), *older)
 
 
 def worth_asking(config: Config, problem: Problem) -> bool:
-    """A split needs some k for each part, and a C so small that its parts are no burden."""
+    """A split needs some k for each part, and a C so small that its parts are no burden.
+
+    A swapped `wgmma` is slow unless it reads A as it lies, and the copy engine can store C.
+    """
+    if config.swapped and config.family.stores_by_tma:
+        return problem.layout[0] == "n" and not problem.beta and problem.row_bytes("c") % 16 == 0
     few_results = config.split_k * problem.batch * problem.m * problem.n <= 2**24
     return config.split_k == 1 or (few_results and problem.k >= config.split_k * max(config.tile_k, 64))

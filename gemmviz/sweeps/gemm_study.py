@@ -12,7 +12,7 @@ from gemmviz.families import KERNEL_DTYPES
 from gemmviz.gpu.case import Case
 from gemmviz.problem import Problem
 from gemmviz.sweeps.calls import draw
-from gemmviz.sweeps.candidates import candidates, usual_candidates, worth_asking
+from gemmviz.sweeps.candidates import finer_candidates, usual_candidates, with_all_splits, worth_asking
 from gemmviz.sweeps.layers import MODELS
 from gemmviz.sweeps.shapes import pick, several
 
@@ -29,7 +29,9 @@ _SIZES = {
 }
 WITH_POWER, WITH_COUNTERS = 30, 30  # rows of each family
 OTHER_SPLITS = 6  # rows of each problem
+FINER_ROWS = 5  # of each finer candidate, in each type
 _WITH_OTHER_SPLITS, _SPLITTING = ("skinny", "middling", "fp8", "fp32"), ("pipelined", "wgmma", "skinny")
+_WITH_FINER_TILES = ("skinny", "middling", "large")
 _PLANNED_FOR = find_device("H200")
 
 
@@ -101,7 +103,7 @@ def _other_splits(cases: list[Case]) -> list[Case]:
             continue
         cycles = {
             config: _rough_cycles(config, problem)
-            for config in candidates(problem.dtype)
+            for config in with_all_splits(problem.dtype)
             if config.kernel in _SPLITTING and worth_asking(config, problem) and _suits(config, problem)
         }
         tiles: dict[Config, Config] = {}
@@ -110,6 +112,24 @@ def _other_splits(cases: list[Case]) -> list[Case]:
             if (problem, config) not in run and cycles[config] < most:
                 tiles.setdefault(replace(config, split_k=1), config)
         more += [replace(case, config=config) for config in islice(tiles.values(), OTHER_SPLITS)]
+    return more
+
+
+def _finer_tiles(cases: list[Case]) -> list[Case]:
+    """Each on the problems that suit it best."""
+    firsts = {case.problem: case for case in reversed(cases)}.values()
+    least = {case.problem: _rough_cycles(case.config, case.problem) for case in firsts}
+    more = []
+    for config in (config for dtype in KERNEL_DTYPES for config in finer_candidates(dtype)):
+        losses = {
+            case: _rough_cycles(config, case.problem) / least[case.problem]
+            for case in firsts
+            if case.experiment in _WITH_FINER_TILES and case.problem.dtype == config.dtype
+            if worth_asking(config, case.problem) and _suits(config, case.problem)
+        }
+        likely = sorted(losses, key=losses.__getitem__)[: 4 * FINER_ROWS]
+        rows = FINER_ROWS if config.split_k == 1 else 2
+        more += [replace(case, config=config) for case in several(Random(config.name), likely, rows)]
     return more
 
 
@@ -134,7 +154,7 @@ def study() -> list[Case]:
     powered, counted = _sampled(cases, WITH_POWER, 1), _sampled(cases, WITH_COUNTERS, 2)
     return [
         replace(case, power=case in powered, counters=case in counted)
-        for case in (*cases, *_other_splits(cases))
+        for case in (*cases, *_other_splits(cases), *_finer_tiles(cases))
     ]
 
 
