@@ -2,22 +2,26 @@
 
     python benchmarks/choice_study.py FILE [--budget SECONDS]
 
-It needs a GPU. Once benchmarks/any_gpu has remade the trees, another run adds their new favourites.
+Each product gets cuBLAS and the favourite. One on which no config has come near cuBLAS also gets the
+likeliest that it has not had. So each run adds rows: let benchmarks/any_gpu remake the trees in between.
 """
 
 import argparse
 import math
 import time
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from random import Random
 
 from joblib import Parallel, delayed
 
 import gemmviz as gv
-from gemmviz.configs import Config, parse_config
+from gemmviz.configs import parse_config
 from gemmviz.gpu.case import Case
 from gemmviz.gpu.estimate import expected_seconds
-from gemmviz.models.choice import expected_log_times
+from gemmviz.models.choice import choose_config, expected_log_times
 from gemmviz.problem import Problem
 from gemmviz.sweeps.calls import draw
 from gemmviz.sweeps.layers import MODELS
@@ -26,46 +30,65 @@ from gemmviz.sweeps.runner import run_cases
 from gemmviz.sweeps.worker import gpu_meter
 
 SEED = 2
-PROBLEMS = {"skinny": 400, "middling": 450, "large": 220, "small": 80, "attention": 100, "fp8": 100}
-FAVOURITES, CONTENDERS = 3, 11
-DOUBT = 0.06  # of a log time, so that the contenders are not all alike
+PROBLEMS = {"skinny": 650, "middling": 900, "large": 300, "small": 80, "attention": 100, "fp8": 100}
+TRAILING = 0.94  # of cuBLAS's speed
+CONTENDERS = 8
+DOUBT = 0.04  # of a log time, so that the contenders are not all alike
+CUBLAS, H200 = parse_config("cublas"), gv.device("H200")
 
 
-def is_aligned(problem: Problem) -> bool:
+def is_aligned(problem):
     return problem.element.tensor_cores and all(problem.row_bytes(matrix) % 16 == 0 for matrix in "abc")
 
 
-def cases_of(kind: str, problem: Problem) -> list[Case]:
-    expected = expected_log_times(problem, gv.device("H200"))
-
-    def in_doubt(config: Config) -> float:
-        return Random(f"{problem} {config}").gauss(expected[config], DOUBT)
-
-    configs = [
-        *sorted(expected, key=expected.__getitem__)[:FAVOURITES],
-        *sorted(expected, key=in_doubt)[:CONTENDERS],
-        parse_config("cublas"),
-    ]
-    return [Case(problem, config, experiment=kind, cache="cold") for config in dict.fromkeys(configs)]
-
-
-def study() -> list[Case]:
-    planned = Parallel(-1)(
-        delayed(cases_of)(kind, problem)
+def baselines():
+    return [
+        Case(problem, CUBLAS, experiment=kind, cache="cold")
         for kind, count in PROBLEMS.items()
         for problem in islice(filter(is_aligned, draw(kind, SEED, MODELS)), count)
-    )
-    return [case for cases in planned for case in cases]
+    ]
 
 
-def main() -> None:
+def favourite(baseline):
+    return replace(baseline, config=choose_config(baseline.problem, H200))
+
+
+def contenders(baseline, times):
+    """`times` are those of the product's rows so far, by config."""
+    ours = min((seconds for config, seconds in times.items() if config != "cublas"), default=0)
+    if times.get("cublas", math.inf) >= TRAILING * ours:
+        return []
+    expected, random = expected_log_times(baseline.problem, H200), Random(str(baseline.problem))
+    untried = [config for config in expected if config.name not in times]
+    untried.sort(key=lambda config: random.gauss(expected[config], DOUBT))
+    return [replace(baseline, config=config) for config in untried[:CONTENDERS]]
+
+
+def times_of(runs):
+    """By problem and config."""
+    times = defaultdict(dict)
+    for row in runs.to_dataframe().query("status == 'ok'").itertuples():
+        times[Problem(row.m, row.n, row.k, row.dtype, row.layout, batch=row.batch)][row.config] = row.time
+    return times
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", help="the dataset to write or resume")
+    parser.add_argument("path", help="the dataset to write or add to")
     parser.add_argument("--budget", type=float, default=math.inf, help="save and stop within these seconds")
     arguments = parser.parse_args()
-    deadline = time.monotonic() + arguments.budget
-    references = reference_cases()
-    run_cases(study(), arguments.path, gpu_meter, expected_seconds, references=references, deadline=deadline)
+    measure = partial(
+        run_cases,
+        path=arguments.path,
+        make_meter=gpu_meter,
+        expected_seconds=expected_seconds,
+        deadline=time.monotonic() + arguments.budget,
+    )
+    cases, on_all_cores = baselines(), Parallel(-1)
+    favourites = on_all_cores(map(delayed(favourite), cases))
+    times = times_of(measure([*cases, *favourites], references=reference_cases()))
+    more = on_all_cores(delayed(contenders)(case, times[case.problem]) for case in cases)
+    measure([case for some in more for case in some])
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ class Config:
         """Of "a" and "b", those whose rows must run along k. Others come only in 16 bits, 64 at a time."""
         if self.family.uses_tma and DTYPES[self.usual_dtype].bytes == 1:
             return "ab"
-        return "a" if self.swapped else ""
+        return "a" if self.swapped and self.tile_m % 64 else ""
 
     @property
     def sums_apart(self) -> bool:

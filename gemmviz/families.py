@@ -201,11 +201,10 @@ def _line_rule(c: Config) -> dict[str, bool]:
 
 
 def _wgmma_rules(c: Config) -> Rules:
-    sides = range(64, 257, 8)
     return {
         "one side of the block tile must be 64, 128 or 192": _wgmma_rows(c) in WGMMA_ROWS,
-        "the block tile's rows are a multiple of 8, from 64 to 256": c.tile_m in sides,
-        "the block tile's columns are a multiple of 16, from 64 to 256": c.tile_n in sides[::2],
+        "the block tile's rows are a multiple of 8, from 64 to 248": c.tile_m in range(64, 249, 8),
+        "the block tile's columns are a multiple of 16, from 64 to 256": c.tile_n in range(64, 257, 16),
         "it needs 2 to 16 stages": 2 <= c.stages <= 16,
         "k can be split at most 64 ways": c.split_k <= 64,
         "only a block tile of 64, 128 or 192 rows can split k": c.split_k == 1 or not c.swapped,

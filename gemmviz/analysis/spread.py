@@ -4,6 +4,9 @@ The copy engine is slow to fill rows that lie outside a matrix, and a block that
 these kernels share the rows out evenly, and leave the rest of each tile unloaded.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -32,6 +35,22 @@ def used_columns(
     """So few that the blocks fill whole waves. `others` is the number of blocks for each tile's columns."""
     across = round_up(np.ceil(np.divide(n, tile_n)) * others, usable_sms(sms, cluster)) // others
     return round_up(np.ceil(n / across), np.asarray(unit))
+
+
+def used_tile(c: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns. An operand whose rows run across k comes in whole boxes.
+
+    `c` has a launch's sizes, or arrays of them. If it is `staged`, a warp stores 16 rows of its product.
+    """
+    m, tile_m, tile_n, staged = c["m"], c["tile_m"], c["tile_n"], c["staged"]
+    swapped, down = np.asarray(c["swapped"], bool), round_up(np.ceil(m / tile_m), c["cluster"])
+    rows = np.where(swapped & staged, np.minimum(tile_m, m), used_rows(m, down, np.where(staged, 16, 1)))
+    others = down * c["split_k"] * c["batch"]
+    cols = used_columns(c["n"], tile_n, others, c["split_k"], c["sms"], np.where(staged, 16, 8))
+    return (
+        np.where(np.logical_or(c["a_transposed"], c["wide"] > 1), tile_m, rows),
+        np.where(swapped & c["b_transposed"] & (c["cluster"] * c["wide"] == 1), cols, tile_n),
+    )
 
 
 def invites_next_launch(down: ArrayLike, turns: ArrayLike, cluster: ArrayLike) -> np.ndarray:

@@ -5,7 +5,7 @@ import threading
 from ctypes import c_float, c_int32, c_int64
 from dataclasses import dataclass
 
-from gemmviz.analysis.spread import invites_next_launch, usable_sms, used_columns, used_rows
+from gemmviz.analysis.spread import invites_next_launch, usable_sms, used_tile
 from gemmviz.configs import Config
 from gemmviz.devices import LINE_BYTES
 from gemmviz.gpu.driver import Argument, Launch, TensorMap, current_gpu, kernel_for, live_device
@@ -163,18 +163,11 @@ class Plan:
         )
 
     def _used_tile(self, sms: int) -> tuple[int, int]:
-        """An operand whose rows run across k comes in whole boxes."""
-        problem, config, layout = self._problem, self._config, self._variant.layout
-        rows, cols, down = config.tile_m, config.tile_n, config.tiles(problem.m, problem.n)[0]
-        down += -down % config.cluster
-        staged = config.family.stores_by_tma  # a warp then stores 16 rows, or 16 columns if it is swapped
-        if layout[0] == "n" and config.wide == 1:
-            evened = int(used_rows(problem.m, down, 16 if staged else 1))
-            rows = min(rows, problem.m) if staged and config.swapped else evened
-        if layout[1] == "t" and config.swapped and config.cluster_size == 1:
-            others = down * config.split_k * problem.batch
-            cols = int(used_columns(problem.n, cols, others, config.split_k, sms, 16 if staged else 8))
-        return rows, cols
+        config, layout = self._config, self._variant.layout
+        form = {"swapped": config.swapped, "staged": config.family.stores_by_tma, "sms": sms}
+        stored = {"a_transposed": layout[0] == "t", "b_transposed": layout[1] == "t"}
+        rows, cols = used_tile(vars(self._problem) | vars(config) | form | stored)
+        return int(rows), int(cols)
 
     def _map(self, matrix: _Matrix, item: int, box: tuple[int, int]) -> Argument:
         shape, step = (matrix.count, matrix.rows, matrix.cols), matrix.step or matrix.rows * matrix.ld

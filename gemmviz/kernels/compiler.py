@@ -1,6 +1,7 @@
 """Turns Python kernels into PTX, with no GPU. It and the plain loops alone use numba-cuda's private API."""
 
 import re
+import threading
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +17,7 @@ if not hasattr(np, "row_stack"):  # NumPy 2.5 removed a name that numba-cuda 0.3
     vars(np)["row_stack"] = np.vstack
 
 inlined = cuda.jit(device=True, forceinline=True)
+_patching = threading.Lock()  # or one thread would undo the patch under another
 
 # PTX's operand letters, with "p" for a condition, which travels as a 32-bit 0 or 1.
 _OPERANDS = {"r": types.int32, "l": types.int64, "f": types.float32, "h": types.int16, "p": types.int32}
@@ -24,7 +26,7 @@ _OPERANDS = {"r": types.int32, "l": types.int64, "f": types.float32, "h": types.
 def to_ptx(kernel: Any, signature: Sequence[Any], cc: tuple[int, int], launch_bounds: tuple[int, ...]) -> str:
     # A call to a device function asks the driver for the capability, even when one was given.
     device = SimpleNamespace(compute_capability=cc)
-    with mock.patch.object(dispatcher, "get_current_device", lambda: device):
+    with _patching, mock.patch.object(dispatcher, "get_current_device", lambda: device):
         ptx, _ = cuda.compile_ptx(kernel.py_func, types.void(*signature), cc=cc, launch_bounds=launch_bounds)
     return str(ptx)
 

@@ -42,11 +42,12 @@ def _make_write_four(half: str) -> Any:
 
 
 def make_kernel(variant: Variant) -> Any:
-    config, element, b_along_k = variant.config, variant.element, variant.layout[1] == "t"
+    config, element = variant.config, variant.element
+    a_along_k, b_along_k = variant.layout[0] == "n", variant.layout[1] == "t"
     tile_m, tile_n, tile_k, stages = config.tile_m, config.tile_n, config.tile_k, config.stages
     warps, threads, split = tile_n // 16, config.threads, config.split_k > 1
     a_offset, barriers_offset = tile_bytes(tile_n, b_along_k), skinny_tiles_bytes(config)
-    lines, pair_bytes = config.lines, a_offset + tile_bytes(tile_m, True)
+    lines, pair_bytes = config.lines, a_offset + tile_bytes(tile_m, a_along_k)
     to_second_line = (lines - 1) * pair_bytes
     stage_bytes, sums_row = lines * pair_bytes, 4 * (tile_n + FP32_ROW_PAD)
     floats, fp8_floats, across = tile_m // 2, fp8_piece(element, tile_m) // 2, tile_n // 4
@@ -55,9 +56,9 @@ def make_kernel(variant: Variant) -> Any:
     total_shape, recent_shape = (1, floats), (1, fp8_floats or 1)
 
     set_up, advance = make_ring(stages, readers=warps)
-    order_a = make_order(tile_m, True, to_second_line)
+    order_a = make_order(tile_m, a_along_k, to_second_line)
     order_b = make_order(tile_n, b_along_k, to_second_line)
-    multiply, finish = make_multiply(element, tile_m, (b_along_k, True), to_second_line)
+    multiply, finish = make_multiply(element, tile_m, (b_along_k, a_along_k), to_second_line)
     write_four = _make_write_four(variant.result.ptx)
 
     @inlined

@@ -6,6 +6,7 @@ import numpy as np
 
 from gemmviz.devices import Device
 from gemmviz.models import timing
+from gemmviz.models.boxes import box_features
 from gemmviz.models.cases import Columns, look_up, marked
 from gemmviz.models.catalogue import code_of
 from gemmviz.models.counts import profile_of
@@ -126,4 +127,5 @@ class KnownKernels:
             x.uninvited,
             self._misses.first_reads,
             self._misses.rereads,
+            *box_features(case, x.sm_blocks, seconds * self._gpu.clock),
         ]

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gemmviz.analysis.spread import used_columns
+from gemmviz.analysis.spread import used_tile
 from gemmviz.configs import own_config
 from gemmviz.devices import LINE_BYTES, WARP_SIZE, Device, fp32_peak
 from gemmviz.main_loops import GEMV
@@ -67,13 +67,13 @@ def with_tiles(cases: Columns) -> Columns:
     threads = np.ceil(np.minimum(_given(cases["threads"], np.clip(tile_m * tile_n // 64, 128, 256)), 1024))
     stages, split = _given(cases["stages"], np.where(teaching, 0, 2)), _given(cases["split_k"], 1)
     pad, cluster, wide, swapped = look_up(cases["config"], _named_parameters).T
-    down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / (tile_n * wide)) * wide
     cases, narrow = _after_repacking(cases), narrow_form(cases)
     in_cluster = with_trait(cases, lambda family: family.sums_in_cluster)
-    if (spread := (swapped > 0) & (cluster * wide == 1) & cases["b_transposed"]).any():
-        unit = np.where(in_cluster, 8, 16)
-        narrower = used_columns(n, tile_n, down * split * cases["batch"], split, cases["sms"], unit)
-        across = np.where(spread, np.ceil(n / narrower), across)
+    named = {"split_k": split, "pad": pad, "cluster": cluster, "wide": wide, "swapped": swapped}
+    rows, cols = tile_m, tile_n
+    if (by_tma := with_trait(cases, lambda family: family.uses_tma)).any():
+        rows, cols = np.where(by_tma, used_tile(cases | named | {"staged": ~in_cluster}), (rows, cols))
+    down, across = np.ceil(m / (tile_m * cluster)) * cluster, np.ceil(n / (cols * wide)) * wide
     registers = _given(cases["registers"], np.where(teaching, 32, tile_m * tile_n // threads + 56))
     return cases | {
         "teaching": teaching,
@@ -81,10 +81,9 @@ def with_tiles(cases: Columns) -> Columns:
         "tile_k": tile_k,
         "split_k": split,
         "stages": stages,
-        "pad": pad,
-        "cluster": cluster,
-        "wide": wide,
-        "swapped": swapped,
+        **named,
+        "used_rows": rows,
+        "used_columns": cols,
         "cluster_size": np.where(in_cluster, split, cluster * wide),
         "threads": threads,
         "warps": np.ceil(threads / WARP_SIZE),

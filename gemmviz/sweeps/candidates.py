@@ -47,8 +47,20 @@ _FINER = {
         80x64x128-s5 88x64x64-s10 96x64x128-s5 104x64x64-s9 120x64x64-s8
         64x64x128-s6 64x64x128-s6-c2 64x64x128-s6-c4 64x64x128-s6-w4 64x64x128-s6-c2-w2
         64x96x128-s4 64x128x128-s4 64x128x64-s8-c2-w2 64x128x64-s8-c4 128x64x128-s4 128x64x64-s8-w4
-        64x80x64-s8 64x112x64-s8 64x160x64-s6 64x224x64-s5 64x240x64-s5 192x96x64-s4""",
-    "skinny": "32x64x128-s8 48x64x128-s7 64x64x128-s6 80x64x128-s6 96x64x128-s5: 2 3 4",
+        64x80x64-s8 64x112x64-s8 64x160x64-s6 64x224x64-s5 64x240x64-s5 192x96x64-s4
+        64x128x128-s4-c2 64x192x64-s6-c2 80x128x64-s7-c2 96x128x64-s6-c2 112x128x64-s6-c2 160x128x64-s5-c2
+        128x64x64-s8-c2 128x64x64-s8-c2-w2 128x96x64-s6-w2 128x128x64-s6-w2 128x128x64-s6-c2-w2
+        128x160x64-s4-w2 128x192x64-s4-w2 128x256x64-s4-w2 192x64x64-s5-w2 192x128x64-s4-w2""",
+    "skinny": """32x64x128-s8 48x64x128-s7 64x64x128-s6 80x64x128-s6 96x64x128-s5: 2 3 4
+        160x64x64-s8 192x64x64-s7 48x128x64-s10 80x128x64-s8 112x128x64-s7 192x128x64-s5 256x128x64-s4: 2""",
+}
+# For a deep k and very few tiles.
+_FINER_SPLITS = {
+    "wgmma": """128x128x64-s6 192x128x64-s4 128x192x64-s4 128x96x64-s6 64x128x64-s8: 7 9 10 11 12 14
+        192x128x64-s4 192x96x64-s4 128x192x64-s4 128x96x64-s6: 16 20
+        128x128x64-s6-c2 128x128x64-s6-w2 192x128x64-s4-w2 128x128x64-s6-c2-w2: 2 3 4 5 6 8 10""",
+    "skinny": """160x64x64-s8 192x64x64-s7: 3 4
+        48x128x64-s10 80x128x64-s8 112x128x64-s7 192x128x64-s5 256x128x64-s4: 3 4 5 6 8""",
 }
 # A T4 holds only four warps of the usual large tile.
 _FOR_OLDER_GPUS = (parse_config("register-128x128x8-8x8"),)
@@ -89,7 +101,8 @@ def finer_candidates(dtype: str) -> tuple[Config, ...]:
 @cache
 def candidates(dtype: str) -> tuple[Config, ...]:
     older = [config for config in _FOR_OLDER_GPUS if config.dtype == dtype]
-    return (*with_all_splits(dtype), *finer_candidates(dtype), *older)
+    finer = finer_candidates(dtype) and (*finer_candidates(dtype), *_listed(_FINER_SPLITS, dtype))
+    return tuple(dict.fromkeys([*with_all_splits(dtype), *finer, *older]))
 
 
 def worth_asking(config: Config, problem: Problem) -> bool:

@@ -28,6 +28,7 @@ BATCHED = [
     "wgmma-64x64x128-s6-c2-w4",
     "wgmma-e4m3",
     "skinny-48x64x128-s4-split2",
+    "skinny-192x128x64-s3-split3",
     "skinny-40x128x64-s3-split3-bf16",
     "skinny-208x64x128-s3-e4m3",
 ]
@@ -42,6 +43,9 @@ CONFIGS = [
     "wgmma-64x128x128-s4-split2-e4m3",
     "wgmma-64x128x128-s4-c4-split2-bf16",
     "wgmma-80x192x64-s5",
+    "wgmma-96x128x64-s4-c2",
+    "wgmma-192x128x64-s4-w2-split3",
+    "skinny-64x64x128-s4-bf16",
     "wgmma-96x64x128-s5-c2-w2",
     "wgmma-104x128x128-s4-e4m3",
     "cutlass",

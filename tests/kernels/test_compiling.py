@@ -182,3 +182,10 @@ def test_each_version_of_python_has_its_own_cached_kernels(tmp_path, monkeypatch
         build(variant)
     _numba_toolchain.cache_clear()
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_two_threads_can_compile_at_once():
+    variants = [Variant(parse_config("gemv-1x32x512"), "nn", True, cc) for cc in ((8, 0), (8, 9))]
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(ptx_of, variants)
+    assert ".target sm_80" in first and ".target sm_89" in second

@@ -1,0 +1,58 @@
+"""What Hopper's copy engine is asked for, as features for the trees.
+
+It is slow on rows that straddle two lines, and on those outside a matrix. The formula sees only averages of
+these, but a launch ends with its slowest block.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmviz.analysis.counts import round_up
+from gemmviz.devices import LINE_BYTES
+from gemmviz.models.cases import Columns, with_trait
+
+_BOX = 64  # rows and columns, where an operand's rows run across k
+
+
+@dataclass(frozen=True)
+class _Boxes:
+    """Of one operand's tile, for each line along k."""
+
+    lines: np.ndarray
+    requests: np.ndarray  # two for a row that straddles
+    outside: np.ndarray  # lines of the last tile
+    orders: np.ndarray
+
+
+def _boxes(
+    side: np.ndarray, used: np.ndarray, tiles: np.ndarray, along_k: np.ndarray, alignment: np.ndarray
+) -> _Boxes:
+    lines, step = np.where(along_k, used, round_up(used, _BOX)), (2 * used).astype(np.int64)
+    aligned = np.minimum(np.where(along_k, alignment, np.minimum(alignment, step & -step)) / LINE_BYTES, 1)
+    outside = np.clip((tiles - 1) * used + lines - side, 0, lines)
+    return _Boxes(lines, lines * (2 - aligned), outside, np.where(along_k, 1, lines / _BOX))
+
+
+def box_features(c: Columns, sm_blocks: np.ndarray, cycles: np.ndarray) -> list[np.ndarray]:
+    """They are 0 for other kernels. Most are counts for each of the launch's `cycles`."""
+    a = _boxes(c["m"], c["used_rows"], c["down"], ~c["a_transposed"], c["a_alignment"])
+    b = _boxes(c["n"], c["used_columns"], c["across"], c["b_transposed"], c["b_alignment"])
+    moves_up = with_trait(c, lambda family: family.stores_by_tma) & (c["swapped"] > 0)
+    a_outside = a.outside * ~moves_up
+    lines, requests = a.lines + b.lines, a.requests + b.requests
+    slowest = requests + 2 * (a_outside + b.outside)
+    own_lines = a.lines / c["wide"] + b.lines / c["cluster"]
+    own_requests = a.requests / c["wide"] + b.requests / c["cluster"]
+    products = c["tile_m"] * c["tile_n"]
+    turns = c["steps"] * c["tile_k"] * c["item"] / LINE_BYTES / cycles
+    of_sm = [1, a_outside, b.outside, lines, requests, own_requests, slowest, products, 1 / c["tile_k"]]
+    features = [
+        *(a.lines, b.lines, a_outside, b.outside, a.orders + b.orders, c["cluster_size"]),
+        *(count / products for count in (lines, requests, slowest)),
+        *(count * turns * sm_blocks for count in of_sm),
+        *(count * turns * c["blocks"] / c["sms"] for count in (own_lines, own_requests, products)),
+        lines * c["stages"] * c["tile_k"] * c["item"],
+    ]
+    by_tma = with_trait(c, lambda family: family.uses_tma)
+    return [feature * by_tma for feature in features]
