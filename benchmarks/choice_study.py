@@ -30,7 +30,7 @@ from gemmviz.sweeps.runner import run_cases
 from gemmviz.sweeps.worker import gpu_meter
 
 SEED = 2
-PROBLEMS = {"skinny": 650, "middling": 900, "large": 300, "small": 80, "attention": 100, "fp8": 100}
+PROBLEMS = {"skinny": 850, "middling": 1400, "large": 300, "small": 80, "attention": 100, "fp8": 100}
 TRAILING = 0.94  # of cuBLAS's speed
 CONTENDERS = 8
 DOUBT = 0.04  # of a log time, so that the contenders are not all alike

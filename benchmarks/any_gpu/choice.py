@@ -18,7 +18,7 @@ from gemmviz.models.evaluation import unseen_rows
 from gemmviz.models.sheet.source import stored_fit
 from gemmviz.sweeps.candidates import candidates
 
-TREES, RATE, LEAF_ROWS = 2000, 0.05, 6
+TREES, RATE, LEAF_ROWS = 1500, 0.06, 6
 PROBLEM = ["m", "n", "k", "dtype", "layout", "batch", "cache"]
 
 

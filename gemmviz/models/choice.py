@@ -30,6 +30,8 @@ from gemmviz.problem import Problem
 from gemmviz.sweeps.candidates import candidates, worth_asking
 
 CHOICE_FILE = Path(__file__).with_name("choice.npz")  # made by benchmarks/any_gpu
+_SHORTLIST = 96
+_fields_of = cache(config_fields)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,16 @@ class Chooser:
         return formula, np.column_stack([*kernels.features(coefficients, np.exp(formula)), *kinds])
 
     def log_time(self, cases: Columns, device: Device) -> Array:
+        return self._corrected(*self.formula_and_features(cases, device), device)
+
+    def shortlist(self, cases: Columns, device: Device) -> dict[int, float]:
+        """The log times of the cases that the formula ranks first, by their place. The trees are slow."""
         formula, features = self.formula_and_features(cases, device)
+        first = np.argsort(formula, kind="stable")[:_SHORTLIST]
+        times = self._corrected(formula[first], features[first], device)
+        return dict(zip(first.tolist(), times.tolist(), strict=True))
+
+    def _corrected(self, formula: Array, features: Array, device: Device) -> Array:
         if self.trees and device.cc == FITTED_CAPABILITY:
             return np.asarray(formula + self.trees(features.astype(np.float32), 1)[0])
         return formula
@@ -77,6 +88,7 @@ def choose_config(problem: Problem, device: Device, operands: Operands | None = 
 def expected_log_times(
     problem: Problem, device: Device, operands: Operands | None = None
 ) -> dict[Config, float]:
+    """Of the candidates that have a chance."""
     configs = [
         config
         for config in candidates(problem.dtype)
@@ -87,12 +99,12 @@ def expected_log_times(
             f"No Numba kernel computes in {problem.dtype} on {device.name}: pass config='cublas'."
         )
     cases = _cases(problem, configs, operands or packed_operands(problem))
-    return dict(zip(configs, stored_chooser().log_time(cases, device).tolist(), strict=True))
+    return {configs[place]: time for place, time in stored_chooser().shortlist(cases, device).items()}
 
 
 def _cases(problem: Problem, configs: Sequence[Config], operands: Operands) -> Columns:
     shared = vars(problem) | {"cache": "cold", "sm_partition": 0} | dict.fromkeys(CONFIG_PARAMETERS, math.nan)
-    rows = [shared | config_fields(config) for config in configs]
+    rows = [shared | _fields_of(config) for config in configs]
     cases = with_storage(
         {
             name: np.array([row[name] for row in rows], object if isinstance(value, str) else float)
