@@ -15,6 +15,7 @@ import cupy as cp
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 
 import gemmviz as gv
 from gemmviz.gpu.bench import ROUNDS, Bench
@@ -41,7 +42,7 @@ LOOP_SECONDS = 0.02
 
 
 def fresh_problems(seed, count):
-    runs = bundled_runs("H200")
+    runs = xr.concat([bundled_runs("H200"), gv.load("h200-choice")], "run")
     seen = set(zip(*(runs[size].values.tolist() for size in ("m", "n", "k", "batch")), strict=True))
     for kind in KINDS:
         unseen = (p for p in draw(kind, seed, OTHER_MODELS) if (p.m, p.n, p.k, p.batch) not in seen)

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from fitting import DEPTH, as_arrays
-from kernels import fit_without
+from kernels import STUDIES, fit_without
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import gemmviz as gv
@@ -19,7 +20,9 @@ from gemmviz.models.sheet.source import stored_fit
 from gemmviz.sweeps.candidates import candidates
 
 TREES, RATE, LEAF_ROWS = 1500, 0.06, 6
-PROBLEM = ["m", "n", "k", "dtype", "layout", "batch", "cache"]
+SHAPE = ["m", "n", "k"]
+PROBLEM = [*SHAPE, "dtype", "layout", "batch", "cache"]
+ALIGNED_16_BIT, TRAILING = ("skinny", "middling", "large"), 0.85
 
 
 def of_candidates(runs):
@@ -43,37 +46,66 @@ def fitted(time, cases, resources):
     return replace(chooser, trees=as_arrays(trees, 0))
 
 
-def losses(chooser, runs, gpu):
-    """For each problem, the time of the chosen config over that of the best that ran, in %."""
-    cases, rows = cases_of(runs), runs[[*PROBLEM, "experiment", "time"]].to_dataframe().reset_index(drop=True)
-    problems, found = rows.groupby(PROBLEM), {}
+def picks(chooser, runs, gpu):
+    """For each problem, the time of the best config that ran, and of those that are chosen among them."""
+    rows = runs[[*PROBLEM, "experiment", "time"]].to_dataframe().reset_index(drop=True)
+    cases, problems = cases_of(runs), rows.groupby(PROBLEM)
+    found = problems.agg(experiment=("experiment", "first"), best=("time", "min"))
     for name, asked in (("formula", replace(chooser, trees=None)), ("with trees", chooser)):
         predicted = pd.Series(asked.log_time(cases, gv.device(gpu)))
-        chosen = rows.loc[predicted.groupby(problems.ngroup()).idxmin()]
-        found[name] = 100 * (chosen.time.to_numpy() / problems.time.min().to_numpy() - 1)
-    return pd.DataFrame(found, chosen.experiment)
+        found[name] = rows.time[predicted.groupby(problems.ngroup()).idxmin()].to_numpy()
+    return found
+
+
+def report_losses(table, name):
+    losses = 100 * (table[["formula", "with trees"]].div(table.best, axis=0) - 1)
+    print(f"The choice's loss in % on {len(table)} unseen problems of {name}:")
+    print(pd.concat([losses.groupby(table.experiment).mean(), losses.agg(["mean", "max"])]).round(1))
+
+
+def report_trailing(table, name):
+    cublas = gv.load(name).to_dataframe().query("config == 'cublas'").groupby(PROBLEM).time.min()
+    table = table[table.experiment.isin(ALIGNED_16_BIT)].join(cublas)
+    trailing = table[["best", "with trees"]].gt(table.time / TRAILING, axis=0)
+    print(f"Of its {len(table)} aligned 16-bit products, those below {TRAILING} of cuBLAS:")
+    print(trailing.groupby(table.experiment).agg(["sum", "size"]))
+
+
+def report_default_model(name):
+    """It is fitted to none of these runs."""
+    runs = usable(gv.load(name))
+    rows = runs.to_dataframe().query("kernel != 'cublas' and experiment != 'reference'")
+    rows = rows.merge(bundled_runs("H200")[SHAPE].to_dataframe().drop_duplicates(), "left", indicator=True)
+    rows = rows[rows["_merge"] == "left_only"]
+    found = gv.model_for("H200").predict(
+        **{column: rows[column].to_numpy() for column in (*PROBLEM, "config")}
+    )
+    errors = 100 * abs(found.time.values / rows.time - 1)
+    print(f"The default model on {len(rows):,} of its runs, of other shapes: mean {errors.mean():.1f}%")
 
 
 def main():
-    whole = cases_of(of_candidates(usable(bundled_runs("H200"))))
+    whole = cases_of(of_candidates(usable(xr.concat([gv.load(name) for name in STUDIES], "run"))))
     used = pd.DataFrame({name: whole[name] for name in ("registers", "spill_bytes")})
     medians = used.groupby(look_up(whole["config"], code_of, object)).median()
     resources = dict(zip(medians.index, medians.to_numpy(), strict=True))
     fitted(stored_fit().time, whole, resources).save(CHOICE_FILE)
 
-    tests = {gpu: of_candidates(usable(gv.load(f"{gpu.lower()}-gemm"))) for gpu in ("H200", "H100")}
-    found = {gpu: [] for gpu in tests}
-    for rows in unseen_rows(cases_of(tests["H200"]), "shapes"):
-        unseen = tests["H200"].isel(run=rows)
+    tests = {name: of_candidates(usable(gv.load(name))) for name in ("h200-gemm", "h100-gemm", "h200-choice")}
+    found, on_h200 = (
+        {name: [] for name in tests},
+        xr.concat([tests["h200-gemm"], tests["h200-choice"]], "run"),
+    )
+    for rows in unseen_rows(cases_of(on_h200), "shapes"):
+        unseen = on_h200.isel(run=rows)
         shapes = shape_codes(cases_of(unseen))
         chooser = fitted(
             fit_without(unseen)["time"], take(whole, ~np.isin(shape_codes(whole), shapes)), resources
         )
-        for gpu, runs in tests.items():
-            found[gpu].append(
-                losses(chooser, runs.isel(run=np.isin(shape_codes(cases_of(runs)), shapes)), gpu)
-            )
-    for gpu, parts in found.items():
-        table = pd.concat(parts)
-        print(f"The choice's loss in % on {len(table)} unseen problems of the {gpu}:")
-        print(pd.concat([table.groupby("experiment").mean(), table.agg(["mean", "max"])]).round(1))
+        for name, runs in tests.items():
+            held_out = runs.isel(run=np.isin(shape_codes(cases_of(runs)), shapes))
+            found[name].append(picks(chooser, held_out, name.partition("-")[0]))
+    for name, parts in found.items():
+        report_losses(pd.concat(parts), name)
+    report_trailing(pd.concat(found["h200-choice"]), "h200-choice")
+    report_default_model("h200-choice")

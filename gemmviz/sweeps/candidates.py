@@ -56,16 +56,12 @@ _FINER = {
 }
 # Also in 16 bits, for the few products on which all others trail cuBLAS. Only h200-choice has their runs.
 _RARE = {
-    "wgmma": """128x128x64-s6 192x128x64-s4 128x192x64-s4 128x96x64-s6 64x128x64-s8: 7 9 10 11 12 14
-        192x128x64-s4 192x96x64-s4 128x192x64-s4 128x96x64-s6: 16 20
-        128x128x64-s6-c2 128x128x64-s6-w2 192x128x64-s4-w2 128x128x64-s6-c2-w2: 2 3 4 5 6 8 10
-        64x80x128-s4 64x80x128-s4-c2 64x96x128-s4-c2 64x96x128-s4-c2-w2 64x112x128-s4 64x112x128-s4-c2
-        64x112x128-s4-c2-w2 80x64x128-s5-c2-w2 96x64x128-s5-w2 96x64x128-s5-c2-w2 128x64x128-s4-w2
-        64x144x64-s6 64x176x64-s6 64x208x64-s5 64x160x64-s6-w4 64x160x64-s6-c2 64x192x64-s6-w2
-        128x80x64-s6-w2 128x80x64-s6-w4 128x112x64-s6-w2 128x144x64-s4-w2 128x176x64-s4-w2
-        88x128x64-s7 104x192x64-s4 120x192x64-s4 152x192x64-s4""",
+    "wgmma": """192x128x64-s4 128x96x64-s6: 7
+        128x128x64-s6-c2 128x128x64-s6-w2 128x128x64-s6-c2-w2: 3 4 5 6 8
+        64x80x128-s4 64x112x128-s4 96x64x128-s5-c2-w2 64x144x64-s6 64x176x64-s6
+        128x80x64-s6-w4 128x144x64-s4-w2 128x176x64-s4-w2 88x128x64-s7 104x192x64-s4 152x192x64-s4""",
     "skinny": """160x64x64-s8 192x64x64-s7: 3 4
-        48x128x64-s10 80x128x64-s8 112x128x64-s7 192x128x64-s5 256x128x64-s4: 3 4 5 6 8""",
+        80x128x64-s8 112x128x64-s7 192x128x64-s5 256x128x64-s4: 3 4 5""",
 }
 # A T4 holds only four warps of the usual large tile.
 _FOR_OLDER_GPUS = (parse_config("register-128x128x8-8x8"),)
@@ -106,8 +102,8 @@ def finer_candidates(dtype: str) -> tuple[Config, ...]:
 @cache
 def candidates(dtype: str) -> tuple[Config, ...]:
     older = [config for config in _FOR_OLDER_GPUS if config.dtype == dtype]
-    finer = finer_candidates(dtype) and (*finer_candidates(dtype), *_listed(_RARE, dtype))
-    return tuple(dict.fromkeys([*with_all_splits(dtype), *finer, *older]))
+    rare = _listed(_RARE, dtype) if DTYPES[dtype].bytes == 2 else ()
+    return tuple(dict.fromkeys([*with_all_splits(dtype), *finer_candidates(dtype), *rare, *older]))
 
 
 def worth_asking(config: Config, problem: Problem) -> bool:
