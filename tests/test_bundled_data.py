@@ -97,7 +97,7 @@ def test_the_released_names_hold_only_the_released_kind_of_run(name):
     assert set(rows.dtype) == {"float32", "float16"}
 
 
-def test_the_test_shapes_of_unused_memory_are_in_no_other_study():
+def test_the_test_shapes_of_unused_memory_are_in_no_other_preset():
     shapes = {name: set(study(name)[["m", "n", "k"]].itertuples(index=False)) for name in STUDIES}
     set_aside = shapes.pop("h200-unused-test")
     assert len(set_aside) == 6 and not set_aside & set().union(*shapes.values())
@@ -140,7 +140,9 @@ def test_each_rung_still_compiles_to_the_code_that_was_measured(ok):
     if not ok.compiler.iloc[0].startswith(compiler_versions()):
         pytest.skip("the rows were measured with another compiler")
     ladder = pd.concat([ok[ok.experiment == "ladder"], study("h200-gemm")])
+    finer = ladder[ladder.config.isin(["wgmma-152x128x64-s5", "wgmma-64x64x128-s6-c2-w2"])]
     ladder = ladder[ladder.kernel.isin(NUMBA_FAMILIES)].drop_duplicates(["kernel", "dtype"])
+    ladder = pd.concat([ladder, finer]).drop_duplicates("config")
     problems = [Problem(r.m, r.n, r.k, r.dtype, r.layout, batch=r.batch) for r in ladder.itertuples()]
     variants = [
         variant_for(parse_config(name), problem, packed_operands(problem), (9, 0))

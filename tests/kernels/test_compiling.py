@@ -184,6 +184,12 @@ def test_each_version_of_python_has_its_own_cached_kernels(tmp_path, monkeypatch
     assert len(list(tmp_path.iterdir())) == 2
 
 
+def test_skinny_compiles_for_a_transposed_a_as_it_lies():
+    config, problem = parse_config("skinny-64x64x128-s4"), Problem(64, 64, 256, "float16", "tn")
+    variant = variant_for(config, problem, packed_operands(problem), HOPPER)
+    assert variant.layout == "tn" and not assemble(ptx_of(variant)).spill_bytes
+
+
 def test_two_threads_can_compile_at_once():
     variants = [Variant(parse_config("gemv-1x32x512"), "nn", True, cc) for cc in ((8, 0), (8, 9))]
     with ThreadPoolExecutor(2) as pool:

@@ -1,5 +1,7 @@
 """The kernel that `gemm` picks. benchmarks/any_gpu judges it on shapes that it never saw."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,8 +15,10 @@ from gemmviz.families import KERNEL_DTYPES, NUMBA_FAMILIES
 from gemmviz.kernels.variant import packed_operands
 from gemmviz.models import choice
 from gemmviz.models.cases import cases_of, usable
+from gemmviz.models.catalogue import code_of
 from gemmviz.models.choice import choose_config, stored_chooser
 from gemmviz.problem import LAYOUTS, Problem
+from gemmviz.sweeps.candidates import candidates
 
 H200 = gv.device("H200")
 SIDES = st.integers(1, 200_000)
@@ -70,3 +74,20 @@ def test_the_stored_choice_loses_little_on_the_h100_whose_runs_it_never_saw():
         np.mean(times / best) - 1 for times in (rows.time[problems.expected.idxmin()], problems.time.mean())
     )
     assert loss < 0.03 and at_random > 0.15
+
+
+def test_every_candidate_has_run():
+    run = {
+        code_of(name) for study in ("h200-gemm", "h200-choice") for name in set(gv.load(study).config.values)
+    }
+    wanted = {code_of(config.name) for dtype in KERNEL_DTYPES for config in candidates(dtype)}
+    assert wanted - run == {"register-128x128x8-8x8"}  # which h200 has
+    assert wanted <= set(stored_chooser().resources)
+
+
+def test_a_swapped_tile_is_chosen_for_rows_that_it_fits_unless_it_would_be_slow():
+    problem = Problem(312, 37888, 3584, "float16", "nt")
+    slow = replace(problem, beta=1), replace(problem, n=37889), replace(problem, layout="tn")
+    fitting, *others = (choose_config(each, H200) for each in (problem, *slow))
+    assert fitting.kernel == "wgmma" and fitting.swapped
+    assert not any(config.kernel == "wgmma" and config.swapped for config in others)
