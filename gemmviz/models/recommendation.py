@@ -123,7 +123,7 @@ def ranked(
             f"{objective} {loss:.3g} times as large. A real cap would leave out none: it would slow the "
             "clock instead."
         )
-        if loss > 1:
+        if round(loss, 2) > 1:
             warnings.warn(ranking.attrs["note"], stacklevel=3)
     if len(shape) == 1:
         return ranking.isel(shape=0)
