@@ -25,7 +25,7 @@ from gemmviz.gpu.trial import COLD_FOOTPRINT
 from gemmviz.kernels.variant import packed_operands, variants_of_launch
 from gemmviz.models.bundled import bundled_runs
 from gemmviz.models.choice import choose_config
-from gemmviz.sweeps.calls import draw
+from gemmviz.sweeps.calls import ALIGNED_16_BIT, draw
 
 # As gemmviz.sweeps.layers.MODELS.
 OTHER_MODELS = {
@@ -37,7 +37,6 @@ OTHER_MODELS = {
     "Qwen2.5 14B": (5120, 5120, 1024, 27648, 13824, 152064),
 }
 KINDS = ("skinny", "middling", "large", "odd", "fp8", "attention", "fp32")
-ALIGNED_16_BIT = ("skinny", "middling", "large")
 LOOP_SECONDS = 0.02
 
 

@@ -17,12 +17,13 @@ from gemmviz.models.catalogue import code_of
 from gemmviz.models.choice import CHOICE_FILE, Chooser
 from gemmviz.models.evaluation import unseen_rows
 from gemmviz.models.sheet.source import stored_fit
+from gemmviz.sweeps.calls import ALIGNED_16_BIT
 from gemmviz.sweeps.candidates import candidates
 
 TREES, RATE, LEAF_ROWS = 1500, 0.06, 6
 SHAPE = ["m", "n", "k"]
 PROBLEM = [*SHAPE, "dtype", "layout", "batch", "cache"]
-ALIGNED_16_BIT, TRAILING = ("skinny", "middling", "large"), 0.85
+TRAILING = 0.85
 
 
 def of_candidates(runs):
@@ -92,10 +93,8 @@ def main():
     fitted(stored_fit().time, whole, resources).save(CHOICE_FILE)
 
     tests = {name: of_candidates(usable(gv.load(name))) for name in ("h200-gemm", "h100-gemm", "h200-choice")}
-    found, on_h200 = (
-        {name: [] for name in tests},
-        xr.concat([tests["h200-gemm"], tests["h200-choice"]], "run"),
-    )
+    found = {name: [] for name in tests}
+    on_h200 = xr.concat([tests["h200-gemm"], tests["h200-choice"]], "run")
     for rows in unseen_rows(cases_of(on_h200), "shapes"):
         unseen = on_h200.isel(run=rows)
         shapes = shape_codes(cases_of(unseen))

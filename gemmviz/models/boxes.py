@@ -10,7 +10,7 @@ import numpy as np
 
 from gemmviz.analysis.counts import round_up
 from gemmviz.devices import LINE_BYTES
-from gemmviz.models.cases import Columns, with_trait
+from gemmviz.models.cases import Columns, alignment_of, with_trait
 
 _BOX = 64  # rows and columns, where an operand's rows run across k
 
@@ -28,8 +28,9 @@ class _Boxes:
 def _boxes(
     side: np.ndarray, used: np.ndarray, tiles: np.ndarray, along_k: np.ndarray, alignment: np.ndarray
 ) -> _Boxes:
-    lines, step = np.where(along_k, used, round_up(used, _BOX)), (2 * used).astype(np.int64)
-    aligned = np.minimum(np.where(along_k, alignment, np.minimum(alignment, step & -step)) / LINE_BYTES, 1)
+    lines = np.where(along_k, used, round_up(used, _BOX))
+    of_box = np.where(along_k, alignment, np.minimum(alignment, alignment_of(2 * used)))
+    aligned = np.minimum(of_box / LINE_BYTES, 1)
     outside = np.clip((tiles - 1) * used + lines - side, 0, lines)
     return _Boxes(lines, lines * (2 - aligned), outside, np.where(along_k, 1, lines / _BOX))
 

@@ -113,16 +113,16 @@ def with_storage(cases: Columns) -> Columns:
         "tensor": look_up(cases["dtype"], on_tensor_cores, bool),
         "a_transposed": a_transposed,
         "b_transposed": b_transposed,
-        "a_alignment": _alignment(np.where(a_transposed, cases["m"], cases["k"]) * item),
-        "b_alignment": _alignment(np.where(b_transposed, cases["k"], cases["n"]) * item),
-        "c_alignment": _alignment(cases["n"] * result_item),
+        "a_alignment": alignment_of(np.where(a_transposed, cases["m"], cases["k"]) * item),
+        "b_alignment": alignment_of(np.where(b_transposed, cases["k"], cases["n"]) * item),
+        "c_alignment": alignment_of(cases["n"] * result_item),
         "reads_c": np.abs(cases["beta"]) > 0,
     }
 
 
-def _alignment(row_bytes: np.ndarray) -> np.ndarray:
-    """The largest power of two that divides the bytes in a stored row."""
-    whole = row_bytes.astype(np.int64)
+def alignment_of(size: np.ndarray) -> np.ndarray:
+    """The largest power of two that divides a size in bytes."""
+    whole = size.astype(np.int64)
     return (whole & -whole).astype(float)
 
 

@@ -81,6 +81,7 @@ KINDS: dict[str, Callable[[Random, Weights], Problem]] = {
     "attention": _attention,
     "fp32": _fp32,
 }
+ALIGNED_16_BIT = ("skinny", "middling", "large")
 
 
 def draw(kind: str, seed: int, models: Mapping[str, tuple[int, ...]]) -> Iterator[Problem]:

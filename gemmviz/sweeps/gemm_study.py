@@ -11,7 +11,7 @@ from gemmviz.devices import find_device
 from gemmviz.families import KERNEL_DTYPES
 from gemmviz.gpu.case import Case
 from gemmviz.problem import Problem
-from gemmviz.sweeps.calls import draw
+from gemmviz.sweeps.calls import ALIGNED_16_BIT, draw
 from gemmviz.sweeps.candidates import finer_candidates, usual_candidates, with_all_splits, worth_asking
 from gemmviz.sweeps.layers import MODELS
 from gemmviz.sweeps.shapes import pick, several
@@ -31,7 +31,6 @@ WITH_POWER, WITH_COUNTERS = 30, 30  # rows of each family
 OTHER_SPLITS = 6  # rows of each problem
 FINER_ROWS = 5  # of each finer candidate, in each type
 _WITH_OTHER_SPLITS, _SPLITTING = ("skinny", "middling", "fp8", "fp32"), ("pipelined", "wgmma", "skinny")
-_WITH_FINER_TILES = ("skinny", "middling", "large")
 _PLANNED_FOR = find_device("H200")
 
 
@@ -124,7 +123,7 @@ def _finer_tiles(cases: list[Case]) -> list[Case]:
         losses = {
             case: _rough_cycles(config, case.problem) / least[case.problem]
             for case in firsts
-            if case.experiment in _WITH_FINER_TILES and case.problem.dtype == config.dtype
+            if case.experiment in ALIGNED_16_BIT and case.problem.dtype == config.dtype
             if worth_asking(config, case.problem) and _suits(config, case.problem)
         }
         likely = sorted(losses, key=losses.__getitem__)[: 4 * FINER_ROWS]
@@ -134,7 +133,7 @@ def _finer_tiles(cases: list[Case]) -> list[Case]:
 
 
 def _suits(config: Config, problem: Problem) -> bool:
-    """Clusters that add their parts must all fit at once, and their A must need no transposing."""
+    """Clusters that add their parts must all fit at once, and are tried only on an A that lies along k."""
     blocks = math.prod(config.tiles(problem.m, problem.n)) * config.split_k
     fits = blocks <= usable_sms(_PLANNED_FOR.sms, config.split_k)
     return not config.family.sums_in_cluster or (bool(fits) and problem.layout[0] == "n")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemmviz.devices import LINE_BYTES, SECTOR_BYTES
-from gemmviz.models.cases import Columns
+from gemmviz.models.cases import Columns, alignment_of
 
 MERGED = 0.85  # the share of requested bytes that reach the L2, by its counters
 
@@ -33,8 +33,7 @@ class Tile:
 def _tile(
     rows: np.ndarray, cols: np.ndarray, whole_cols: np.ndarray, item: np.ndarray, alignment: np.ndarray
 ) -> Tile:
-    step = (whole_cols * item).astype(np.int64)
-    return Tile(rows, cols * item, np.minimum(alignment, step & -step))
+    return Tile(rows, cols * item, np.minimum(alignment, alignment_of(whole_cols * item)))
 
 
 def inside(c: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
