@@ -39,7 +39,7 @@ class Allocator:
                     STATIC_SHARED_LIMIT if self.machine.dynamic_bytes is None else self.machine.dynamic_bytes
                 )
                 buffer = self._buffer("shared", size // scalar.itemsize, scalar, 0, size)
-                buffer.address = _DYNAMIC_ADDRESS
+                buffer.address, buffer.is_dynamic = _DYNAMIC_ADDRESS, True
             else:
                 buffer = self._buffer("shared", shape, scalar, self.static_bytes, STATIC_SHARED_LIMIT)
                 buffer.address = self.static_bytes

@@ -124,6 +124,7 @@ class Array:
         kind = {"shared": "unwritten-shared", "local": "unwritten-local"}.get(
             self.buffer.space, "wrong-result"
         )
+        self.machine.read_unset_integer |= self.dtype.dtype.kind != "f"
         if (kind, self.machine.here().line) not in self.machine.noticed:
             advice = {
                 "shared": (
@@ -159,6 +160,7 @@ class Array:
         for index, length, step in zip(key, self.shape, self.steps, strict=False):
             if isinstance(index, int):
                 if not 0 <= index < length and not self._wraps(key, index, length, verb):
+                    self.machine.count_stray()
                     return _OUTSIDE
                 cell += index % length * step
             elif isinstance(index, slice):
@@ -214,6 +216,11 @@ class Array:
                 f"{rule} Index this array by a place within it, such as cuda.threadIdx.x, not by a place in "
                 "the matrix, and see that it is as large as the block and the loops that use it."
             )
+        if self.whole and self.ndim == 1:
+            return (
+                f"{rule} Blocks and tiles can hang over the edge, so guard the access with an if that tests "
+                "its row and its column. If it has that guard, write the index as row * width + column."
+            )
         sides = [(str(part), str(side)) for part, side in zip(key, self.shape, strict=False)]
         axis = next((at for at, side in enumerate(sides) if side == (str(index), str(length))), 0)
         return (
@@ -224,6 +231,12 @@ class Array:
 
     def _view(self, shape: tuple[int, ...], steps: tuple[int, ...], start: int) -> "Array":
         return type(self)(self.machine, self.buffer, shape, steps, start)
+
+    def as_stored(self) -> "Array":
+        """The whole matrix as a 1-D array, in the order of its memory."""
+        flat = self._view((self.size,), (1,), 0)
+        flat.whole = True
+        return flat
 
     def _indices(self) -> Iterator[tuple[int, ...]]:
         self.machine.spend(self.size)

@@ -197,8 +197,12 @@ def _missing_offsets(function: ast.FunctionDef) -> Iterator[Proposal]:
                 is_input = array in (argument.arg for argument in function.args.args)
                 if is_input and not any(name.id == counter.id for name in _names(cell)):
                     slip = f"Every pass of the loop uses the same cells of {array}"
-                    yield _write(cell, _indexed(cell, ast.BinOp(counter, ast.Add(), first), second), slip)
-                    yield _write(cell, _indexed(cell, first, ast.BinOp(counter, ast.Add(), second)), slip)
+                    yield _write(cell, _indexed(cell, _moved(first, counter), second), slip)
+                    yield _write(cell, _indexed(cell, first, _moved(second, counter)), slip)
+
+
+def _moved(index: ast.expr, counter: ast.expr) -> ast.expr:
+    return counter if ast.unparse(index) == "0" else ast.BinOp(counter, ast.Add(), index)
 
 
 def _wrong_sides(function: ast.FunctionDef) -> Iterator[Proposal]:

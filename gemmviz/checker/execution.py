@@ -12,7 +12,7 @@ from gemmviz.checker.crashes import explain_crash
 from gemmviz.checker.intrinsics import intrinsics
 from gemmviz.checker.launch import Launch
 from gemmviz.checker.loops import LoopGuard
-from gemmviz.checker.machine import WRITE, Buffer, Machine, TooLargeError
+from gemmviz.checker.machine import READ, WRITE, Buffer, Machine, TooLargeError
 from gemmviz.checker.races import find_races
 from gemmviz.checker.rebind import Rebinder
 from gemmviz.checker.report import Finding, Site, Stop, finding
@@ -23,7 +23,7 @@ from gemmviz.checker.stale import find_stale_read
 from gemmviz.checker.trace import cells_written, tabulate
 from gemmviz.checker.traffic import find_slow_accesses
 
-_BAD_ACCESSES = ("out-of-bounds", "input-written", "unwritten-shared")
+_BAD_ACCESSES = ("out-of-bounds", "input-written")
 
 
 class Execution:
@@ -36,7 +36,9 @@ class Execution:
         machine.fatal_kinds = _BAD_ACCESSES if edited else ()
         self.launch, self.machine = launch, machine
         self.operands, self.scheduler = make_operands(launch.problem), Scheduler(machine)
-        arguments = launch.arguments(_global_arrays(machine, self.operands), launch.sizes, Single)
+        arguments = launch.arguments(
+            _global_arrays(machine, self.operands, launch.flat), launch.sizes, Single
+        )
         rebinder = Rebinder(machine, intrinsics(machine, self.scheduler.wait), LoopGuard(machine))
         self.codes = rebinder.codes
         rebinder.edited = edited or {}
@@ -56,17 +58,23 @@ class Execution:
         machine, table = self.machine, self.table
         errors = self._noticed("out-of-bounds", "input-written")
         if self.stopped:
-            errors.insert(0, self.stopped)
-        else:
-            errors += list(find_races(machine, table)) or self._noticed("unwritten-shared")
-        if not errors:
-            errors = list(compare(machine, table, self.operands, self.launch.definition))
-            # Garbage from C or from a local array is a mistake only if it reaches the result.
-            garbage = self._noticed("wrong-result", "unwritten-local")
-            if any(found.kind == "wrong-result" for found in errors):
-                rest = [found for found in errors if found.kind != "wrong-result"]
-                errors = garbage + rest if garbage else [*find_stale_read(machine, table), *errors]
-        return errors
+            return errors if errors and self.stopped.kind == "out-of-bounds" else [self.stopped, *errors]
+        if errors := errors + list(find_races(machine, table)):
+            return errors
+        errors = list(compare(machine, table, self.operands, self.launch.definition))
+        if not any(found.kind == "wrong-result" for found in errors):
+            return errors
+        if garbage := self._garbage_in_c():
+            in_shared = [found for found in garbage if found.kind == "unwritten-shared"]
+            return in_shared or garbage + [found for found in errors if found.kind != "wrong-result"]
+        return [*find_stale_read(machine, table, self._wrong_writes()), *errors]
+
+    def _garbage_in_c(self) -> list[Finding]:
+        """Reading an unset cell is a mistake only if its value reaches C, where it shows as NaN."""
+        has_nan = any(cell != cell for cell in self.machine.buffers[2].cells)
+        if not has_nan and not self.machine.read_unset_integer:
+            return []
+        return self._noticed("wrong-result", "unwritten-local", "unwritten-shared")
 
     def noticed_warnings(self) -> list[Finding]:
         return [found for found in self.machine.noticed.values() if found.severity == "warning"]
@@ -78,9 +86,13 @@ class Execution:
         """A block that shows the first error, where one can be named."""
         if self.errors[0].kind in self.machine.first_blocks:
             return self.machine.first_blocks[self.errors[0].kind]
-        writes = self.table[(self.table.array == 2) & (self.table.operation == WRITE)]
-        blocks = writes.block[wrong_cells(self.machine, self.operands)[writes.cell]]
+        writes = self._wrong_writes()
+        blocks = writes.block[writes.operation == WRITE]
         return int(blocks[0]) if len(blocks) else 0
+
+    def _wrong_writes(self) -> np.recarray:
+        writes = self.table[(self.table.array == 2) & (self.table.operation != READ)]
+        return writes[wrong_cells(self.machine, self.operands)[writes.cell]]
 
     def wrote_only_right_cells(self) -> bool:
         """As far as some of the blocks can tell: a cell that atomic additions build up is not judged."""
@@ -91,7 +103,7 @@ class Execution:
         return [found for found in self.machine.noticed.values() if found.kind in kinds]
 
 
-def _global_arrays(machine: Machine, operands: Operands) -> list[Array]:
+def _global_arrays(machine: Machine, operands: Operands, flat: bool) -> list[Array]:
     layout = operands.problem.layout + "n"
     for name, values, letter in zip("ABC", (operands.a, operands.b, operands.c), layout, strict=True):
         stored = values.T if letter == "t" else values
@@ -101,7 +113,8 @@ def _global_arrays(machine: Machine, operands: Operands) -> list[Array]:
         )
         scalar = machine.scalar_type(np.float32)
         machine.add_logged(Buffer("global", values.shape, scalar, cells, name, transposed=letter == "t"))
-    return [Array(machine, buffer) for buffer in machine.buffers]
+    matrices = [Array(machine, buffer) for buffer in machine.buffers]
+    return [matrix.as_stored() for matrix in matrices] if flat else matrices
 
 
 def run_thread(kernel: FunctionType, arguments: list[object]) -> None:

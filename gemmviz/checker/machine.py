@@ -58,6 +58,7 @@ class Buffer:
     number: int = -1  # its place among the logged arrays
     address: int = 0
     transposed: bool = False
+    is_dynamic: bool = False  # shared memory whose size the launch gives
     allocated_in: FrameType | None = None  # the call that made it, whose variable gives it a name
 
     @cached_property
@@ -87,6 +88,8 @@ class Machine:
         self.noticed: dict[tuple[str, int], Finding] = {}
         self.first_blocks: dict[str, int] = {}  # where each kind was first noticed
         self.fatal_kinds: tuple[str, ...] = ()  # which end the launch when noticed
+        self.strays = 0  # accesses outside their array, in the running block
+        self.read_unset_integer = False  # unlike a float, it cannot be followed as NaN
         self.uncalled_barrier: Site | None = None  # `cuda.syncthreads` with no parentheses
         self.scalar_types: dict[np.dtype, ScalarType] = {}
 
@@ -131,6 +134,12 @@ class Machine:
         self.first_blocks.setdefault(kind, self.block)
         if (kind, site.line) not in self.noticed:
             self.noticed[kind, site.line] = finding(kind, site, message)
+
+    def count_stray(self) -> None:
+        """Ends a launch that is outside its arrays more often than a block over an edge can be."""
+        self.strays += 1
+        if self.strays > 2 * self.block_dim.size * (self.shape[2] + 32):
+            raise Stop("out-of-bounds", "It is outside its arrays again and again.")
 
     def scalar_type(self, dtype: ScalarType | DTypeLike) -> ScalarType:
         if isinstance(dtype, ScalarType):

@@ -17,13 +17,13 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba import cuda
 
 from gemmviz.checker.arrays import Array
 from gemmviz.checker.compiling import notice_python_objects, notice_uncalled_barrier
 from gemmviz.checker.intrinsics import Namespace, Unsupported
 from gemmviz.checker.loops import LoopGuard
 from gemmviz.checker.machine import Buffer, Machine
+from gemmviz.checker.numba_cuda import cuda
 from gemmviz.checker.report import unsupported
 from gemmviz.checker.scalars import Double, Single
 from gemmviz.devices import WARP_SIZE
@@ -43,6 +43,19 @@ def python_function(kernel: object) -> FunctionType | None:
         return kernel
     function = getattr(kernel, "py_func", None) if type(kernel).__module__.startswith("numba") else None
     return function if isinstance(function, FunctionType) else None
+
+
+def globals_read(function: FunctionType) -> dict[str, object]:
+    """The globals that it reads, and those of the functions that it calls. One that is not set is None."""
+    read: dict[str, object] = {}
+    waiting = [function]
+    while waiting:
+        caller = waiting.pop()
+        for name in sorted(_names(caller.__code__) - read.keys()):
+            read[name] = caller.__globals__.get(name)
+            if (called := python_function(read[name])) and called.__globals__ is function.__globals__:
+                waiting.append(called)
+    return read
 
 
 class Rebinder:

@@ -16,6 +16,7 @@ WARNINGS = frozenset(
         "negative-index",
         "will-not-compile",
         "needs-zeroed-c",
+        "one-block",
     }
 )
 

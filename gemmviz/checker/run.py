@@ -1,13 +1,17 @@
 """`check`: one launch on the CPU, from the arguments to the report."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from gemmviz.checker.arguments import parse_launch
 from gemmviz.checker.execution import Execution
 from gemmviz.checker.experiments import find_slip
-from gemmviz.checker.launch import Sides, parse_launch, refuse_large
+from gemmviz.checker.launch import Sides, refuse_large
 from gemmviz.checker.machine import READ, WRITE
+from gemmviz.checker.parameters import lone_size
+from gemmviz.checker.rebind import globals_read
 from gemmviz.checker.report import Counts, Report
 from gemmviz.checker.trace import ACCESS
 
@@ -22,21 +26,28 @@ def check(
     beta: float = 0.5,
     layout: str = "nn",
     shared_bytes: int | None = None,
+    **scalars: float,
 ) -> Report:
     """Runs a `@cuda.jit` kernel on the CPU, and reports what is wrong or slow in it. Needs no GPU.
 
-    The kernel is `kernel(A, B, C)` or `kernel(A, B, C, alpha, beta)`, on 2-D float32 arrays. `shape` is
-    (m, n, k): C is m×n. `shared_bytes` is the size of `cuda.shared.array(0, ...)`, 48 KiB if not given.
+    The kernel takes A, B and C as 2-D or flat float32 arrays, and may take alpha, beta and the sizes. Give
+    any other number by its name, such as `tile=16`. `shape` is (m, n, k): C is m×n. `shared_bytes` is the
+    size of `cuda.shared.array(0, ...)`, 48 KiB if not given.
     """
-    launch = parse_launch("check", kernel, shape, grid, block, alpha, beta, layout, shared_bytes)
+    launch = parse_launch("check", kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
     if launch.refusal:
         return Report((launch.refusal,), Counts(), np.zeros(0, ACCESS).view(np.recarray), (), ())
     refuse_large(launch.problem, launch.grid.size * launch.block.size)
+    return report_of(Execution(launch, range(launch.grid.size)))
 
-    run = Execution(launch, range(launch.grid.size))
-    slip = find_slip(run) if run.errors else None
+
+def report_of(run: Execution) -> Report:
+    errors, misfit = run.errors, _misfit(run)
+    slip = find_slip(run) if errors else None
+    if misfit and not slip:
+        errors = [replace(errors[0], message=errors[0].message.replace(". ", f". {misfit} ", 1)), *errors[1:]]
     warnings = run.noticed_warnings() + ([] if slip else run.slow_accesses())  # a slip distorts the accesses
-    findings = (*([slip] if slip else run.errors), *sorted(warnings, key=lambda found: found.line))
+    findings = (*([slip] if slip else errors), *sorted(warnings, key=lambda found: found.line))
     table = run.table
     reads, writes = (
         np.bincount(table.shared[table.operation != other], minlength=2) for other in (WRITE, READ)
@@ -44,3 +55,21 @@ def check(
     counts = Counts(int(reads[0]), int(writes[0]), int(reads[1]), int(writes[1]), run.scheduler.barriers)
     names, shapes = zip(*((buffer.name, buffer.shape) for buffer in run.machine.buffers), strict=True)
     return Report(findings, counts, table, names, shapes)
+
+
+def _misfit(run: Execution) -> str:
+    """A sentence on how the launch may be the cause of the first error, if the kernel hints at that."""
+    if not run.errors or run.errors[0].kind not in ("out-of-bounds", "wrong-result", "unwritten-result"):
+        return ""
+    launch, function = run.launch, run.launch.function
+    if (size := lone_size(function)) and len(set(launch.sizes)) > 1:
+        return f"It takes one size, {size}: if it is written for square matrices, make m, n and k equal."
+    for name, value in globals_read(function).items():
+        if type(value) is int and run.errors[0].kind == "out-of-bounds" and value > 2 * max(launch.sizes):
+            return (
+                f"It uses {name} = {value}, which is more than any side here. If that is the matrices' size, "
+                "take it from their shapes or from a parameter."
+            )
+    if "gridDim" in function.__code__.co_names and "the loop ends early" in run.errors[0].message:
+        return "It uses cuda.gridDim: if its loop counts on the grid to cover k, launch a larger grid."
+    return ""

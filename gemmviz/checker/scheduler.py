@@ -51,7 +51,7 @@ class Scheduler:
             for block in blocks:
                 machine.block = block
                 position.x, position.y, position.z = machine.grid_dim.unravel(machine.block)
-                machine.steps_before_block = machine.steps
+                machine.steps_before_block, machine.strays = machine.steps, 0
                 for buffer in machine.buffers:
                     if buffer.space == "shared":
                         buffer.cells[:] = [None] * len(buffer.cells)

@@ -6,11 +6,14 @@ import numpy as np
 
 from gemmviz.checker.machine import READ, Machine
 from gemmviz.checker.report import Finding, finding, quoting
-from gemmviz.checker.trace import group
+from gemmviz.checker.trace import group, thread_numbers
 
 
-def find_stale_read(machine: Machine, table: np.recarray) -> Iterator[Finding]:
-    """A thread that reads one stored value twice at one instruction, with a reload of the array between."""
+def find_stale_read(machine: Machine, table: np.recarray, wrong_writes: np.recarray) -> Iterator[Finding]:
+    """A thread that reads one stored value twice at one instruction, with a reload of the array between.
+
+    Only a thread that goes on to write a wrong cell counts: an idle one may read what it likes.
+    """
     shared = table[table.shared]
     order, _ = group(shared.block, shared.array, shared.cell)
     version = np.empty(len(shared), np.int64)  # the same for all the reads of one write
@@ -21,7 +24,8 @@ def find_stale_read(machine: Machine, table: np.recarray) -> Iterator[Finding]:
     if not len(order):
         return
     first, last = order[starts], order[np.append(starts[1:], len(order)) - 1]
-    again = np.flatnonzero(reads.phase[first] != reads.phase[last])
+    matters = np.isin(thread_numbers(reads[last]), thread_numbers(wrong_writes))
+    again = np.flatnonzero((reads.phase[first] != reads.phase[last]) & matters)
     if not len(again):
         return
     earliest = again[np.argmin(last[again])]

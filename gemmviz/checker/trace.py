@@ -75,3 +75,8 @@ def group(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for key in keys:
         differs[1:] |= np.diff(key[order]) != 0
     return order, np.flatnonzero(differs)
+
+
+def thread_numbers(accesses: np.recarray) -> np.ndarray:
+    """A number for each access's thread, which no thread of another block has."""
+    return accesses.block.astype(np.int64) << 16 | accesses.thread

@@ -1,6 +1,7 @@
 """The `gemmviz` command. Each public module adds its subcommands, and imports heavy things only when run."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry every letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():

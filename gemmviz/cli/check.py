@@ -1,14 +1,28 @@
 """`gemmviz check`: a folder of submissions, marked into a CSV."""
 
+from __future__ import annotations
+
 import math
+import re
+import signal
 import sys
+import threading
 from argparse import Namespace
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from gemmviz.cli import Commands
 from gemmviz.shapes import parse_shape, parse_typed_size, split_sides
+
+if TYPE_CHECKING:
+    from gemmviz.course.marking.rows import Assignment, Row
+    from gemmviz.course.marking.submissions import Submission
+
+_A_DAY = 86_400  # seconds. The system's timers overflow on far longer waits
 
 
 def add_commands(commands: Commands) -> None:
@@ -20,14 +34,15 @@ def add_commands(commands: Commands) -> None:
         epilog="example: gemmviz check submissions marks.csv --exercise 2",
     )
     add = parser.add_argument
-    add("folder", type=Path, help="searched with its subfolders; or one file")
+    add("folder", type=Path, help="searched with its subfolders and zips; or one file")
     add("output", nargs="?", type=Path, help="the CSV file to write (default: standard output)")
     add("--exercise", nargs="+", default=[], metavar="N", help="mark only these, such as 2 5b, in every file")
     add("--kernel", nargs="+", default=[], metavar="NAME", help="mark only these kernels, in every file")
     add("--shape", metavar="MxNxK", help="for kernels other than the exercises (default: 33x17x40)")
-    add("--block", metavar="XxY", help="default: the size of the kernel's shared tile, or 16x16")
+    add("--block", metavar="XxY", help="default: the student's own, or the size of the kernel's shared tile")
     add("--grid", metavar="XxY", help="default: a thread for each cell of C, either way round")
-    add("--timeout", type=float, default=60, metavar="SECONDS", help="for each file (default: %(default)s)")
+    add("--scalar", action="append", default=[], metavar="NAME=NUMBER", help="a kernel's other argument")
+    add("--timeout", type=float, default=60, metavar="SECONDS", help="for each answer (default: %(default)s)")
     add("--force", action="store_true", help="replace the output if it exists")
     parser.set_defaults(run=run)
 
@@ -49,19 +64,6 @@ def _sides(option: str, text: str | None, example: str) -> list[int] | None:
     return list(sides)
 
 
-def _launch(arguments: Namespace) -> dict[str, list[int] | None]:
-    from gemmviz.checker.launch import refuse_large
-    from gemmviz.problem import Problem
-
-    examples = {"shape": "33x17x40", "grid": "2x3", "block": "16x16"}
-    launch = {name: _sides(name, getattr(arguments, name), example) for name, example in examples.items()}
-    if arguments.exercise and not arguments.kernel and any(launch.values()):
-        raise ValueError("An exercise fixes its own launch: leave out --shape, --grid and --block.")
-    if shape := launch["shape"]:
-        refuse_large(Problem(shape[0], shape[1], shape[2]), shape[0] * shape[1])
-    return launch
-
-
 def _names(arguments: Namespace) -> list[str]:
     from gemmviz.course.grading import NUMBERS
 
@@ -72,48 +74,106 @@ def _names(arguments: Namespace) -> list[str]:
     return list(dict.fromkeys([*(f"exercise_{number}" for number in numbers), *arguments.kernel]))
 
 
-def run(arguments: Namespace) -> None:
-    import pandas as pd
-    from tqdm import tqdm
+def _scalars(settings: list[str]) -> dict[str, float]:
+    scalars: dict[str, float] = {}
+    for setting in settings:
+        if not (match := re.fullmatch(r"\s*(\w+)\s*=\s*(-?\d+(\.\d*)?)\s*", setting)):
+            raise ValueError(f"--scalar takes a name and a number, such as tile=16, not {setting!r}.")
+        scalars[match[1]] = float(match[2]) if match[3] else int(match[2])
+    return scalars
 
-    from gemmviz.course.folder import COLUMNS, SUFFIXES, find_files, mark_files
-    from gemmviz.datasets.export import write_csv
-    from gemmviz.datasets.files import refuse_overwrite, writable_path
 
-    names, launch, folder = _names(arguments), _launch(arguments), arguments.folder.expanduser()
+def _assignment(arguments: Namespace) -> Assignment:
+    from gemmviz.checker.launch import refuse_large
+    from gemmviz.problem import Problem
+
+    examples = {"shape": "33x17x40", "grid": "2x3", "block": "16x16"}
+    shape, grid, block = (_sides(name, getattr(arguments, name), text) for name, text in examples.items())
+    if arguments.exercise and not arguments.kernel and (shape or grid or block or arguments.scalar):
+        raise ValueError("An exercise fixes its own launch: leave out --shape, --grid, --block and --scalar.")
+    if shape:
+        refuse_large(Problem(shape[0], shape[1], shape[2]), shape[0] * shape[1])
     if not 0 < arguments.timeout < math.inf:
         raise ValueError(f"--timeout must be a positive number of seconds, not {arguments.timeout:g}.")
-    output = arguments.output and writable_path(arguments.output)
-    if output and output.suffix.lower() in SUFFIXES:
+    names, scalars, seconds = _names(arguments), _scalars(arguments.scalar), min(arguments.timeout, _A_DAY)
+    return {
+        "names": names,
+        "shape": shape,
+        "grid": grid,
+        "block": block,
+        "scalars": scalars,
+        "seconds": seconds,
+    }
+
+
+def run(arguments: Namespace) -> None:
+    from tqdm import tqdm
+
+    from gemmviz.course.marking.pool import mark_all
+    from gemmviz.course.marking.submissions import CODE, find_submissions
+    from gemmviz.datasets.files import check_output
+
+    folder, output = arguments.folder.expanduser(), arguments.output and arguments.output.expanduser()
+    assignment = _assignment(arguments)
+    if output and output.suffix.lower() in (*CODE, ".zip"):
         raise ValueError(
             f"The second argument is the CSV to write, not {output.name}: name the files' folder."
         )
-    refuse_overwrite(arguments.output, arguments.force)
-    files = {
-        path: path.relative_to(folder).as_posix() if path != folder else path.name
-        for path in find_files(folder)
-    }
-    paths = [path for path in files if path.suffix.lower() in SUFFIXES]
-    if not paths:
-        raise ValueError(f"{folder} holds no .py or .ipynb file: unpack any archives first.")
-    if others := [name for path, name in files.items() if path not in paths and path.resolve() != output]:
-        listed = ", ".join(map(repr, others[:5]))
-        if len(others) > 5:
-            listed += f" and {len(others) - 5} more"
-        print(f"Not marked, being neither .py nor .ipynb: {listed}.", file=sys.stderr)
+    check_output(output, arguments.force)
+    with _signals_as_exits(), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        found = find_submissions(folder, Path(scratch))
+        submissions = [each for each in found if not output or each.path.resolve() != output.resolve()]
+        if not submissions:
+            raise ValueError(f"{folder} holds no .py or .ipynb file, and no zip.")
+        marks: dict[Submission, list[Row]] = {}
+        try:
+            with closing(mark_all(submissions, assignment, Path(scratch))) as marked:
+                marks.update(
+                    tqdm(marked, "Marking", len(submissions), leave=False, disable=None, unit="file")
+                )
+        finally:  # an interrupt keeps what has been marked
+            rows = [{"file": each.name} | row for each in submissions for row in marks.get(each, ())]
+            if rows:
+                _write(rows, output)
+                counts = ", ".join(
+                    f"{n} {status}" for status, n in Counter(r["status"] for r in rows).items()
+                )
+                print(f"Marked {len(marks)} of {len(submissions)} files: {counts}.", file=sys.stderr)
 
-    rows: list[dict[str, object]] = []
+
+@contextmanager
+def _signals_as_exits() -> Iterator[None]:
+    """So that a kill or a closed terminal runs the clean-up, as Ctrl-C does."""
+
+    def leave(number: int, _: object) -> None:
+        for each in numbers:  # a second signal must not cut the clean-up short
+            signal.signal(each, signal.SIG_IGN)
+        raise SystemExit(128 + number)
+
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in known if in_main_thread and signal.getsignal(n) == signal.SIG_DFL]  # not nohup's
+    for number in numbers:
+        signal.signal(number, leave)
     try:
-        with closing(mark_files(paths, names, launch, arguments.timeout)) as marked:
-            for path in tqdm(paths, "Marking", leave=False, disable=None, unit="file"):
-                rows += [{"file": files[path]} | row for row in next(marked)]
-    finally:  # an interrupt keeps what has been marked
-        if rows:
-            marks = pd.DataFrame(rows, columns=COLUMNS)
-            marks["rank"] = marks.predicted_time.astype(float).rank(method="min")
-            numbers = dict.fromkeys(("line", "global_reads", "shared_reads", "rank"), "Int64")
-            write_csv(marks.astype(numbers), output)
-            statuses = ", ".join(f"{n} {status}" for status, n in Counter(r["status"] for r in rows).items())
-            print(
-                f"Marked {len({r['file'] for r in rows})} of {len(paths)} files: {statuses}.", file=sys.stderr
-            )
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _write(rows: list[dict[str, object]], output: Path | None) -> None:
+    import pandas as pd
+
+    from gemmviz.course.marking.rows import COLUMNS
+    from gemmviz.datasets.export import write_csv
+
+    marks = pd.DataFrame(rows, columns=COLUMNS)
+    marks["rank"] = marks.predicted_time.astype(float).rank(method="min")
+    marks = marks.astype(dict.fromkeys(("line", "global_reads", "shared_reads", "rank"), "Int64"))
+    try:
+        write_csv(marks, output)
+    except (OSError, ValueError):  # the disk has filled up, or a spreadsheet holds the file open
+        if output:
+            write_csv(marks)
+        raise

@@ -46,11 +46,11 @@ def _option(argument: re.Match[str]) -> str:
 
 
 def _import(arguments: Namespace) -> None:
-    from gemmviz.datasets.files import refuse_overwrite
+    from gemmviz.datasets.files import check_output
     from gemmviz.datasets.readers import read
     from gemmviz.datasets.storage import save
 
-    refuse_overwrite(arguments.output, arguments.force)
+    check_output(arguments.output, arguments.force)
     names = ("gpu", "unit", "shape", "dtype", "decimal", "time_column", "sheet")
     hints = {name: getattr(arguments, name) for name in names}
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as cautions:
@@ -72,9 +72,9 @@ def _import(arguments: Namespace) -> None:
 
 def _export(arguments: Namespace) -> None:
     from gemmviz.datasets.export import with_rates, write_csv
-    from gemmviz.datasets.files import refuse_overwrite
+    from gemmviz.datasets.files import check_output
     from gemmviz.datasets.storage import load
 
-    refuse_overwrite(arguments.output, arguments.force)
+    check_output(arguments.output, arguments.force)
     runs = load(arguments.dataset)
     write_csv(with_rates(runs) if "run" in runs.dims else runs, arguments.output)

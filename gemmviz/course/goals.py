@@ -6,6 +6,7 @@ import numpy as np
 
 from gemmviz.checker import Report
 from gemmviz.checker.machine import READ
+from gemmviz.checker.trace import thread_numbers
 from gemmviz.shapes import Shape
 from gemmviz.sweeps.lessons import LessonKernel
 
@@ -14,8 +15,7 @@ _MOST_SHARES = 4  # one thread may take, so that a few threads may copy several 
 
 
 def _most_by_one_thread(accesses: np.recarray) -> int:
-    threads = accesses.block.astype(np.int64) << 16 | accesses.thread
-    return int(np.unique(threads, return_counts=True)[1].max(initial=0))
+    return int(np.unique(thread_numbers(accesses), return_counts=True)[1].max(initial=0))
 
 
 def shares_the_work(report: Report, shape: Shape, launch: LessonKernel) -> str | None:

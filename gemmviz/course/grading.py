@@ -63,7 +63,7 @@ def grade_as(name: str, function: FunctionType) -> Verdict:
         from gemmviz.course.challenge import grade_challenge  # it loads the model, which takes seconds
 
         verdict = grade_challenge(function, top)
-    if not verdict.ok and (line := _first_blank(code)):
+    if not verdict.ok and (line := first_blank(code)):
         blank = finding("blank", Site(code.co_filename, line), "Replace each ... with your own code.")
         verdict = Verdict((blank,))
     return replace(verdict, hint=HINTS[name][0], exercise=name)
@@ -75,7 +75,7 @@ def _definition(code: CodeType) -> Site:
     return Site(code.co_filename, code.co_firstlineno + decorated)
 
 
-def _first_blank(code: CodeType) -> int | None:
+def first_blank(code: CodeType) -> int | None:
     """The line of the first `...` that is not an index, as in `tile[...] = 0`."""
     instructions = list(dis.get_instructions(code))
     for blank, after in zip(instructions, [*instructions[1:], instructions[-1]], strict=True):

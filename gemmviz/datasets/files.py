@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -19,10 +20,18 @@ def writable_path(path: PathLike) -> Path:
     return target
 
 
-def refuse_overwrite(output: PathLike | None, force: bool) -> None:
-    """For a command whose output file is replaced only with --force."""
-    if output and Path(output).expanduser().is_file() and not force:
+def check_output(output: PathLike | None, force: bool) -> None:
+    """Before a command's work: its output must be writable, and is replaced only with --force."""
+    if not output:
+        return
+    target = writable_path(output)
+    if target.is_file() and not force:
         raise ValueError(f"{output} exists: give another path, or pass --force to replace it.")
+    if target.is_file() or not target.exists():
+        try:
+            tempfile.TemporaryFile(dir=target.parent).close()
+        except OSError as error:
+            raise ValueError(f"{output} cannot be written ({error.strerror}): give another path.") from None
 
 
 def replace_file(path: PathLike, contents: bytes) -> None:

@@ -127,12 +127,14 @@ def measure_kernel(
     *,
     layout: str = "nn",
     shared_bytes: int | None = None,
+    **scalars: float,
 ) -> pd.DataFrame:
     """Races a kernel against the FP32 ladder. It takes what `gemmviz.check` takes: check it first."""
     from gemmviz.gpu.own import launched, own_kernel
 
     problem = Problem(*parse_shape(shape), layout=layout)
-    own = launched(own_kernel("yours", kernel), (problem.m, problem.n, problem.k), grid, block, shared_bytes)
+    sizes = problem.m, problem.n, problem.k
+    own = launched(own_kernel("yours", kernel), sizes, grid, block, shared_bytes, scalars)
     bench = Bench()
     ladder = [config for config in map(parse_config, LADDERS["float32"]) if config.family.in_numba]
     return bench.race(problem, bench.entrants(problem, [own, *ladder]), power=True)

@@ -8,6 +8,7 @@ from functools import cache, partial
 
 import cupy as cp
 
+from gemmviz.checker.parameters import Role
 from gemmviz.configs import Config
 from gemmviz.datasets.schema import Row
 from gemmviz.families import STATIC_SHARED_LIMIT
@@ -113,15 +114,18 @@ def _array_arguments(
     operands: Operands,
     rows: range,
     cols: range,
-    roles: Sequence[str] = ("A", "B", "C", "alpha", "beta"),
+    roles: Sequence[Role] = ("A", "B", "C", "alpha", "beta"),
+    flat: bool = False,
 ) -> list[Argument]:
     """The arguments of a plain kernel for a part of C, as Numba passes them."""
 
     def array(address: int, ld: int, letter: str, down: range, across: range) -> list[Argument]:
         steps = (4 * ld, 4) if letter == "n" else (4, 4 * ld)
         start = address + down.start * steps[0] + across.start * steps[1]
-        # Two unused pointers, the size, the item size, the data, the shape and the strides.
-        return [*map(c_int64, (0, 0, len(down) * len(across), 4, start, len(down), len(across), *steps))]
+        size = len(down) * len(across)
+        shape_and_strides = (size, 4) if flat else (len(down), len(across), *steps)
+        # Two unused pointers, the size, the item size and the data come first.
+        return [*map(c_int64, (0, 0, size, 4, start, *shape_and_strides))]
 
     by_role: dict[str, list[Argument]] = {
         "A": array(operands.a, operands.lda, problem.layout[0], rows, range(problem.k)),
@@ -134,7 +138,13 @@ def _array_arguments(
         "k": [c_int64(problem.k)],
         "size": [c_int64(problem.k)],
     }
-    return [argument for role in roles for argument in by_role[role]]
+    arguments: list[Argument] = []
+    for role in roles:
+        if isinstance(role, str):
+            arguments += by_role[role]
+        else:
+            arguments.append(c_float(role) if isinstance(role, float) else c_int64(role))
+    return arguments
 
 
 def _bind_own(
@@ -145,7 +155,7 @@ def _bind_own(
     def clear(stream: int) -> None:
         cp.cuda.runtime.memsetAsync(operands.c, 0, problem.m * problem.row_bytes("c"), stream)
 
-    arguments = _array_arguments(problem, operands, range(problem.m), range(problem.n), own.roles)
+    arguments = _array_arguments(problem, operands, range(problem.m), range(problem.n), own.roles, own.flat)
     launch = kernel.bind(own.launch_grid, own.launch_block, dynamic_bytes, arguments)
     return [clear, launch] if kernel.binary.adds_atomically else [launch]
 

@@ -7,12 +7,14 @@ from types import FunctionType
 
 import cloudpickle
 
-from gemmviz.checker.launch import Sides, broken_limit, parameter_roles, parse_sides
+from gemmviz.checker.arguments import parse_launch
+from gemmviz.checker.launch import Sides
+from gemmviz.checker.parameters import parameter_roles, scalar_names
 from gemmviz.checker.rebind import python_function
 from gemmviz.configs import parse_config
 from gemmviz.families import OWN
 from gemmviz.kernels.own import OwnKernel
-from gemmviz.shapes import Shape, parse_size
+from gemmviz.shapes import Shape
 
 Launcher = Callable[[int, int, int], object]  # from m, n and k to what `launched_on` takes
 
@@ -27,8 +29,8 @@ def own_kernel(name: object, kernel: object) -> OwnKernel:
             f"{name} must be a @cuda.jit function, not {type(kernel).__name__}: pass the kernel's name "
             "alone, without [grid, block] or arguments."
         )
-    roles = tuple(parameter_roles(function))
-    return OwnKernel(OWN.name, label=name, pickled=_pickled(name, function), roles=roles)
+    parameter_roles(function)  # refuses a function that takes too few
+    return OwnKernel(OWN.name, label=name, pickled=_pickled(name, function))
 
 
 def _is_a_rung(name: str) -> bool:
@@ -47,22 +49,36 @@ def _pickled(name: str, function: FunctionType) -> bytes:
 
 
 def launched(
-    kernel: OwnKernel, shape: Shape, grid: Sides, block: Sides, shared_bytes: int | None = None
+    kernel: OwnKernel,
+    shape: Shape,
+    grid: Sides,
+    block: Sides,
+    shared_bytes: int | None = None,
+    scalars: Mapping[str, object] | None = None,
 ) -> OwnKernel:
-    if "size" in kernel.roles and len(set(shape)) > 1:
-        raise ValueError(f"{kernel} takes one size, so m, n and k must be equal, not {shape}.")
-    grid, block = parse_sides("grid", grid), parse_sides("block", block)
-    dynamic_bytes = parse_size("shared_bytes", shared_bytes) if shared_bytes else shared_bytes
-    if limit := broken_limit(grid, block, dynamic_bytes or 0):
-        raise ValueError(f"{kernel} cannot launch at {'×'.join(map(str, shape))}. {limit}")
-    return replace(kernel, launch_grid=(*grid,), launch_block=(*block,), dynamic_bytes=dynamic_bytes)
+    function = pickle.loads(kernel.pickled)
+    launch = parse_launch(
+        kernel.name, function, shape, grid, block, shared_bytes=shared_bytes, scalars=scalars
+    )
+    if launch.refusal:
+        raise ValueError(f"{kernel} cannot launch at {'×'.join(map(str, shape))}. {launch.refusal.message}")
+    return replace(
+        kernel,
+        roles=launch.roles,
+        flat=launch.flat,
+        launch_grid=(*launch.grid,),
+        launch_block=(*launch.block,),
+        dynamic_bytes=launch.shared_bytes,
+    )
 
 
 def launched_on(kernel: OwnKernel, shape: Shape, launcher: Launcher) -> OwnKernel:
     """`launcher` gives (grid, block) or (grid, block, shared_bytes), or `check`'s keywords as a dict."""
     launch = launcher(*shape)
     if isinstance(launch, Mapping) and {"grid", "block"} <= launch.keys():
-        return launched(kernel, shape, launch["grid"], launch["block"], launch.get("shared_bytes"))
+        names = set(scalar_names(pickle.loads(kernel.pickled))) - {"alpha", "beta", "grid", "block"}
+        scalars = {name: launch[name] for name in names & launch.keys()}
+        return launched(kernel, shape, launch["grid"], launch["block"], launch.get("shared_bytes"), scalars)
     if isinstance(launch, tuple | list) and len(launch) in (2, 3):
         return launched(kernel, shape, *launch)
     raise ValueError(f"The launch of {kernel} must give (grid, block), not {launch!r}.")

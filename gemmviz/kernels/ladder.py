@@ -48,7 +48,9 @@ def _own_ptx(own: OwnKernel, variant: Variant) -> str:
     kinds = dict(
         zip(("A", "B", "C", "alpha", "beta"), array_signature(variant.layout, packed=True), strict=True)
     )
-    signature = [kinds.get(role, int64) for role in own.roles]
+    if own.flat:
+        kinds |= dict.fromkeys("ABC", types.Array(float32, 1, "C"))
+    signature = [kinds.get(str(role), float32 if isinstance(role, float) else int64) for role in own.roles]
     if left_out := function.__code__.co_argcount - len(signature):
         signature += map(types.Omitted, function.__defaults__[-left_out:])
     kernel = cuda.jit(function)

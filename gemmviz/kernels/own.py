@@ -15,7 +15,8 @@ class OwnKernel(Config):
 
     label: str = ""
     pickled: bytes = field(default=b"", repr=False)  # the Python function, which other processes compile
-    roles: tuple[str, ...] = ()  # what each parameter takes, as the checker names them
+    roles: tuple[str | int | float, ...] = ()  # each argument, as the checker names it, or its number
+    flat: bool = False  # the matrices are passed as 1-D arrays
     launch_grid: Sides = (1, 1, 1)
     launch_block: Sides = (1, 1, 1)
     dynamic_bytes: int | None = None  # of `cuda.shared.array(0, ...)`; None: 48 KiB, if there is one
@@ -37,4 +38,6 @@ class OwnKernel(Config):
     def launch(self) -> str:
         """Part of its rows' hash, since the same code does other work under another launch."""
         grid, block = ("x".join(map(str, sides)) for sides in (self.launch_grid, self.launch_block))
-        return f"[{grid}, {block}, {self.dynamic_bytes}]" if self.dynamic_bytes else f"[{grid}, {block}]"
+        launch = f"[{grid}, {block}, {self.dynamic_bytes}]" if self.dynamic_bytes else f"[{grid}, {block}]"
+        numbers = [role for role in self.roles if not isinstance(role, str)]
+        return f"{launch}({', '.join(map(str, numbers))})" if numbers else launch

@@ -218,12 +218,13 @@ class Model:
         layout: str = "nn",
         shared_bytes: int | None = None,
         cache: str = "warm",
+        **scalars: float,
     ) -> xr.Dataset:
         """As `predict`, for a `@cuda.jit` kernel that `gemmviz.check` takes. Needs no GPU.
 
         A few blocks of the launch are traced on the CPU. The attribute `costliest` names its costliest line.
         """
-        trace = self._trace(kernel, shape, grid, block, alpha, beta, layout, shared_bytes)
+        trace = self._trace(kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
         return predict_trace(self, trace, cache)
 
     def explain_kernel(
@@ -240,10 +241,11 @@ class Model:
         layout: str = "nn",
         shared_bytes: int | None = None,
         cache: str = "warm",
+        **scalars: float,
     ) -> "shap.Explanation":
         """As `explain`, for a kernel of your own. `.lines` is a table of the lines that cost most."""
         explanation.check_target(target, self.has_power)
-        trace = self._trace(kernel, shape, grid, block, alpha, beta, layout, shared_bytes)
+        trace = self._trace(kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
         case, lines = self._case_and_lines(trace, cache)
         query = query_of(
             *(case[name][0] for name in "mnk"), None, None, layout, alpha, case["beta"][0], 1, cache
@@ -262,6 +264,7 @@ class Model:
         beta: float,
         layout: str,
         shared_bytes: int | None,
+        scalars: dict[str, float],
     ) -> "LaunchTrace":
         from gemmviz.checker.profiling import trace_launch  # it loads Numba
 
@@ -270,7 +273,15 @@ class Model:
                 "Only the physics model of a known GPU predicts a kernel: use gemmviz.model_for('H200')."
             )
         return trace_launch(
-            kernel, shape, grid, block, alpha=alpha, beta=beta, layout=layout, shared_bytes=shared_bytes
+            kernel,
+            shape,
+            grid,
+            block,
+            alpha=alpha,
+            beta=beta,
+            layout=layout,
+            shared_bytes=shared_bytes,
+            **scalars,
         )
 
     def _case_and_lines(self, trace: "LaunchTrace", cache: str) -> tuple[Columns, pd.DataFrame]:

@@ -36,3 +36,15 @@ def test_a_race_takes_the_parameters_in_the_checkers_roles():
 
     table = measure_kernel(result_first, (200, 300, 100), *launch(200, 300, 100))
     assert table.note["yours"] == "" and table.time["yours"] > 0
+
+
+def test_flat_arrays_and_scalars_reach_the_gpu(tmp_path):
+    from kernels.own_kernels import flat_with_scalars, launch
+
+    shape = (200, 300, 100)
+    table = measure_kernel(flat_with_scalars, shape, *launch(*shape), half=0.5)
+    assert table.note["yours"] == "" and table.time["yours"] > 0
+    keywords = dict(zip(("grid", "block"), launch(*shape), strict=True))
+    kernels = {f"by {h}": (flat_with_scalars, lambda *_, h=h: keywords | {"half": h}) for h in (0.5, 1.0)}
+    runs = gv.sweep([shape], None, tmp_path / "runs.nc", kernels=kernels)
+    assert runs.sortby("config").status.values.tolist() == ["ok", "wrong"]

@@ -129,6 +129,16 @@ def index_from_a_helper(A, B, C):
         C[row, col] = total
 
 
+@cuda.jit
+def flat_with_scalars(A, B, C, m, n, k, tile, half):
+    col, row = cuda.blockIdx.x * tile + cuda.threadIdx.x, cuda.grid(2)[1]
+    if row < m and col < n:
+        total = float32(0)
+        for i in range(k):
+            total += A[row * k + i] * B[i * n + col]
+        C[row * n + col] = total * half + total * half
+
+
 KERNELS = {
     kernel.__name__: kernel
     for kernel in (

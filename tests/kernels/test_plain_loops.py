@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kernels.own_kernels import KERNELS, launch
+from kernels.own_kernels import KERNELS, flat_with_scalars, launch
 
 import gemmviz as gv
 from gemmviz.configs import parse_config
 from gemmviz.gpu.build import build_all
 from gemmviz.gpu.cubin import BuildError
-from gemmviz.gpu.own import launched_on, own_kernel
+from gemmviz.gpu.own import launched, launched_on, own_kernel
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.intervals import Interval, Range, _arithmetic
 from gemmviz.kernels.variant import packed_operands, variant_for
@@ -116,6 +116,13 @@ def test_every_kernel_that_the_checker_passes_compiles_with_its_parameters_in_th
     assert [name for name, binary in binaries.items() if binary.adds_atomically] == ["adds_atomically"]
     assert [name for name, binary in binaries.items() if binary.has_dynamic_shared] == ["dynamic_shared"]
     assert own(KERNELS["result_first"]).roles == ("C", "A", "B")
+
+
+def test_flat_arrays_and_scalars_compile_and_each_number_is_a_launch_of_its_own():
+    unlaunched = own_kernel("flat", flat_with_scalars)
+    right, wrong = (launched(unlaunched, SHAPE, *launch(*SHAPE), None, {"half": h}) for h in (0.5, 1.0))
+    assert right.flat and right.roles[-2:] == (16, 0.5) and right.launch != wrong.launch
+    assert ptx_of(right).count(".param .u64") == 3 * 7 + 4 and ptx_of(right).count(".param .f32") == 1
 
 
 def test_a_kernel_that_numba_refuses_is_an_error_with_numbas_reason():

@@ -39,7 +39,9 @@ class TracedKernel(Rebinder):
         m, n, k = (unknown(tracer, size) for size in launch.sizes)
         shapes = (m, k), (k, n), (m, n)
         matrices = list(map(self._matrix, "ABC", shapes, launch.problem.layout + "n"))
-        self.arguments = launch.arguments(matrices, (m, n, k), partial(argument, tracer))
+        passed = [matrix.as_stored() for matrix in matrices] if launch.flat else matrices
+        real, whole = partial(argument, tracer), partial(unknown, tracer)
+        self.arguments = launch.arguments(passed, (m, n, k), real, whole)
 
     def run(self) -> None:
         kernel = self.function(self.launch.function)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gemmviz.analysis.profile import KernelProfile
-from gemmviz.checker.launch import Sides, parse_launch
+from gemmviz.checker.arguments import parse_launch
+from gemmviz.checker.launch import Sides
 from gemmviz.checker.profiling.explore import Exploration, Explorer, KernelFaultError
 from gemmviz.checker.profiling.faults import find_faults
 from gemmviz.checker.profiling.merging import merge_accesses
@@ -39,12 +40,13 @@ def trace_launch(
     beta: float = 0.0,
     layout: str = "nn",
     shared_bytes: int | None = None,
+    **scalars: float,
 ) -> LaunchTrace:
     """Counts what a launch asks of a GPU. It takes what `check` takes, at any size, and needs no GPU.
 
     Raises ValueError if the kernel faults in what was traced. The values in C are not checked.
     """
-    launch = parse_launch("A trace", kernel, shape, grid, block, alpha, beta, layout, shared_bytes)
+    launch = parse_launch("A trace", kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
     if launch.refusal:
         raise KernelFaultError(launch, launch.refusal)
     explorer = Explorer(launch)

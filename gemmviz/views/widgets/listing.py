@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-from numba import cuda, float32
+from numba import float32
 
+from gemmviz.checker.numba_cuda import cuda
 from gemmviz.views.drawing.markup import CARD, INK, YELLOW, Content, rect, tag, text
 
 LINE_HEIGHT = 20

@@ -1,0 +1,20 @@
+"""`numba.cuda`, even where the CUDA packages do not fit together: the checker needs only its names."""
+
+import sys
+import warnings
+
+try:
+    from numba import cuda
+except ImportError as error:
+    # numba-cuda hides Numba's own `cuda` behind an import hook. Without the hook, that one is found again.
+    sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__name__ != "NumbaCudaFinder"]
+    for name in [name for name in sys.modules if name.startswith("numba.cuda")]:
+        del sys.modules[name]
+    from numba import cuda
+
+    message = (
+        f"Kernels can be checked but not run, since a CUDA package fails ({error}): see `gemmviz doctor`."
+    )
+    warnings.warn(message, stacklevel=2)
+
+__all__ = ["cuda"]

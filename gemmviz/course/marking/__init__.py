@@ -1,0 +1,1 @@
+"""`gemmviz check`. `pool` gives each submission to a `worker`, whose child marks its `answers`."""

@@ -1,0 +1,42 @@
+"""From one function to its row."""
+
+import re
+from types import FunctionType
+
+from gemmviz.course.grading import EXERCISES, grade_as
+from gemmviz.course.marking.launches import check_kernel
+from gemmviz.course.marking.rows import Assignment, Row, error
+from gemmviz.course.verdict import Verdict
+
+# These say what this machine lacks, and the student's may have had it.
+_LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b")
+
+
+def judge(name: str, function: FunctionType, assignment: Assignment, block: tuple[int, ...] | None) -> Row:
+    """`block` is the one that the student launched it with."""
+    try:
+        verdict = grade_as(name, function) if name in EXERCISES else check_kernel(function, assignment, block)
+    except ValueError as refusal:
+        return error("cannot-check", str(refusal))
+    except (Exception, SystemExit) as crash:
+        return error("crash", f"Marking it stopped with {crash!r}.")
+    return _row(verdict)
+
+
+def _row(verdict: Verdict) -> Row:
+    row: Row = {"status": "passed", "launch": verdict.launch}
+    if verdict.faults:
+        first = verdict.faults[0]
+        row |= {"kind": first.kind, "line": first.line, "source": first.source, "message": first.message}
+        unknown = first.kind in ("unsupported", "cannot-check") or _LACKING.search(first.message)
+        row["status"] = "error" if unknown else "failed"
+    if verdict.report is not None:
+        warnings = {found.kind for found in verdict.report.findings if found.severity == "warning"}
+        counts = verdict.report.counts
+        row["warnings"] = " ".join(sorted(warnings))
+        if verdict.ok:
+            row |= {"global_reads": counts.global_reads, "shared_reads": counts.shared_reads}
+    if speed := verdict.speed:
+        times = (float(f"{seconds:.4g}") for seconds in (speed.time, speed.time_low, speed.time_high))
+        row["predicted_time"], row["predicted_time_low"], row["predicted_time_high"] = times
+    return row

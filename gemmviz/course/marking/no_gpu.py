@@ -1,0 +1,38 @@
+"""Stand-ins for what a submission asks of a GPU, which tell the marker of each kernel and each launch."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import NoReturn
+from unittest.mock import MagicMock
+
+import numpy as np
+
+import gemmviz
+from gemmviz.checker.numba_cuda import cuda
+
+
+def stand_in(on_kernel: Callable[[FunctionType], None], on_launch: Callable[[object, object], None]) -> None:
+    """`on_launch` gets the kernel and its block. This changes the process for good."""
+    real_jit = cuda.jit
+
+    def jit(first: object = None, *_: object, device: bool = False, **__: object) -> object:
+        """Without its signature, with which Numba would compile at once."""
+        if not isinstance(first, FunctionType):
+            return lambda function: jit(function, device=device)
+        if not device:
+            on_kernel(first)
+        return real_jit(first)
+
+    def launch(kernel: object, configuration: tuple[object, ...]) -> NoReturn:
+        on_launch(kernel, configuration[1])
+        raise RuntimeError("no GPU is used for marking")
+
+    def check(kernel: object, shape: object, grid: object, block: object, **_: object) -> object:
+        on_launch(kernel, block)
+        return MagicMock()
+
+    type(real_jit(lambda: None)).__getitem__ = launch
+    vars(gemmviz)["check"] = check
+    # So that the code gets as far as its launch, which shows the block.
+    on_host = {"to_device": np.asarray, "device_array": np.empty, "device_array_like": np.empty_like}
+    vars(cuda).update(on_host, jit=jit)

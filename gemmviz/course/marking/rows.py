@@ -1,0 +1,40 @@
+"""What passes, as JSON, between the command and the processes that mark."""
+
+from typing import TypedDict
+
+
+class Assignment(TypedDict):
+    """What the lecturer asked for. A launch's None is guessed."""
+
+    names: list[str]  # none: whatever each file defines
+    shape: list[int] | None
+    grid: list[int] | None
+    block: list[int] | None
+    scalars: dict[str, float]
+    seconds: float  # for each answer
+
+
+class Row(TypedDict, total=False):
+    """One answer's line of the CSV."""
+
+    function: str
+    status: str
+    kind: str
+    line: int | None
+    source: str
+    message: str
+    warnings: str
+    global_reads: int
+    shared_reads: int
+    launch: str
+    predicted_time: float
+    predicted_time_low: float
+    predicted_time_high: float
+
+
+COLUMNS = ["file", *Row.__annotations__]
+
+
+def error(kind: str, message: str, line: int | None = None) -> Row:
+    """For an answer of which the marker cannot know whether it is right."""
+    return {"status": "error", "kind": kind, "line": line, "message": message}
