@@ -17,7 +17,7 @@ from gemmviz.course.marking.submissions import read_cells
 from gemmviz.resources import bundled
 
 LIMIT = 3.0  # seconds of CPU a submission, the workers' start included
-CLASS_SIZE = 20
+CLASS_SIZE = 10
 CHALLENGE = "11"  # it is traced at its real size and timed by the model, so the limit is not for it
 
 
@@ -25,7 +25,11 @@ def submission(number: str, is_right: bool) -> str:
     (solutions,) = (bundled("notebooks") / "solutions").glob(f"{int(number.rstrip('b')):02}-*.ipynb")
     answer = next(cell for cell in read_cells(solutions) if f"def exercise_{number}(" in cell)
     if not is_right:
-        answer = answer.replace("return ", "return None and ").replace("] * ", "] * 2 * ")
+        answer = (
+            answer.replace("] * ", "] * 2 * ")
+            if "jit" in answer
+            else answer.replace("return ", "return 0 and ")
+        )
     lesson = read_cells(bundled("notebooks") / solutions.name)
     cells = [answer if f"def exercise_{number}(" in cell else cell for cell in lesson]
     return json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})

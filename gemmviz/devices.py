@@ -9,6 +9,7 @@ from numbers import Real
 from pathlib import Path
 
 from gemmviz.dtypes import DTYPES, PEAKS
+from gemmviz.shapes import parse_size
 
 WARP_SIZE = 32
 SECTOR_BYTES = 32  # the unit in which global memory is moved
@@ -72,8 +73,9 @@ class Device:
         for figure in FIGURES:
             value = getattr(self, figure)
             if not isinstance(value, Real) or value <= 0:
-                shown = repr(value) if isinstance(value, str) else value
+                shown = f"the text {value!r}" if isinstance(value, str) else value
                 raise ValueError(f"A GPU's {figure} must be positive, not {shown}.")
+        parse_size("A GPU's sms", self.sms)
 
     @property
     def architecture(self) -> Architecture:

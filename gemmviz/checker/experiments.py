@@ -1,6 +1,7 @@
 """Finds the line behind an error, by running the kernel again with one small edit at a time."""
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 
 from gemmviz.checker.edits import Edit, usual_edits
 from gemmviz.checker.execution import Execution
@@ -9,7 +10,8 @@ from gemmviz.checker.report import Finding, finding
 
 _MENDABLE = {"wrong-result", "unwritten-result", "out-of-bounds", "unwritten-shared"}
 # What all the trials together may cost: so many runs of one block, kept between so many accesses.
-_BLOCKS, _LEAST_ACCESSES, _MOST_ACCESSES = 20, 150_000, 1_500_000
+_BLOCKS, _LEAST_ACCESSES = 20, 150_000
+MOST_ACCESSES = ContextVar("MOST_ACCESSES", default=1_500_000)
 _SETTING_UP = 2_000  # what starting a launch costs, in accesses
 
 
@@ -19,7 +21,10 @@ def find_slip(failed: Execution) -> Finding | None:
     if any(error.kind not in _MENDABLE for error in failed.errors):
         return None
     block = failed.faulty_block()
-    budget = min(max(_BLOCKS * int((failed.table.block == block).sum()), _LEAST_ACCESSES), _MOST_ACCESSES)
+    one_trial = int((failed.table.block == block).sum())
+    budget = min(max(_BLOCKS * one_trial, _LEAST_ACCESSES), MOST_ACCESSES.get())
+    if one_trial > budget:
+        return None
     misplaced = {error.line for error in failed.errors if error.kind in ("out-of-bounds", "unwritten-result")}
     for edits in usual_edits(failed.codes):
         promising = []
@@ -51,7 +56,7 @@ def find_slip(failed: Execution) -> Finding | None:
 
 
 def _cost(trial: Execution | None) -> int:
-    return max(len(trial.machine.log), trial.machine.steps) + _SETTING_UP if trial else _MOST_ACCESSES
+    return max(len(trial.machine.log), trial.machine.steps) + _SETTING_UP if trial else MOST_ACCESSES.get()
 
 
 def _run(failed: Execution, edit: Edit, blocks: Iterable[int]) -> Execution | None:

@@ -1,15 +1,10 @@
 """`gemmviz import` and `gemmviz export`."""
 
-import re
-import sys
-import warnings
 from argparse import Namespace
 from collections import Counter
 
 from gemmviz.cli import Commands
-
-# How the library's messages name an argument, and how the command line does.
-_AS_OPTION = re.compile(r"\b(gpu|unit|shape|dtype|decimal|time_column|sheet)=(\(m, n, k\))?")
+from gemmviz.cli._messages import keywords_as_options
 
 
 def add_commands(commands: Commands) -> None:
@@ -19,10 +14,10 @@ def add_commands(commands: Commands) -> None:
         epilog="example: gemmviz import mine.csv runs.nc --gpu T4",
     )
     add = parser.add_argument
-    add("file", help="from cutlass_profiler, Kernel Tuner, NeuSight or GPPerf, or a CSV, TSV or xlsx table")
+    add("file", help="a CSV, TSV or xlsx table, or a file of cutlass_profiler, Kernel Tuner or the like")
     add("output", nargs="?", help="the dataset to write (default: only say what was read)")
     add("--gpu", help="the GPU's name, if the file lacks it")
-    add("--unit", help="of the times, if the file lacks it: s, ms, us or ns")
+    add("--unit", help="if the file lacks it: s, ms, us or ns; or gflops or tflops")
     add("--shape", metavar="MxNxK", help="if the file lacks it")
     add("--dtype", help="if the file lacks it (default: float32)")
     add("--decimal", metavar="MARK", help="'.' or ',', if 1,024 could be read either way")
@@ -38,13 +33,6 @@ def add_commands(commands: Commands) -> None:
     parser.set_defaults(run=_export)
 
 
-def _option(argument: re.Match[str]) -> str:
-    option = f"--{argument[1].replace('_', '-')}"
-    if argument[2]:
-        return f"{option} MxNxK"
-    return f"{option} " if argument.string.startswith('"', argument.end()) else option
-
-
 def _import(arguments: Namespace) -> None:
     from gemmviz.datasets.files import check_output
     from gemmviz.datasets.readers import read
@@ -53,13 +41,8 @@ def _import(arguments: Namespace) -> None:
     check_output(arguments.output, arguments.force)
     names = ("gpu", "unit", "shape", "dtype", "decimal", "time_column", "sheet")
     hints = {name: getattr(arguments, name) for name in names}
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as cautions:
-        try:
-            runs = read(arguments.file, **hints)
-        except ValueError as error:
-            raise ValueError(_AS_OPTION.sub(_option, str(error))) from None
-    for caution in cautions:
-        print(f"gemmviz: {caution.message}", file=sys.stderr)
+    with keywords_as_options():
+        runs = read(arguments.file, **hints)
     if arguments.output:
         save(runs, arguments.output)
     statuses = ", ".join(f"{count:,} {name}" for name, count in Counter(runs.status.values).most_common())

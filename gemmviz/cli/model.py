@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from gemmviz.cli import Commands
+from gemmviz.cli._messages import keywords_as_options
 from gemmviz.problem import CACHES
-from gemmviz.shapes import parse_shapes, parse_typed_size
+from gemmviz.shapes import parse_shapes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,11 +70,14 @@ def _add_query(parser: ArgumentParser) -> None:
     )
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--shapes", metavar="MxNxK,...", help="one size stands for a cube")
-    about = "a table with columns m, n and k; one named like an option below overrides it"
+    about = "a table of shapes, read as by gemmviz import; its columns override the options below"
     source.add_argument("--input", metavar="FILE", help=about)
     add = parser.add_argument
     add("--gpu", metavar="NAME", help="any listed GPU, such as T4. Runs given with it calibrate its model")
     add("--output", metavar="FILE", help="the CSV to write (default: print it)")
+    add("--force", action="store_true", help="replace an output that is no earlier CSV")
+    add("--decimal", choices=".,", metavar="MARK", help="'.' or ',', if the input could be read either way")
+    add("--sheet", help="if the input is a workbook with several tables")
     add("--kind", default="physics", choices=_KINDS, help="default: physics")
     add("--dtype", help="such as float16 (default: the config's own)")
     add("--layout", help="nn, nt, tn or tt (default: nn)")
@@ -83,45 +87,34 @@ def _add_query(parser: ArgumentParser) -> None:
     add("--cache", default="warm", choices=CACHES, help="cold: the operands come from DRAM (default: warm)")
 
 
-def _query(arguments: Namespace, options: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, list[str]]]:
+def _query(arguments: Namespace, options: tuple[str, ...]) -> tuple[dict[str, Any], pd.DataFrame]:
     """The model's arguments as columns, and the input's other columns, which pass through."""
-    from gemmviz.datasets.readers.cells import read_table
+    import pandas as pd
+
+    from gemmviz.datasets.readers.queries import read_queries
 
     if arguments.input is None:
-        shapes = parse_shapes(arguments.shapes)
-        if not shapes:
+        stated, others = pd.DataFrame(parse_shapes(arguments.shapes), columns=_SIZES), pd.DataFrame()
+        if stated.empty:
             raise ValueError("--shapes is empty: give MxNxK, or one size for a cube.")
-        given = {name: [str(shape[i]) for shape in shapes] for i, name in enumerate(_SIZES)}
-        places = ["--shapes"] * len(shapes)
     else:
-        table = read_table(arguments.input)
-        if table.empty or not set(_SIZES) <= set(table.columns):
-            raise ValueError(f"{arguments.input} needs a header with m, n and k, and a row for each shape.")
-        given = {str(name): list(column) for name, column in table.items()}
-        places = [f"{arguments.input}, line {line}" for line in table.index]
-    query, blank = {}, [""] * len(places)
-    states_cache = {cell.strip().lower() for cell in given.get("cache", blank)} <= {"", *CACHES}
+        with keywords_as_options():
+            stated, others = read_queries(arguments.input, arguments.decimal, arguments.sheet)
+    if "config" in options and arguments.input:
+        others = others.drop(columns="config", errors="ignore")
+        if arguments.config is None:
+            stated["config"] = stated["config"].where(stated["config"].notna(), stated["kernel"])
+    query = {}
     for name in (*_SIZES, *options):
-        column = given.pop(name, blank) if name != "cache" or states_cache else blank
-        cells = zip(column, places, strict=True)
-        query[name] = [_value(name, cell.strip(), vars(arguments).get(name), place) for cell, place in cells]
-    return query, given
-
-
-def _value(name: str, text: str, default: object, place: str) -> object:
-    if name in _SIZES or (name == "batch" and text):
-        return parse_typed_size(f"{place}: {name}", text)
-    if not text or name not in ("alpha", "beta"):
-        return text or default
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        raise ValueError(f"{place}: {name} must be a number, not {text!r}.") from None
+        cells = stated[name].tolist() if name in stated else [None] * len(stated)
+        query[name] = [vars(arguments).get(name) if pd.isna(cell) else cell for cell in cells]
+    return query, others
 
 
 def _model(arguments: Namespace) -> Model:
     from pathlib import Path
 
+    from gemmviz.datasets.files import check_output
     from gemmviz.datasets.storage import load
     from gemmviz.devices import find_device
     from gemmviz.models import fit, model_for
@@ -129,14 +122,29 @@ def _model(arguments: Namespace) -> Model:
     inputs = [Path(name).resolve() for name in (arguments.data, arguments.input) if name]
     if arguments.output and Path(arguments.output).resolve() in inputs:
         raise ValueError(f"{arguments.output} is an input, and would be lost: name another --output.")
+    check_output(arguments.output, arguments.force or _is_a_table(arguments.output))
     if arguments.gpu is not None:
         if arguments.kind != "physics":
             raise ValueError(f"A {arguments.kind} model knows only its runs: leave out --gpu or --kind.")
         gpu = find_device(arguments.gpu)
         return model_for(gpu, None if isinstance(arguments.data, _Default) else load(arguments.data))
     if arguments.data == "h200" and arguments.kind == "physics":
+        if not isinstance(arguments.data, _Default):
+            load("h200")  # it warns if the user has a file of that name
         return model_for("H200")
     return fit(load(arguments.data), arguments.kind)
+
+
+def _is_a_table(output: str | None) -> bool:
+    """Whether it may be an earlier output, under any name. A dataset or a workbook is not text."""
+    from pathlib import Path
+
+    path = Path(output or "").expanduser()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(4096)
+    return b"\0" not in start and path.suffix.lower() not in (".py", ".ipynb", ".journal")
 
 
 def _write(table: pd.DataFrame, model: Model, arguments: Namespace) -> None:
@@ -175,12 +183,12 @@ def _recommend(arguments: Namespace) -> None:
     print(f"Predicted total with the best configs on the {model.gpu}: {total}.", file=sys.stderr)
 
 
-def _beside(table: pd.DataFrame, others: dict[str, list[str]], rows: Iterable[int]) -> pd.DataFrame:
+def _beside(table: pd.DataFrame, others: pd.DataFrame, rows: Iterable[int]) -> pd.DataFrame:
     """Puts the input's own columns first. One named like an answer gets a prefix."""
     table = table.copy()
-    for place, (name, cells) in enumerate(others.items()):
+    for place, name in enumerate(others):
         taken = name in table or name in ("gpu", "source")
-        table.insert(place, f"input_{name}" if taken else name, [cells[row] for row in rows])
+        table.insert(place, f"input_{name}" if taken else name, others[name].to_numpy()[list(rows)])
     return table
 
 

@@ -6,6 +6,8 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import filelock
+
 PathLike = str | os.PathLike[str]
 
 
@@ -20,11 +22,23 @@ def writable_path(path: PathLike) -> Path:
     return target
 
 
+def refuse_running_sweep(path: PathLike) -> None:
+    """Its next save would replace whatever was written there."""
+    lock = Path(f"{writable_path(path)}.lock")
+    try:
+        if lock.exists():
+            with filelock.FileLock(lock, timeout=0):
+                pass
+    except filelock.Timeout:
+        raise ValueError(f"A sweep is writing {path}: wait for it, or give another path.") from None
+
+
 def check_output(output: PathLike | None, force: bool) -> None:
     """Before a command's work: its output must be writable, and is replaced only with --force."""
     if not output:
         return
     target = writable_path(output)
+    refuse_running_sweep(target)
     if target.is_file() and not force:
         raise ValueError(f"{output} exists: give another path, or pass --force to replace it.")
     if target.is_file() or not target.exists():

@@ -16,7 +16,7 @@ import xarray as xr
 
 from gemmviz.datasets.files import PathLike, writable_path
 from gemmviz.datasets.schema import FORMAT_1, VARIABLES, from_rows, upgraded
-from gemmviz.datasets.storage import load, save
+from gemmviz.datasets.storage import read_dataset, write_dataset
 
 SYNC_PERIOD = 5.0  # a killed process loses nothing, and a power cut at most this many seconds
 
@@ -30,7 +30,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path, self._lines = path, Path(f"{path}.journal")
-        self.runs = load(path) if path.exists() else from_rows([])
+        self.runs = read_dataset(path, path) if path.exists() else from_rows([])
         if missing := [name for name in VARIABLES if name in FORMAT_1 and name not in self.runs]:
             raise ValueError(
                 f"{path} has no variable {missing[0]!r}, so no sweep wrote it: give another path."
@@ -74,7 +74,7 @@ class Journal:
         self._lines.unlink()
 
     def rewrite(self, runs: xr.Dataset) -> None:
-        save(runs, self.path)
+        write_dataset(runs, self.path)
         self.runs = runs
 
 

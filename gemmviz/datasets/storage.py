@@ -2,8 +2,11 @@
 
 import io
 import json
+import os
 import re
+import warnings
 from collections.abc import Hashable
+from contextlib import suppress
 from pathlib import Path
 
 import h5netcdf
@@ -12,7 +15,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gemmviz.datasets.files import PathLike, replace_file
+from gemmviz.datasets.files import PathLike, refuse_running_sweep, replace_file, writable_path
 from gemmviz.datasets.origin import Origin, full_path, with_origin
 from gemmviz.datasets.schema import FORMAT_VERSION, PROVENANCE, completed, holds_runs
 from gemmviz.resources import bundled
@@ -27,6 +30,12 @@ def save(runs: xr.Dataset, path: PathLike) -> None:
     """Writes runs, or a power trace, as netCDF. The file is replaced whole or not at all."""
     if not isinstance(runs, xr.Dataset):
         raise ValueError(f"save takes a dataset and then a path, not a {type(runs).__name__} first.")
+    refuse_running_sweep(path)
+    write_dataset(runs, path)
+    _warn_of_a_journal(writable_path(path), runs)
+
+
+def write_dataset(runs: xr.Dataset, path: PathLike) -> None:
     arrays, description = _encode(runs)
     # HDF5 only ever sees memory: it locks files, and does not survive a full disk. Nor is xarray's writer
     # used, which asks any Dask client that is open for a lock.
@@ -44,6 +53,13 @@ def save(runs: xr.Dataset, path: PathLike) -> None:
 def load(source: PathLike) -> xr.Dataset:
     """Bundled measurements by name, such as "h200", or a file that `save` or a sweep wrote."""
     file = _locate(source)
+    dataset = read_dataset(file, source)
+    _warn_of_a_journal(file, dataset)
+    return dataset
+
+
+def read_dataset(file: Path, source: PathLike) -> xr.Dataset:
+    """`source` is what the user called the file."""
     contents = io.BytesIO(file.read_bytes())
     foreign = f"{source} was not saved by gemmviz: for another tool's file, use gemmviz.read."
     signature = b"\x89HDF\r\n\x1a\n"
@@ -71,9 +87,24 @@ def load(source: PathLike) -> xr.Dataset:
     raise ValueError(foreign)
 
 
+def _warn_of_a_journal(path: Path, runs: xr.Dataset) -> None:
+    with suppress(OSError), Path(f"{path.resolve()}.journal").open(errors="replace") as lines:
+        if lines.readline().strip() != runs.attrs.get("journal") and (count := sum(1 for _ in lines)):
+            warnings.warn(
+                f"{path} lacks {count:,} rows that a running or killed sweep holds in {path.name}.journal. "
+                "They are added when that sweep ends, or is run again.",
+                stacklevel=3,
+            )
+
+
 def _locate(source: PathLike) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise ValueError(f"load takes a file's path or a bundled name, such as 'h200', not {source!r:.60}.")
     named = {file.stem: file for file in sorted(bundled("data").glob("*.nc"))}
     if isinstance(source, str) and source.lower() in named:
+        if Path(source).is_file():
+            message = f"{source} means the bundled runs. For your own file of that name, write ./{source}."
+            warnings.warn(message, stacklevel=3)
         return named[source.lower()]
     path = Path(source).expanduser()
     if path.is_file():

@@ -32,9 +32,16 @@ def given_or_bundled(runs: xr.Dataset | None) -> xr.Dataset:
 
 
 def good_rows(runs: xr.Dataset) -> pd.DataFrame:
-    """The single products of random matrices that ran well with a warm cache, with their energy."""
-    runs, wanted = upgraded(runs), "single product of random matrices with a warm cache"
-    return _rows(runs, plainly_measured(runs), wanted)
+    """The single products of random matrices that ran well, with their energy. Cold ones only if all are."""
+    runs = upgraded(runs)
+    chosen = plainly_measured(runs)
+    if not chosen.any():
+        chosen = well_measured(runs) & (runs.batch.values == 1) & (runs.sm_partition.values == 0)
+    return _rows(runs, chosen, "single product of random matrices")
+
+
+def with_cache_state(gpu: str, rows: pd.DataFrame) -> str:
+    return f"{gpu} (cold cache)" if (rows.cache == "cold").all() else gpu
 
 
 def whole_gpu_rows(runs: xr.Dataset, required: bool = True) -> pd.DataFrame:

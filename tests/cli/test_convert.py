@@ -1,4 +1,5 @@
 import io
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -6,6 +7,8 @@ import pytest
 
 import gemmviz as gv
 from gemmviz.cli import main
+from gemmviz.datasets.journal import Journal, open_journal
+from gemmviz.datasets.schema import from_rows
 
 
 @pytest.fixture(autouse=True)
@@ -48,3 +51,29 @@ def test_only_force_replaces_a_file(capsys):
     assert main(["export", "runs.nc", "mine.csv", "--force"]) == 0
     with pytest.warns(UserWarning, match="line 3"):
         assert gv.read("mine.csv").status.values.tolist() == ["ok", "unreadable"]
+
+
+def test_a_running_sweeps_path_is_not_written(capsys):
+    with open_journal("runs.nc"):
+        assert main([*IMPORT, "--force"]) == 1 and "A sweep is writing" in capsys.readouterr().err
+        with pytest.raises(ValueError, match="A sweep is writing"):
+            gv.save(from_rows([]), "runs.nc")
+    assert main([*IMPORT, "--force"]) == 0
+
+
+def test_rows_in_a_killed_sweeps_journal_are_not_hidden():
+    gv.save(from_rows([{"m": 1}]), "runs.nc")
+    Journal(Path("runs.nc")).append({"m": 2})  # and never folded in
+    with pytest.warns(UserWarning, match="lacks 1 rows.*run again"):
+        assert gv.load("runs.nc").sizes["run"] == 1
+    with open_journal("runs.nc"), warnings.catch_warnings(action="error"):
+        assert gv.load("runs.nc").m.values.tolist() == [1, 2]
+
+
+def test_a_file_named_like_bundled_runs_is_not_passed_over():
+    gv.save(from_rows([{"m": 1}]), "h100")
+    with pytest.warns(UserWarning, match=r"write \./h100"):
+        assert gv.load("h100").sizes["run"] > 1
+    assert gv.load("./h100").sizes["run"] == 1
+    with pytest.raises(ValueError, match="path or a bundled name"):
+        gv.load(None)

@@ -1,4 +1,6 @@
 import io
+import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -64,10 +66,12 @@ def test_evaluate_prints_a_table_by_family(capsys):
         ("predict runs.nc --gpu T4 --shapes 64 --config naive", "runs are of H200"),
         ("recommend h200 --gpu T4 --shapes 64", "runs are of NVIDIA H200"),
         ("evaluate missing.nc", "no file"),
+        ("evaluate empty.nc", "Too little data"),
     ],
 )
 def test_bad_input_gets_one_line(folder, capsys, command, cause):
     (folder / "in.csv").write_text("m,n,k\n8,8,8\n8,8,2.5\n")
+    gv.save(gv.load("runs.nc").isel(run=[]), "empty.nc")
     assert main(command.split()) == 1
     message = capsys.readouterr().err
     assert cause in message and message.count("\n") == 1
@@ -114,3 +118,41 @@ def test_runs_given_with_a_gpu_calibrate_it(folder, capsys):
     capsys.readouterr()
     after = printed_table(f"predict slow.nc {query}", capsys)
     assert after.basis[0] == "calibrated" and 1.3 * before < after.time[0] < 2.3 * before
+
+
+TABLES = Path(__file__).parents[1] / "datasets" / "tables"
+
+
+@pytest.mark.parametrize("command", ["predict --config cublas", "recommend --top 1"])
+def test_an_input_is_read_as_import_reads_it(folder, capsys, command):
+    def answered(name, column):
+        return list(printed_table(f"{command} --gpu L4 --input {name}", capsys)[column])
+
+    for table in TABLES.glob("*.csv"):
+        shutil.copy(table, folder)
+    assert answered("shapes-batch.csv", "batch") == [1, 64]
+    assert answered("shapes-precision.csv", "dtype") == ["float16"]
+    assert answered("shapes-thousands.csv", "m") == [2048]
+    assert answered("transpose-columns.csv", "layout") == ["nn", "tn", "nt"]
+    assert answered("square-size.csv", "k") == [1024, 2048]
+    assert answered("total-row.csv", "name")[-1] == "mlp up"
+
+
+def test_an_input_may_name_its_kernels_and_be_asked_for_its_decimal_mark(folder, capsys):
+    (folder / "in.csv").write_text("M;N;K;Kernel;Tile\n1.000;512;512;Tiled;16\n512;512;512;cuBLAS;\n")
+    assert main("predict runs.nc --input in.csv".split()) == 1 and "--decimal" in capsys.readouterr().err
+    table = printed_table("predict runs.nc --input in.csv --decimal ,", capsys)
+    assert list(zip(table.m, table.config, strict=True)) == [(1000, "tiled-16"), (512, "cublas")]
+
+
+def test_only_force_lets_an_output_replace_a_dataset(folder, capsys):
+    command = "predict runs.nc --shapes 2048 --config cublas --output".split()
+    shutil.copy("runs.nc", "mine.nc")
+    assert main([*command, "mine.nc"]) == 1 and "--force" in capsys.readouterr().err
+    assert gv.load("mine.nc").sizes["run"] == gv.load("runs.nc").sizes["run"]
+    assert (
+        main([*command, "out.csv"])
+        == main([*command, "out.csv"])
+        == main([*command, "mine.nc", "--force"])
+        == 0
+    )

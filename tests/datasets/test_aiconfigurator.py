@@ -57,7 +57,7 @@ def test_another_table_gets_the_type_but_none_of_the_conventions(read):
     text = "gemm_dtype,m,n,k,latency,power_limit\nbf16,8192,8192,8192,2,50"
     with pytest.raises(ValueError, match="unit="):
         read(text)
-    run = read(text, unit="us").isel(run=0)
+    run = read(text, unit="s").isel(run=0)
     told = [run[name].item() for name in ("dtype", "layout", "config", "cache", "gpu_power_limit")]
     assert told == ["bfloat16", "", "unknown", "warm", 70]
 

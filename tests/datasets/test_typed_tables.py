@@ -97,7 +97,9 @@ def test_every_spelling_reads_the_same(read, spelling):
         ("m,n,k,time\n1,2,3,4", "unit", "µs", (1, 4e-6)),
         ("m,n,k,Time (10^-3 s)\n1,2,3,4", "unit", "ms", (1, 4e-3)),
         ("m,n,k,time\n1,2,3,4\n1,2,3,5 ms", "unit", "s", (1, 4)),
-        ('m,n,k,time_s\n"1,024",2,3,4', "decimal", ".", (1024, 4)),
+        ("m;n;k;time_s\n1,000;2;3;4", "decimal", ".", (1000, 4)),
+        ("m,n,k,cuBLAS,Triton\n1000,1000,1000,4,2", "unit", "TFLOP/s", (1000, 5e-4)),
+        ("m,n,k,kernel_ms,copy_ms\n1,2,3,4,5", "time_column", "kernel_ms", (1, 4e-3)),
         ('m,n,k,time_s\n1,2,3,"1,024"', "decimal", ".", (1, 1024)),
         ("m;n;k;time_s\n1;2;3;1,024", "decimal", ",", (1, 1.024)),
         ("m;n;k;time_s\n1;2;3;1.024", "decimal", ",", (1, 1024)),
@@ -130,7 +132,11 @@ def test_a_workbooks_numbers_are_never_in_doubt(read):
         ("m,n,k,time_ms,power\n1,2,3,4,70000", {}, "too high for watts"),
         ("m,n,k,time_ms\n1,2,3,4\nm,n,k,time_us\n1,2,3,4", {}, "different units"),
         ("m,m,n,k,time_ms\n1,1,2,3,4", {}, "two columns for m"),
-        ("size,time_ms\n512,4", {}, "MxNxK"),
+        ("size,time_ms\n512x64,4", {}, "MxNxK"),
+        ("m,time_ms\n512,4", {}, "no column n"),
+        ("m,n,k,GFLOPS\n1,2,3,4", {"unit": "ms"}, "leave out unit="),
+        ("m,n,k,GFLOPS\n1,2,3,4", {"unit": "ms", "time_column": "GFLOPS"}, "leave out unit="),
+        ("m,n,k,time_ms\n1,2,3,4\nm,n,k,time_ms,dtype\n1,2,3,4,fp16", {}, "later header"),
         ('m,n,k,time_ms,note\n1,2,3,4,"open\n1,2,3,5,x\n', {}, "Line 2 has an unclosed quote"),
         ('shape,time_ms,note\n1x2x3,4,"open\n1x2x3,5,x\n', {}, "Line 2 has an unclosed quote"),
         ("m,n,k,time_ms\n1,2,3,4,5", {}, "line 2: it has 5 cells"),
@@ -208,7 +214,7 @@ def test_dtypes_layouts_and_unused_columns(read):
     runs = read("m,n,k,time_ms,Precision,Layout,Layer\n" + "".join(f"1,2,3,4,{row},up\n" for row in rows))
     assert runs.dtype.values.tolist() == ["float16", "float16", "bfloat16", "float64", "float32"]
     assert runs.layout.values.tolist() == ["nt", "nn", "", "", "tt"]
-    assert runs.attrs["unused_columns"] == ["Layer"]
+    assert runs.attrs["unused_columns"] == ["Layout", "Layer"]  # "row" is no layout
 
 
 def test_each_row_keeps_its_gpu_and_an_unlisted_one_borrows_nothing(read):

@@ -3,17 +3,20 @@
 import re
 from types import FunctionType
 
+from gemmviz.checker.experiments import MOST_ACCESSES
 from gemmviz.course.grading import EXERCISES, grade_as
 from gemmviz.course.marking.launches import check_kernel
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.verdict import Verdict
 
+_SEARCH_ACCESSES = 100_000  # for the line behind a fault, which changes no mark: about a second
 # These say what this machine lacks, and the student's may have had it.
 _LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b")
 
 
 def judge(name: str, function: FunctionType, assignment: Assignment, block: tuple[int, ...] | None) -> Row:
     """`block` is the one that the student launched it with."""
+    MOST_ACCESSES.set(_SEARCH_ACCESSES)
     try:
         verdict = grade_as(name, function) if name in EXERCISES else check_kernel(function, assignment, block)
     except ValueError as refusal:

@@ -7,7 +7,7 @@ import xarray as xr
 from gemmviz.datasets.files import PathLike
 from gemmviz.datasets.origin import Origin, full_path, with_origin
 from gemmviz.datasets.readers import cutlass, exported, gpperf, kernel_tuner, neusight, typed
-from gemmviz.datasets.readers.numbers import SECONDS, fold
+from gemmviz.datasets.readers.numbers import FLOPS, SECONDS, fold
 from gemmviz.datasets.readers.source import open_source
 from gemmviz.datasets.readers.table import Hints
 from gemmviz.devices import Device
@@ -28,7 +28,7 @@ def read(
     time_column: str | None = None,
     sheet: str | None = None,
 ) -> xr.Dataset:
-    """Runs from cutlass_profiler, Kernel Tuner, NeuSight, GPPerf, or a table as CSV, TSV or xlsx.
+    """Runs from cutlass_profiler, Kernel Tuner, NVBench, NeuSight, GPPerf, or a table as CSV, TSV or xlsx.
 
     The keywords supply what the file does not say, and an error names the one that is needed: the `unit` of
     time, the `shape` (m, n, k), the `decimal` mark, and so on. A row that failed or cannot be read is kept,
@@ -36,8 +36,8 @@ def read(
     """
     if gpu is not None and not (isinstance(gpu, Device) or isinstance(gpu, str) and gpu.strip()):
         raise ValueError(f"gpu must be a name or a gemmviz.Device, not {gpu!r}.")
-    if unit is not None and (unit := fold(str(unit))) not in SECONDS:
-        raise ValueError(f'unit must be "s", "ms", "us" or "ns", not {unit!r}.')
+    if unit is not None and (unit := fold(str(unit)).replace("op/s", "ops")) not in SECONDS | FLOPS:
+        raise ValueError(f'unit must be "s", "ms", "us", "ns", "gflops" or "tflops", not {unit!r}.')
     if decimal not in (None, ".", ","):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}.')
     sizes = None if shape is None else parse_shape(shape)

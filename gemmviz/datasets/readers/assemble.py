@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from gemmviz.datasets.readers.numbers import is_blank
+from gemmviz.datasets.readers.peaks import mark_impossible_speeds
 from gemmviz.datasets.readers.table import Hints, Table
 from gemmviz.datasets.schema import VARIABLES, Row, device_fields, from_columns
 from gemmviz.devices import Device, listed_device
@@ -33,17 +34,24 @@ def derive(
     return derived
 
 
+def whole_sizes(table: Table, columns: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    """m, n, k and the batch. A row with an impossible one is unreadable, and gets 0."""
+    sizes = {}
+    for name in ("m", "n", "k", "batch"):
+        given = np.nan_to_num(columns.get(name, 1.0), nan=1.0) if name == "batch" else columns[name]
+        values = np.broadcast_to(np.asarray(given, float), len(table.lines))
+        whole = (values >= 1) & (values <= _LARGEST_SIZE) & (values == np.floor(values))
+        table.reject(~whole, "unreadable", f"{name} is not a whole number of at least 1")
+        sizes[name] = np.where(whole, values, 0).astype(int)
+    return sizes
+
+
 def assemble(table: Table, columns: Mapping[str, ArrayLike], hints: Hints, method: str) -> xr.Dataset:
     count = len(table.lines)
     if not count:
         raise ValueError(f"{table.name} has no rows of measurements.")
     columns = {"method": method, "source": table.name, **_gpu_columns(table, hints.gpu), **columns}
-    columns["batch"] = np.nan_to_num(columns.get("batch", 1.0), nan=1.0)
-    for name in ("m", "n", "k", "batch"):
-        sizes = np.broadcast_to(np.asarray(columns[name], float), count)
-        whole = (sizes >= 1) & (sizes <= _LARGEST_SIZE) & (sizes == np.floor(sizes))
-        table.reject(~whole, "unreadable", f"{name} is not a whole number of at least 1")
-        columns[name] = np.where(whole, sizes, 0)
+    columns |= whole_sizes(table, columns)
 
     time = np.broadcast_to(columns.get("time", np.nan), count)
     power = np.broadcast_to(columns.get("power", np.nan), count)
@@ -57,7 +65,9 @@ def assemble(table: Table, columns: Mapping[str, ArrayLike], hints: Hints, metho
     columns |= {"time": np.where(timed, time, np.nan), "power": np.where(powered, power, np.nan)}
 
     _report(table)
-    return from_columns(columns | {"status": table.status, "reason": table.reason, "flags": flags})
+    runs = from_columns(columns | {"status": table.status, "reason": table.reason, "flags": flags})
+    mark_impossible_speeds(runs, table.name, table.lines)
+    return runs
 
 
 def _report(table: Table) -> None:

@@ -2,16 +2,17 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 
 import numpy as np
-import pandas as pd
 
-from gemmviz.datasets.files import PathLike
-from gemmviz.datasets.readers.source import Source, open_source
-from gemmviz.datasets.readers.table import Table, check_row_count
+from gemmviz.datasets.readers.headers import unit_in
+from gemmviz.datasets.readers.numbers import UNITS
+from gemmviz.datasets.readers.source import Source
+from gemmviz.datasets.readers.table import UNREAD, Table, check_row_count
+from gemmviz.datasets.readers.totals import is_total, without_totals
 
 _WIDE = "  "  # two spaces or more, so that a cell may hold one
 DELIMITERS = (",", ";", "\t", "|", _WIDE, " ")
@@ -40,6 +41,8 @@ def find_header(source: Source, namer: Namer) -> tuple[int, str, list[str]] | No
     """The line number, delimiter and cells of the line that names the most columns."""
     best, most = None, (False, False, 0)
     for number, line in enumerate(islice(source.lines(), HEADER_LINES), 1):
+        if best and most[0] and _is_data(line, best[1], len(best[2])):
+            break
         for delimiter in DELIMITERS if len(line) < _LONGEST_HEADER else ():
             row = next(_split([line.lstrip("#")], delimiter))[1]
             names = set(namer(row)) - {""}
@@ -50,6 +53,11 @@ def find_header(source: Source, namer: Namer) -> tuple[int, str, list[str]] | No
         if best and most[0] and number > best[0] + 10:
             break
     return best
+
+
+def _is_data(line: str, delimiter: str, width: int) -> bool:
+    cells = next(_split([line[:_LONGEST_HEADER]], delimiter))[1]
+    return len(cells) >= width and sum(cell[:1].isdigit() for cell in cells) >= min(width, 3)
 
 
 def has_header(source: Source, namer: Namer) -> bool:
@@ -83,36 +91,32 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
     return any(len(row) >= width or sum(part.strip().isdigit() for part in row) > 2 for row in rows)
 
 
-def read_cells(
-    source: Source,
-    namer: Namer,
-    *,
-    ragged: bool = False,
-    on_header: Callable[[list[str]], None] | None = None,
-) -> Table:
-    """The rows below the header. Blank rows, comments and rules are left out, and a new header is followed.
+def read_cells(source: Source, namer: Namer, *, typed: bool = False) -> Table:
+    """The rows below the header. Blank rows, comments and totals are left out; a new header is followed.
 
-    A row with too many cells is unreadable, and so is one with too few, unless the table may be `ragged`.
+    A row with the wrong number of cells is unreadable. A `typed` table may have short rows, and keeps the
+    columns that have no name.
     """
     header = find_header(source, namer)
     if header is None:
         raise ValueError(f"{source.name} has no header in its first {HEADER_LINES} lines: add one.")
     start, delimiter, row = header
     check_row_count(source.name, source.line_count - start)
-    ragged = ragged and delimiter not in (" ", _WIDE)  # spaces do not show which cell is missing
-    columns = [name for name in dict.fromkeys(namer(row)) if name]
-    essential = {"m", "n", "k", "shape"}.intersection(columns) or set(columns)  # in any later header
+    spaced = delimiter in (" ", _WIDE)  # and spaces do not show which cell is missing
+    titles = _titles(source.name, row, namer, typed)
+    essential = {"m", "n", "k", "shape"}.intersection(titles) or {*namer(row)} - {""}  # in any later header
     flat: list[str] = []
     numbers: list[int] = []
+    totals: list[int] = []
     misfits: dict[int, str] = {}
     seen: dict[str, str] = {}  # equal cells share one string, which keeps a million rows small
 
     def layout(row: list[str]) -> tuple[int, Callable[[list[str]], tuple[str, ...]], int]:
-        names = namer(row)
-        if twice := [name for name in columns if names.count(name) > 1]:
-            raise ValueError(f"{source.name} has two columns for {twice[0]}: remove or rename one.")
-        width = max(position for position, cell in enumerate(row) if cell.strip()) + 1
-        positions = [names.index(name) if name in names else width for name in columns]
+        own = _titles(source.name, row, namer, typed)
+        if typed:
+            _refuse_other_meanings(source.name, titles, own)
+        names, width = _keys(row, namer, typed), _width(row)
+        positions = [names.index(name) if name in names else width for name in titles]
         return width, itemgetter(*positions, width), names.index("m") if "m" in names else positions[0]
 
     width, pick, probe = layout(row)
@@ -124,29 +128,48 @@ def read_cells(
                 continue
             if len(row) < _LONGEST_HEADER and not any(map(str.isdigit, row)) and essential <= set(namer(row)):
                 width, pick, probe = layout(row)
-                if on_header:
-                    on_header(row)
                 continue
+        if spaced and len(row) == width + 1 and row[0] == str(len(numbers)):  # as pandas prints a table
+            del row[0]
+        if is_total(row):
+            totals.append(len(numbers))
         if len(row) != width:
-            if "".join(row[width:]).strip() or (len(row) < width and not ragged):
+            if "".join(row[width:]).strip() or (len(row) < width and (spaced or not typed)):
                 misfits[len(numbers)] = f"it has {len(row)} cells, and the header {width}"
             row = row[:width] + [""] * (width - len(row))
         row.append("")  # stands for a column that this header lacks
         cells = pick(row)
         flat.extend(map(seen.setdefault, cells, cells))
         numbers.append(number)
-    grid = np.array(flat, object).reshape(len(numbers), len(columns) + 1)
-    table = Table(source.name, dict(zip(columns, grid.T, strict=False)), numbers, delimiter)
+    grid = np.array(flat, object).reshape(len(numbers), len(titles) + 1)
+    table = Table(source.name, dict(zip(titles, grid.T, strict=False)), numbers, delimiter, titles)
     table.reject(list(misfits), "unreadable", misfits.__getitem__)
-    return table
+    return without_totals(table, totals)
 
 
-def read_table(path: PathLike) -> pd.DataFrame:
-    """Any table with the columns m, n and k, as text under lower-case headers, indexed by line."""
-    source, namer = open_source(path), by_name("mnk", None)
-    if not has_header(source, namer):
-        raise ValueError(f"{source.name} has no header that names the columns m, n and k: add one.")
-    table = read_cells(source, namer, ragged=True)
-    if fault := next(filter(None, table.reason), None):
-        raise ValueError(f"{source.name}, {fault}: correct it.")
-    return pd.DataFrame({name: table.text(name) for name in table.cells}, index=table.lines, dtype=object)
+def _width(header: Sequence[str]) -> int:
+    return max(position for position, cell in enumerate(header) if cell.strip()) + 1
+
+
+def _keys(header: Sequence[str], namer: Namer, typed: bool) -> list[str]:
+    named = zip(header[: _width(header)], namer(header), strict=False)
+    return [name or (f"{UNREAD}{cell.strip()}" if typed else "") for cell, name in named]
+
+
+def _titles(name: str, header: Sequence[str], namer: Namer, typed: bool) -> dict[str, str]:
+    titles: dict[str, str] = {}
+    for cell, key in zip(header, _keys(header, namer, typed), strict=False):
+        if key in titles and not key.startswith(UNREAD):
+            raise ValueError(f"{name} has two columns for {key}: remove or rename one.")
+        if key:
+            titles.setdefault(key, cell.strip())
+    return titles
+
+
+def _refuse_other_meanings(name: str, first: Mapping[str, str], later: Mapping[str, str]) -> None:
+    """A header further down may reorder the columns, but the first one says what every row holds."""
+    for key, title in later.items():
+        if key not in first and not key.startswith(UNREAD):
+            raise ValueError(f"Only a later header of {name} has the column {title!r}: split the file there.")
+        if key in UNITS and unit_in(title, key) != unit_in(first[key], key):
+            raise ValueError(f"{name} has headers with different units for {key}: split it there.")

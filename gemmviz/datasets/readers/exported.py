@@ -35,7 +35,7 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
         columns = {name: values for name, values in columns.items() if not name.startswith("gpu")}
     table.cells["gpu"] = texts["gpu"]
     runs = assemble(table, columns, hints, "table")
-    kept = table.status == "ok"
+    kept = runs.status.values == "ok"
     runs.reason.values[kept] = texts["reason"][kept]
     return runs
 

@@ -87,7 +87,7 @@ def _tile_columns(row: Sequence[str]) -> list[str]:
 
 def _read_tile_table(source: Source, hints: Hints) -> xr.Dataset:
     table = read_cells(source, _tile_columns)
-    scales = {"time": SECONDS[hints.unit or "ms"]}
+    scales = {"time": SECONDS.get(hints.unit or "", 1e-3)}
     columns: dict[str, ArrayLike] = {
         **read_numbers(table, ["m", "n", "k", "time", "power"], hints.decimal, scales)
     }

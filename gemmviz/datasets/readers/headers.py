@@ -4,16 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gemmviz.datasets.readers.numbers import UNITS, fold
+from gemmviz.datasets.readers.numbers import FLOPS, SECONDS, UNITS, fold
+from gemmviz.dtypes import DTYPES, dtype_named
 
-LABELS = (
-    "config",
-    "kernel",
-    "implementation",
-    "algorithm",
-    "variant",
-    "library",
-)  # together, a config's name
+LABELS = ("config", "kernel", "implementation", "algorithm", "variant", "library")  # together, a name
+KERNEL_NUMBERS = ("threads", "warps", "block_x", "block_y", "stages", "shared_bytes", "split_k")
+KERNEL_HEADERS = (*LABELS, "tile", "tile_m", "tile_n", "tile_k", *KERNEL_NUMBERS, "registers")
+_SPARE = ("iterations", *KERNEL_NUMBERS)  # of two such columns, the first counts
 _FILLERS = {"size", "dim", "dimension", "matrix", "problem", "name", "in", "model", "type", "used"}
 _SPELLINGS = {
     "m": "m", "n": "n", "k": "k", "shape": "shape, mxnxk, m n k, m x n x k, mnk",
@@ -27,10 +24,18 @@ _SPELLINGS = {
     "correct": "correct, correctness, verified, verification, passed, valid", "registers": "registers, regs",
     "unit": "unit, units, time unit", "iterations": "iterations, iters, repeats, reps, runs, calls",
     "cache": "cache, cache state",
+    **{f"trans_{s}": f"trans {s}, trans{s}, transpose {s}, transpose{s}, {s} trans, {s} transpose, "
+       f"{s} transposed, transposed {s}, t{s}, {s} t, op {s}, op{s}" for s in "ab"},
+    **{f"block_{s}": f"block {s}, block{s}, blockdim {s}, threads {s}, b{s}" for s in "xy"},
+    "threads": "threads, num threads, nthreads, threads per block, block threads, tpb",
+    "warps": "warps, num warps, nwarps", "stages": "stages, num stages, nstages",
+    "shared_bytes": "shared bytes, shared memory, shared mem, smem, smem bytes, shared memory bytes",
+    "split_k": "split k, splitk, split k slices",
 }  # fmt: skip
 # These count only where no column has a plainer name.
 _LOOSE_SPELLINGS = {
-    "shape": "sizes, dims, dimensions", "tile": "block, blocksize", "gpu": "device, card",
+    "shape": "sizes, dims, dimensions", "tile": "block, blocksize",
+    "gpu": "device, card, hardware, hw, accelerator",
     "dtype": "precision, gemm dtype", "batch": "b, bs, l, nbatch", "status": "success, ok", "time": "t",
 }  # fmt: skip
 _MEANINGS = {
@@ -48,14 +53,56 @@ _MEASURES = {
 _OTHER = {
     "std", "stdev", "stddev", "sd", "dev", "spread", "error", "err", "min", "max", "peak", "low", "high",
     "compile", "stamp", "date", "start", "end", "limit", "cap", "tdp", "idle", "gflops", "tflops", "flops",
-    "cpu", "method", "efficiency", "ratio", "speedup", "state", "percent",
+    "cpu", "numpy", "theoretical", "method", "efficiency", "ratio", "speedup", "state", "percent",
 }  # fmt: skip
+_OF_A_REPEAT = (_OTHER - {"limit", "cap", "tdp", "method", "state", "cpu"}) | {
+    "run", "trial", "repeat", "rep", "iter", "iteration", "sample", "samples", "index", "unnamed", "noise",
+    "timestamp", "temperature", "temp", "throughput", "bandwidth", "gb",
+}  # fmt: skip
+_PROBLEM = (
+    "m",
+    "n",
+    "k",
+    "shape",
+    "batch",
+    "dtype",
+    "layout",
+    "trans_a",
+    "trans_b",
+    "alpha",
+    "beta",
+    "cache",
+)
+_UNIT_WORDS = {
+    *SECONDS,
+    *FLOPS,
+    *_MEASURES["time"],
+    *"in per gflop tflop perf performance throughput speed".split(),
+}
+_RATE = re.compile(r"\b([mgtp])f(?:lops?)? per s(?:ec)?\b")
 
 
 def words(header: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", header[:200])  # TimeMs, but not mW
     glued = re.sub(r"(time|latency)(?=[nuμm]?s\b(?<!times))|(power)(?=m?w\b)", r"\g<0> ", fold(spaced))
-    return re.findall(r"[^\W_]+", glued.replace("/", " per ").replace("%", " percent "))
+    said = " ".join(re.findall(r"[^\W_]+", glued.replace("/", " per ").replace("%", " percent ")))
+    return _RATE.sub(r"\1flops", said).split()
+
+
+def subject_of(header: str) -> str:
+    """What is left of `cuBLAS (TFLOPS)` or `my_kernel_ms` without the measure and its unit."""
+    return "_".join(token for token in re.findall(r"[^\W_]+", header[:200]) if fold(token) not in _UNIT_WORDS)
+
+
+def dtype_in(text: str) -> str:
+    """The type that one of its words names, such as fp16, or ""."""
+    tokens = re.findall(r"float8_\w+|[a-z]+\d+(?:m\d)?|half", fold(text[:2000]))
+    return next((name for name in map(dtype_named, tokens) if name in (*DTYPES, "float64", "int8")), "")
+
+
+def varies_between_repeats(header: str) -> bool:
+    said = set(words(header))
+    return not said or bool(said & _OF_A_REPEAT) or bool(meaning_of(header) in UNITS)
 
 
 def unit_in(header: str, measure: str) -> float | None:
@@ -65,6 +112,10 @@ def unit_in(header: str, measure: str) -> float | None:
     return next((UNITS[measure][word] for word in reversed(words(header)) if word in UNITS[measure]), None)
 
 
+def meaning_of(header: str) -> str:
+    return _meaning(header)[0]
+
+
 @lru_cache(maxsize=1024)
 def _meaning(header: str) -> tuple[str, int]:
     """The column's name, and how plainly the header says so."""
@@ -72,7 +123,10 @@ def _meaning(header: str) -> tuple[str, int]:
     if "cache" in said and "size" in said:  # not the cache's state, though "size" is a filler elsewhere
         return "", 0
     if known := _listed(said):
-        return known
+        names_the_gpu = known[0] == "gpu" and said[-1] in ("name", "model")  # where `device` is its number
+        return known[0], known[1] + 3 * names_the_gpu + (said == [known[0]])
+    if FLOPS.keys() & said and not (_OTHER - FLOPS.keys() | {"per"}) & set(said):
+        return "rate", 2
     if not said or _OTHER & set(said):
         return "", 0
     for measure, names in _MEASURES.items():
@@ -82,8 +136,10 @@ def _meaning(header: str) -> tuple[str, int]:
     # "ms per call" is a time, and "GB per sec" is none.
     quantity = said[: said.index("per", 1)] if "per" in said[1:] and said[0] != "t" else said
     unit = quantity[-1]
-    for measure, units in UNITS.items():
-        if unit in units and (len(unit) > 1 or [unit] in (quantity, inside) or said[0] in ("t", "p")):
+    for measure in _MEASURES:
+        if unit in UNITS[measure] and (
+            len(unit) > 1 or [unit] in (quantity, inside) or said[0] in ("t", "p")
+        ):
             return measure, 2 if measure == "time" else 1
     if known := _listed(outside):  # "M (rows)"
         return known
@@ -98,8 +154,7 @@ def _listed(said: list[str]) -> tuple[str, int] | None:
     return _MEANINGS.get(" ".join(said)) or _MEANINGS.get(" ".join(w for w in said if w not in _FILLERS))
 
 
-def meanings(row: Sequence[str], time_column: str | None) -> list[str]:
-    """Each cell's meaning, or [] if the row is no header."""
+def _plainest(row: Sequence[str], time_column: str | None) -> list[str]:
     found = [_meaning(cell) for cell in row]
     cells = [fold(cell) for cell in row]
     if "a" in cells:  # then B is the other operand, and no batch
@@ -111,6 +166,23 @@ def meanings(row: Sequence[str], time_column: str | None) -> list[str]:
         ]
     plainest = dict(sorted(found))
     names = [name if rank == plainest[name] else "" for name, rank in found]
-    names = ["" if name == "iterations" and name in names[:at] else name for at, name in enumerate(names)]
+    return ["" if name in _SPARE and name in names[:at] else name for at, name in enumerate(names)]
+
+
+def meanings(row: Sequence[str], time_column: str | None) -> list[str]:
+    """Each cell's meaning, or [] if the row is no header. Rates, and several times, are left unnamed."""
+    names = _plainest(row, time_column)
     named = set(names) - {""}
-    return names if {"m", "n", "k"} <= named or ("time" in named and len(named) > 1) else []
+    if not ({"m", "n", "k"} <= named or (named & {"time", "rate"} and named - {"time", "rate"})):
+        return []
+    return ["" if name == "rate" or (name == "time" and names.count(name) > 1) else name for name in names]
+
+
+def problem_meanings(row: Sequence[str]) -> list[str]:
+    """For a table with no need of times."""
+    names = _plainest(row, None)
+    kept = [
+        name if name in _PROBLEM or (name in KERNEL_HEADERS and names.count(name) == 1) else ""
+        for name in names
+    ]
+    return kept if {"n", "shape"} & set(kept) else []

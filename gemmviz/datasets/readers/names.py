@@ -1,12 +1,31 @@
 """The names that other people give to kernels, as gemmviz's."""
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 
+import numpy as np
+import pandas as pd
+
 from gemmviz.configs import parse_config
-from gemmviz.datasets.readers.numbers import fold
+from gemmviz.datasets.readers.assemble import derive
+from gemmviz.datasets.readers.headers import LABELS
+from gemmviz.datasets.readers.numbers import fold, is_blank
+from gemmviz.datasets.readers.table import Table
 from gemmviz.datasets.schema import UNNAMED_CONFIG, Row, config_fields
+from gemmviz.devices import WARP_SIZE
 from gemmviz.families import FAMILIES
+
+# What stands before each column's value in a config's name.
+_SUFFIXES = {
+    "block": "",
+    "threads": "t",
+    "warps": "w",
+    "stages": "s",
+    "split_k": "split",
+    "shared_bytes": "smem",
+}
 
 
 def sides(text: str) -> list[str]:
@@ -24,7 +43,7 @@ def describe_kernel(name: str, tile: str, tile_tells_apart: bool = False) -> Row
         ours = f"tiled-{sizes[0]}"
     with suppress(ValueError):
         config = parse_config(ours)
-        whole_name = ours not in FAMILIES or config.name == ours  # a family's does not say which config ran
+        whole_name = ours not in FAMILIES or config.family.is_library  # anyone may call a kernel naive
         if whole_name and (from_tile or not (tile and tile_tells_apart)):
             return config_fields(config) | {"dtype": config.dtype or ""}
     if tile and (tile_tells_apart or not name):
@@ -36,3 +55,61 @@ def describe_kernel(name: str, tile: str, tile_tells_apart: bool = False) -> Row
     )
     tile_sides = {side: size for side, size in known if size}
     return {"kernel": "other", "config": name or UNNAMED_CONFIG} | tile_sides
+
+
+def label_cells(table: Table) -> np.ndarray:
+    return table.map(_label, *LABELS)
+
+
+def kernel_columns(table: Table, numbers: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each row's config, its parameters, and the type that its name implies. What varies joins the name."""
+    cells = table.cells
+    cells.setdefault("label", label_cells(table))
+    cells["whole tile"] = table.map(_tile, "tile", "tile_m", "tile_n", "tile_k")
+    cells["block"] = table.map(lambda *sizes: _tile("", *sizes), "block_x", "block_y")
+    tiles = Counter(label for label, _ in table.distinct("label", "whole tile")[1])
+
+    def describe(label: str, tile: str) -> Row:
+        tells_apart = tiles[label] > 1 and not _names_tile(label)
+        return {"dtype": ""} | describe_kernel(label, tile, tells_apart)
+
+    columns = derive(table, describe, "label", "whole tile")
+    stated = _parameters(numbers)
+    for column, prefix in _SUFFIXES.items():
+        if column not in cells:
+            continue
+        texts = table.map(lambda text: "" if is_blank(text) else re.sub(r"\.0\b", "", text), column)
+        varies = pd.Series(texts).groupby(columns["config"]).transform("nunique").to_numpy() > 1
+        varies &= texts != ""
+        columns["config"][varies] += f"-{prefix}" + texts[varies]
+        columns["kernel"][varies] = "other"
+    for name, values in stated.items():
+        columns[name] = np.where(np.isfinite(values) & (values >= 0), values, columns.get(name, np.nan))
+    return columns
+
+
+def _parameters(numbers: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    if not numbers:
+        return {}
+    threads = numbers["threads"]
+    for other in (WARP_SIZE * numbers["warps"], numbers["block_x"] * np.fmax(numbers["block_y"], 1)):
+        threads = np.where(np.isnan(threads), other, threads)
+    counts = {"threads": threads, "stages": numbers["stages"], "split_k": numbers["split_k"]}
+    return {name: np.where(values >= 1, values, np.nan) for name, values in counts.items()} | {
+        "shared_bytes": numbers["shared_bytes"]
+    }
+
+
+def _label(config: str, *others: str) -> str:
+    """Every name that a row gives its kernel, unless the config says it all."""
+    if _names_tile(config):
+        return config
+    return "-".join(dict.fromkeys(name for name in (*others, config) if not is_blank(name)))
+
+
+def _names_tile(label: str) -> bool:
+    return "tile_k" in describe_kernel(label, "") and any(map(str.isdigit, label))
+
+
+def _tile(tile: str, *sizes: str) -> str:
+    return "x".join(size for size in sizes if not is_blank(size)) if is_blank(tile) else tile

@@ -1,6 +1,5 @@
 """Any file as UTF-8 text: unzipped, decoded, or taken out of a workbook, within a limit on its size."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -16,13 +15,14 @@ from pathlib import Path
 from typing import IO
 
 from gemmviz.datasets.files import PathLike
+from gemmviz.datasets.text import decode
 
 MAX_BYTES = 512 * 2**20
 MAX_WORKBOOK_BYTES = 64 * 2**20  # unzipped; a workbook reads far more slowly than text
 MAX_LINES = 20_000_000
 _HEAD_BYTES = 256 * 1024
 _SHEET_ROWS = 2**20  # Excel's own limit
-_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+_NOT_CONTENT = re.compile(r"\x1b\[[\d;]*m|\ufeff")  # colours, and the byte-order marks of joined files
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,12 @@ def open_source(path: PathLike, sheet: str | None = None) -> Source:
         raise ValueError(f"{name} is an old or encrypted Excel workbook: save it as xlsx or CSV.")
     if data.startswith((b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or data[257:262] == b"ustar":
         raise ValueError(f"{name} is an archive: unpack it, and read the file that it holds.")
-    data = _sheet_as_csv(data, name, sheet) if data.startswith(b"PK\x03\x04") else _as_utf8(data)
-    if (zero := data.find(b"\0")) >= 0:
-        line = data.count(b"\n", 0, zero) + 1
+    text = _sheet_as_csv(data, name, sheet) if data.startswith(b"PK\x03\x04") else decode(data)
+    text = _NOT_CONTENT.sub("", text).rstrip("\0\x1a")
+    if (zero := text.find("\0")) >= 0:
+        line = text.count("\n", 0, zero) + 1
         raise ValueError(f"{name} is not text, since line {line} has a zero byte: save it as CSV or xlsx.")
-    source = Source(name, _COLOUR.sub(b"", data) if b"\x1b" in data else data)
+    source = Source(name, text.encode())
     if source.line_count > MAX_LINES:
         raise ValueError(f"{name} has more than {MAX_LINES:,} lines: split it.")
     return source
@@ -87,23 +88,7 @@ def _within_limit(stream: io.BufferedIOBase, name: str) -> bytes:
     return contents.getvalue()
 
 
-def _as_utf8(data: bytes) -> bytes:
-    start = data[:200]
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", "replace").encode()
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace").encode()
-    if start.count(0) > len(start) / 3:
-        order = "le" if start[1::2].count(0) > start[::2].count(0) else "be"
-        return data.decode(f"utf-16-{order}", "replace").encode()
-    data = data.replace(codecs.BOM_UTF8, b"").rstrip(b"\0\x1a")  # files joined by cat keep every mark
-    try:
-        return data if data.isascii() else data.decode().encode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace").encode()
-
-
-def _sheet_as_csv(data: bytes, name: str, wanted: str | None) -> bytes:
+def _sheet_as_csv(data: bytes, name: str, wanted: str | None) -> str:
     try:
         unzipped = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
         sheets = dict(_sheets(data)) if unzipped <= MAX_WORKBOOK_BYTES else None
@@ -116,10 +101,10 @@ def _sheet_as_csv(data: bytes, name: str, wanted: str | None) -> bytes:
     tables = [title for title, text in sheets.items() if re.search(r"\d,+\d", text)]  # not a page of notes
     tables = tables or list(sheets)[:1]
     if wanted is None and len(tables) <= 1:
-        return (sheets[tables[0]] if tables else "").encode()
+        return sheets[tables[0]] if tables else ""
     if wanted not in sheets:
         raise ValueError(f"{name} has the sheets {', '.join(map(repr, sheets))}: choose one with sheet=.")
-    return sheets[wanted].encode()
+    return sheets[wanted]
 
 
 def _sheets(data: bytes) -> Iterator[tuple[str, str]]:

@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from gemmviz.analysis.occupancy import occupancy as derive_occupancy
-from gemmviz.configs import Config, parse_config
+from gemmviz.configs import parse_config
 from gemmviz.datasets.schema import device_of
-from gemmviz.dtypes import parse_dtype
+from gemmviz.dtypes import DEFAULT_DTYPE, parse_dtype
 from gemmviz.families import has_trait
 from gemmviz.problem import parse_layout
 from gemmviz.views.case import Case
@@ -31,7 +31,7 @@ from gemmviz.views.drawing.markup import (
     text,
 )
 from gemmviz.views.drawing.panel import Panel, menu, slider
-from gemmviz.views.measurements import LAYOUT_NAMES, given_or_bundled, good_rows
+from gemmviz.views.measurements import LAYOUT_NAMES, given_or_bundled, good_rows, with_cache_state
 from gemmviz.views.predictions import model_of, predictions
 from gemmviz.views.widgets.compare_gpus import both_gpus
 
@@ -58,7 +58,10 @@ def compare(
     `gpu` adds the predicted bars of another GPU: a listed name, a Device or a Model.
     """
     runs = given_or_bundled(runs)
-    table, name = _cubes(runs, configs), device_of(runs).name
+    table = _cubes(runs, configs)
+    name, ran_as = table.attrs["gpu"], table.attrs["ran_as"]
+    if (size, layout) == (2048, "nn"):  # the defaults, which other people's runs may lack
+        size, layout = _nearest(table, size, layout)
     model = None if gpu is None else model_of(gpu)
     _at(table, size, layout)
     if occupancy is None:
@@ -77,18 +80,23 @@ def compare(
         here, where = _at(table, size, layout), f"at size {size}{stored}"
         if model is None:
             return join(_draw(here, figures, f"measured on {name} {where}"))
-        predicted = predictions(model, [_case(config, size, layout) for config in here.index])
+        predicted = predictions(model, [_case(ran_as[config], size, layout) for config in here.index])
         units = {figure: _UNITS[figure] for figure in figures}
         picture = both_gpus(name, here, model, predicted.set_axis(here.index), units, where)
-        return join(picture, caption(note) if (note := _types_note(here.index.tolist())) else None)
+        return join(picture, caption(note) if (note := _types_note(ran_as)) else None)
 
     return Panel(draw, **controls)
 
 
-def _case(name: str, size: int, layout: str) -> Case:
-    config, dtype = _with_dtype(name)
+def _nearest(table: pd.DataFrame, size: int, layout: str) -> tuple[int, str]:
+    problems = [(int(side), name) for side, name in table.index.droplevel("config").unique()]
+    return min(problems, key=lambda it: (abs(it[0] - size), it[1] != layout), default=(size, layout))
+
+
+def _case(ran_as: tuple[str, str], size: int, layout: str) -> Case:
+    config, dtype = ran_as
     return {
-        "config": config.name,
+        "config": config,
         "m": size,
         "n": size,
         "k": size,
@@ -109,30 +117,36 @@ def measured(
 
 def _cubes(runs: xr.Dataset, configs: Sequence[str]) -> pd.DataFrame:
     """The medians for each size, layout and config. cuBLAS is in float32, unless named like cublas-f16."""
-    device, rows, parts = device_of(runs), good_rows(runs), []
-    rows = rows[(rows.m == rows.n) & (rows.n == rows.k) & (rows.beta.fillna(0) == 0)]
+    device, measured_rows, parts = device_of(runs), good_rows(runs), []
+    rows = measured_rows[measured_rows.beta.fillna(0) == 0].query("m == n == k")
     names = list(dict.fromkeys([configs] if isinstance(configs, str) else map(str, configs)))
     if not names:
         raise ValueError("There are no configs to compare: name some, such as ['naive', 'tiled-16'].")
-    for name in names:
-        config, dtype = _with_dtype(name)
-        parts.append(rows[(rows.config == config.name) & (rows.dtype == dtype)].assign(config=name))
-    rows = pd.concat(parts).rename(columns={"m": "size"})
+    ran_as = {name: _config_and_dtype(name, measured_rows) for name in names}
+    for name, (config, dtype) in ran_as.items():
+        parts.append(rows[(rows.config == config) & (rows.dtype == dtype)].assign(config=name))
+    rows = pd.concat(parts).rename(columns={"m": "size"}).replace({"layout": {"": "nn"}})
     figures = ["time", "power", "energy", "threads", "registers", "shared_bytes"]
     table = rows.groupby(["size", "layout", "config"])[figures].median()
     launch = table[figures[3:]].dropna()
     fractions = derive_occupancy(device, *np.ceil(launch.to_numpy().T)).fraction if len(launch) else []
     table["occupancy"] = pd.Series(fractions, launch.index, float)
-    table.attrs["configs"] = names
+    table.attrs = {"configs": names, "ran_as": ran_as, "gpu": with_cache_state(device.name, measured_rows)}
     return table
 
 
-def _with_dtype(name: str) -> tuple[Config, str]:
+def _config_and_dtype(name: str, rows: pd.DataFrame) -> tuple[str, str]:
+    """A name that the runs hold is taken as it is, in float32 if it ran in that."""
+    if dtypes := rows.dtype[rows.config == name].value_counts().index.tolist():
+        return name, DEFAULT_DTYPE if DEFAULT_DTYPE in dtypes else dtypes[0]
     family, _, ending = name.partition("-")
     if ending and has_trait(family, lambda record: not record.dtypes):
-        return parse_config(family), parse_dtype(ending)
-    config = parse_config(name)
-    return config, config.usual_dtype
+        return parse_config(family).name, parse_dtype(ending)
+    try:
+        config = parse_config(name)
+    except ValueError as error:
+        raise ValueError(f"{error} These runs hold {', '.join(rows.config.unique()[:6])}.") from None
+    return config.name, config.usual_dtype
 
 
 def _at(table: pd.DataFrame, size: int, layout: str) -> pd.DataFrame:
@@ -159,7 +173,7 @@ def _draw(table: pd.DataFrame, figures: list[str], source: str) -> Content:
     return [
         heading(title, source),
         svg(WIDTH, 32 + _ROW * len(names), marks, label=title),
-        caption(_energy_verdict(table), _types_note(names)),
+        caption(_energy_verdict(table), _types_note(table.attrs["ran_as"])),
     ]
 
 
@@ -200,10 +214,10 @@ def _energy_verdict(table: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _types_note(names: list[str]) -> str:
+def _types_note(ran_as: dict[str, tuple[str, str]]) -> str:
     by_dtype: dict[str, list[str]] = {}
-    for name in names:
-        by_dtype.setdefault(_with_dtype(name)[1], []).append(name)
+    for name, (_, dtype) in ran_as.items():
+        by_dtype.setdefault(dtype, []).append(name)
     usual, *others = by_dtype
     exceptions = "; ".join(f"{' and '.join(by_dtype[dtype])} in {dtype}" for dtype in others)
     return f" These ran in {usual}, except {exceptions}." if others else ""

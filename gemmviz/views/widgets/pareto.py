@@ -38,6 +38,7 @@ from gemmviz.views.measurements import (
     offered_shapes,
     shape_name,
     short_name,
+    with_cache_state,
 )
 from gemmviz.views.widgets.linked import LinkedPanel
 
@@ -70,9 +71,11 @@ def pareto(
 ) -> Panel:
     """The time-energy Pareto front of the measured configs that stay under a power cap."""
     rows = _rows_with_energy(runs)
-    gpu, settings = rows.gpu.iloc[0], _settings(rows)
+    gpu, settings = with_cache_state(rows.gpu.iloc[0], rows), _settings(rows)
     dtypes = sorted(set(rows.dtype), reverse=True)
-    dtype_menu = menu("Precision", [(name, name) for name in dtypes], parse_dtype(dtype or dtypes[0]))
+    dtype_menu = menu(
+        "Precision", [(name, name) for name in dtypes], parse_dtype(dtype) if dtype else dtypes[0]
+    )
     kernels = set(rows.kernel)
     families = [
         name for name in dict.fromkeys([*sorted(kernels - set(FAMILIES)), *FAMILIES]) if name in kernels

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,7 @@ from gemmviz.views.measurements import (
     offered_shapes,
     shape_name,
     short_name,
+    with_cache_state,
 )
 from gemmviz.views.predictions import interval, model_of, origin, predictions
 from gemmviz.views.widgets.linked import LinkedPanel
@@ -69,6 +71,7 @@ def roofline(
     model = None if gpu is None else model_of(gpu)
     runs = given_or_bundled(runs)
     device, rows = device_of(runs), good_rows(runs)
+    device = replace(device, name=with_cache_state(device.name, rows))
     rows = rows.groupby([*SHAPE, "dtype", "config"], as_index=False)[["time"]].min()
     rows["speed"] = analysis.flops(rows.m, rows.n, rows.k) / rows.time
     start = offered_shapes(rows, shape)[1]

@@ -1,7 +1,6 @@
 """What a table leaves unsaid, where its header shows that aiconfigurator's collectors wrote it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +19,7 @@ _COPIES = 6  # of the operands, which a timed CUDA graph takes in turn
 _SHORTEST_FOR_POWER = 1e-4  # s. Below it, the readings of similar products scatter severalfold
 
 
-def apply_to(header: Sequence[str]) -> bool:
+def applies_to(header: Sequence[str]) -> bool:
     return _SIGNATURE <= {fold(cell) for cell in header}
 
 
@@ -30,10 +29,6 @@ def with_own_columns(namer: Namer) -> Namer:
         return [cell if cell in _OWN_COLUMNS else meaning for cell, meaning in named]
 
     return name
-
-
-def with_unit(hints: Hints) -> Hints:
-    return replace(hints, unit=hints.unit or "ms")
 
 
 def implied_columns(table: Table, columns: dict[str, np.ndarray], hints: Hints) -> dict[str, np.ndarray]:
@@ -58,12 +53,10 @@ def _describe(dtype: str, kernel_source: str) -> Row:
     return layer | {"kernel": "cublas", "config": "cublas", "flags": flags}
 
 
-def with_board_facts(runs: xr.Dataset, columns: dict[str, np.ndarray]) -> xr.Dataset:
+def supply_board_facts(runs: xr.Dataset, limit: np.ndarray, states_cache: bool) -> None:
     """The stated power limit, and the cache's state unless a column gives it."""
-    limit = columns["power_limit"]
     runs.gpu_power_limit.values[limit > 0] = limit[limit > 0]
-    if "cache" not in columns:
+    if not states_cache:
         item = np.array([item_bytes(name) for name in runs.dtype.values], float)
         operand_bytes = item * runs.k.values * (runs.m.values + runs.n.values)
         runs.cache.values[_COPIES * operand_bytes > runs.gpu_l2_bytes.values] = "cold"
-    return runs
