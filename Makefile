@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# A release with no wheel for this machine is passed over, and not compiled.
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --only-binary :all: --python $(BIN)/python
 SANITIZE = compute-sanitizer --error-exitcode 1 --report-api-errors no
 RAGGED = $(BIN)/python -m pytest -m gpu -k ragged tests/gpu/test_rungs_on_gpu.py $(ARGS)
 
@@ -32,9 +34,9 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 $(VENV)/.base: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	touch $@

@@ -31,15 +31,20 @@ class Architecture:
     shared_unit: int = 128  # allocations are rounded up to this
 
 
+# As NVIDIA's CCCL gives them in arch_traits.h.
 ARCHITECTURES = {
     "7.0": Architecture(2048, 32, 98304, 98304, 0, 256),
     "7.5": Architecture(1024, 16, 65536, 65536, 0, 256),
     "8.0": Architecture(2048, 32, 167936, 166912, 1024),
     "8.6": Architecture(1536, 16, 102400, 101376, 1024),
+    "8.7": Architecture(1536, 16, 167936, 166912, 1024),
     "8.9": Architecture(1536, 24, 102400, 101376, 1024),
     "9.0": Architecture(2048, 32, 233472, 232448, 1024),
     "10.0": Architecture(2048, 32, 233472, 232448, 1024),
+    "10.3": Architecture(2048, 32, 233472, 232448, 1024),
+    "11.0": Architecture(1536, 24, 233472, 232448, 1024),
     "12.0": Architecture(1536, 24, 102400, 101376, 1024),
+    "12.1": Architecture(1536, 24, 102400, 101376, 1024),
 }
 MAX_SHARED_PER_BLOCK = max(limits.shared_per_block for limits in ARCHITECTURES.values())
 FIGURES = ("sms", "clock", *PEAKS, "bandwidth", "l2_bytes", "power_limit")  # a Device's numbers

@@ -14,6 +14,8 @@ def test_every_dependency_is_pinned_to_a_version_that_the_package_accepts():
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
         wanted = Requirement(line)
+        if wanted.marker and not wanted.marker.evaluate({"sys_platform": "linux"}):
+            continue
         assert wanted.name in pins and pins[wanted.name] in wanted.specifier, (
             f"{line} is not pinned: run the command at the top of binder/requirements.txt"
         )

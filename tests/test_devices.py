@@ -9,7 +9,7 @@ import pytest
 import gemmviz as gv
 from gemmviz import devices
 from gemmviz.datasets.schema import device_fields, device_of, from_rows
-from gemmviz.devices import DEVICES, fp32_peak, listed_device
+from gemmviz.devices import ARCHITECTURES, DEVICES, fp32_peak, listed_device
 from gemmviz.dtypes import DTYPES
 from gemmviz.gpu.describe import describe_gpu
 
@@ -73,10 +73,11 @@ def test_a_bad_change_is_named(changes, cause):
 
 
 def test_a_live_gpu_of_an_unlisted_capability_describes_itself_and_is_stored(tmp_path):
-    live = describe_gpu("Orin", ORIN.__getitem__)
+    live = describe_gpu("Orin's twin", (ORIN | {"COMPUTE_CAPABILITY_MINOR": 4}).__getitem__)
+    assert live.limits == ARCHITECTURES["8.7"]
     gv.save(from_rows([device_fields(live)]), tmp_path / "runs.nc")
     for gpu in (live, device_of(gv.load(tmp_path / "runs.nc"))):
-        assert (gpu.capability, gpu.fp32_flops) == ("8.7", 2 * 2048 * 1.3e9)
+        assert (gpu.capability, gpu.fp32_flops) == ("8.4", 2 * 2048 * 1.3e9)
         assert gv.occupancy(gpu, 32).blocks_per_sm == 16 and gv.occupancy(gpu, 1024).fraction == 2 / 3
         assert gv.occupancy(gpu, 32, shared_bytes=40 * 1024).blocks_per_sm == 4
         assert gv.occupancy(gpu, 32, shared_bytes=40 * 1024 + 1).blocks_per_sm == 3

@@ -5,7 +5,7 @@ import warnings
 
 try:
     from numba import cuda
-except ImportError as error:
+except Exception as error:  # mismatched packages fail in many ways
     # numba-cuda hides Numba's own `cuda` behind an import hook. Without the hook, that one is found again.
     sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__name__ != "NumbaCudaFinder"]
     for name in [name for name in sys.modules if name.startswith("numba.cuda")]:

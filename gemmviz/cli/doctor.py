@@ -1,6 +1,7 @@
 """`gemmviz doctor`: what this machine can do, and what to install for the rest."""
 
 import math
+import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 
@@ -33,6 +34,20 @@ def _run_kernels() -> str:
     return f"{device.name}, compute capability {device.capability}."
 
 
+def _have_packages() -> str:
+    from gemmviz.gpu.availability import require_packages
+    from gemmviz.gpu.extras import fitting_extra
+
+    if sys.platform == "darwin":
+        raise ValueError("macOS has no CUDA, so no extra fits. Everything but measuring works without one.")
+    fit = "The extra {} fits this machine, since {}.".format(*fitting_extra())
+    try:
+        require_packages()
+    except ValueError as error:
+        raise ValueError(f"{error} {fit}") from None
+    return fit
+
+
 def _read_power() -> str:
     from gemmviz.gpu.nvml import Sensor
 
@@ -58,14 +73,17 @@ def _find_profiler() -> str:
 
 
 def _use_dask() -> str:
+    from gemmviz.gpu.extras import install_advice
+
     if find_spec("distributed") is None:
-        raise ValueError("Dask is not installed: run `pip install '.[dask]'` in gemmviz's folder.")
+        raise ValueError(f"Dask is not installed: {install_advice('dask')}.")
     return "Dask is installed."
 
 
 _ABILITIES: dict[str, Callable[[], str]] = {
     "Explore, predict and check kernels": _explore,
     "Run kernels on a GPU": _run_kernels,
+    "Load the CUDA packages": _have_packages,
     "Read power": _read_power,
     "Build CUTLASS kernels": _build_cutlass,
     "Read hardware counters": _find_profiler,

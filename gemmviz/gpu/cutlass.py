@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gemmviz.dtypes import DTYPES
 from gemmviz.gpu.cubin import Binary, BuildError, describe_binary
+from gemmviz.gpu.extras import install_advice
 from gemmviz.gpu.toolkit import find_tool, tool_version
 from gemmviz.kernels.variant import Variant
 
@@ -18,7 +19,7 @@ SOURCE = Path(__file__).with_name("cutlass_gemm.cu")
 def find_headers() -> Path:
     package = find_spec("cutlass_library")
     if package is None or package.origin is None:
-        raise BuildError("CUTLASS is not installed: run `pip install '.[cutlass]'` in gemmviz's folder.")
+        raise BuildError(f"CUTLASS is not installed: {install_advice('cutlass')}.")
     return Path(package.origin).parent / "source" / "include"
 
 

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from gemmviz.gpu.cubin import BuildError
+from gemmviz.gpu.extras import fitting_extra, install_advice
 
 
 def child_environment() -> dict[str, str]:
@@ -31,10 +32,10 @@ def find_tool(name: str) -> str:
     ]
     path = shutil.which(name, path=os.pathsep.join(folders))
     if path is None:
-        raise BuildError(
-            f"Building this kernel needs {name}: run `pip install '.[cu13]'` in gemmviz's folder, "
-            "or install the CUDA toolkit and set CUDA_HOME."
-        )
+        advice = "install the CUDA toolkit and set CUDA_HOME"
+        if name != "nvcc" or fitting_extra()[0] == "cu13":  # CUDA 12's wheels have no nvcc
+            advice = f"{install_advice()}, or {advice}"
+        raise BuildError(f"Building this kernel needs {name}: {advice}.")
     return path
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from gemmviz.datasets.schema import Row
 from gemmviz.gpu.case import Case, Meter
+from gemmviz.gpu.extras import install_advice
 from gemmviz.sweeps.local import LocalGpu, OnBuilt, OutOfTime
 
 if TYPE_CHECKING:
@@ -33,9 +34,7 @@ class ClusterGpus:
         try:
             import distributed
         except ImportError:
-            raise ValueError(
-                "Sweeping on a cluster needs Dask: run `pip install '.[dask]'` in gemmviz's folder."
-            ) from None
+            raise ValueError(f"Sweeping on a cluster needs Dask: {install_advice('dask')}.") from None
         self._owns_client = isinstance(client, str)
         if not self._owns_client and not isinstance(client, distributed.Client):
             raise ValueError(f"client must be a distributed.Client or a scheduler's address, not {client!r}.")

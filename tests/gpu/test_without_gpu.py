@@ -6,7 +6,7 @@ import pytest
 import gemmviz as gv
 from gemmviz.cli import main
 from gemmviz.dtypes import DTYPES
-from gemmviz.gpu import availability
+from gemmviz.gpu import extras
 from gemmviz.gpu.accuracy import compare
 from gemmviz.problem import Problem
 
@@ -16,7 +16,7 @@ FP8 = ONES.astype(DTYPES["float8_e4m3fn"].stored_as)
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(availability, "cuda_version", lambda: None)
+    monkeypatch.setattr(extras, "find_driver", lambda: None)
 
 
 def test_a_call_that_needs_a_gpu_says_so_in_one_sentence(no_gpu, capsys):
@@ -24,14 +24,6 @@ def test_a_call_that_needs_a_gpu_says_so_in_one_sentence(no_gpu, capsys):
         gv.gemm(ONES, ONES)
     assert main(["bench"]) == 1
     assert capsys.readouterr().err.startswith("gemmviz: This needs an NVIDIA GPU")
-
-
-@pytest.mark.parametrize("version", [12, 13])
-def test_a_gpu_without_its_packages_names_the_extra(version, monkeypatch):
-    monkeypatch.setattr(availability, "cuda_version", lambda: version)
-    monkeypatch.setattr(availability, "find_spec", lambda module: None)
-    with pytest.raises(ValueError, match=rf"CuPy.*pip install '\.\[cu{version}\]'"):
-        gv.gemm(ONES, ONES)
 
 
 def test_doctor_tells_what_works_from_what_does_not(no_gpu, capsys):

@@ -2,7 +2,6 @@ import math
 import random
 import re
 
-import ipywidgets
 import numpy as np
 import pytest
 from views.made_up import imported
@@ -13,6 +12,7 @@ from gemmviz import views
 from gemmviz.datasets.schema import from_rows
 from gemmviz.devices import ARCHITECTURES
 from gemmviz.views.dashboard.reopening import data_of
+from gemmviz.views.drawing.closing import open_widgets
 from gemmviz.views.drawing.markup import quantity
 
 START = {"config": "tiled-16", "m": 2048, "n": 2048, "k": 2048, "layout": "nn", "alpha": 1.0, "beta": 0.0}
@@ -295,7 +295,7 @@ def test_the_line_names_no_file_that_holds_other_runs(table, change):
 
 def wander(panel, moves, skip=()):
     """Moves controls at random. A position may be refused only for a limit, and makes no new widget."""
-    rng, widgets = random.Random(0), len(ipywidgets.widgets.widget._instances)
+    rng, widgets = random.Random(0), len(open_widgets())
     controls = [control for name, control in panel.controls.items() if name not in skip]
     for control in rng.choices(controls, k=moves):
         if hasattr(control, "options"):
@@ -309,7 +309,7 @@ def wander(panel, moves, skip=()):
             assert re.search(
                 r"limit|allows|needs|cap of|power readings|choose|widen|a later rung", message
             ), panel
-    assert len(ipywidgets.widgets.widget._instances) <= widgets
+    assert len(open_widgets()) <= widgets
 
 
 def test_no_position_of_the_dashboard_fails(dashboard):

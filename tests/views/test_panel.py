@@ -10,6 +10,7 @@ from views.browser import WIDGETS
 import gemmviz as gv
 from gemmviz import views
 from gemmviz.views.drawing.chart import Axis, Chart
+from gemmviz.views.drawing.closing import open_widgets
 from gemmviz.views.drawing.markup import BLUE, caption, quantity, rect, svg, text
 from gemmviz.views.drawing.panel import Panel, menu, slider
 
@@ -39,7 +40,7 @@ def test_an_error_replaces_the_picture_and_the_next_good_value_recovers(panel, x
 def test_a_hundred_moves_make_no_widget_and_no_figure(panel):
     def open_things():
         pyplot = sys.modules.get("matplotlib.pyplot")
-        return len(ipywidgets.widgets.widget._instances), pyplot and pyplot.get_fignums()
+        return len(open_widgets()), pyplot and pyplot.get_fignums()
 
     before = open_things()
     for x in range(1, 101):
@@ -50,22 +51,22 @@ def test_a_hundred_moves_make_no_widget_and_no_figure(panel):
 
 @pytest.mark.parametrize("cell", [*(cell for cell, _ in WIDGETS.values()), "gv.explore()"])
 def test_closing_a_panel_closes_every_widget_that_it_made(cell):
-    before = set(ipywidgets.widgets.widget._instances)
+    before = set(open_widgets())
     panel = eval(cell, {"gv": gv, "views": views})
-    assert len(ipywidgets.widgets.widget._instances) > len(before)
+    assert len(open_widgets()) > len(before)
     panel.close()
     panel.close()
-    assert set(ipywidgets.widgets.widget._instances) == before
+    assert set(open_widgets()) == before
 
 
 def test_closing_a_panel_closes_its_links_and_no_other_panel(panel):
-    before = set(ipywidgets.widgets.widget._instances)
+    before = set(open_widgets())
     step, play = ipywidgets.IntSlider(), ipywidgets.Play()
     ipywidgets.jslink((step, "value"), (play, "value"))
     linked = Panel(lambda step: None, step=step)
     linked.bar.children += (ipywidgets.VBox([ipywidgets.HBox([play])]),)
     linked.close()
-    assert set(ipywidgets.widgets.widget._instances) == before
+    assert set(open_widgets()) == before
 
 
 def test_setting_several_controls_draws_once():

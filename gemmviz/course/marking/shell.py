@@ -22,6 +22,7 @@ _KEPT_MAGICS = ("writefile", "file", "run", "reset", "env")
 _IDLE_MODULES = re.compile(
     r"(matplotlib|mpl_toolkits|pylab|seaborn|plotly|bokeh|altair|ipywidgets|shap|gemmviz\.(views|models))\b"
 )
+_CAPTURE = re.compile(r"^(\s*\w+\s*=\s*)!.*")  # Colab's IPython 7 cannot parse `x = !ls` under Python 3.12
 _IDLE_NAMES = ("views", "models", "explore", "fit", "model_for", "sweep")
 
 # Is given a statement and the call that runs it, which gives its exception if it raises one.
@@ -75,6 +76,7 @@ def start_shell(folder: str) -> MarkingShell:
     config = Config({"HistoryManager": {"enabled": False}})
     shell = MarkingShell.instance(config=config, ipython_dir=folder, autoawait=False)
     shell.compile.flags |= __future__.annotations.compiler_flag  # a missing package's types do no harm
+    shell.input_transformers_cleanup.append(lambda lines: [_CAPTURE.sub(r"\1[]", line) for line in lines])
     vars(gemmviz).update({name: MagicMock() for name in _IDLE_NAMES})
     extras = {"__import__": _import, "display": MagicMock(), "get_ipython": shell.get_ipython}
     shell.user_ns["__builtins__"] = vars(builtins) | extras

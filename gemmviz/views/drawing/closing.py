@@ -1,6 +1,6 @@
 """Closing a widget with all that it holds, which ipywidgets leaves open in the kernel and the browser."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ipywidgets import Widget
 from ipywidgets.widgets import widget as registry
@@ -19,10 +19,12 @@ def parts(roots: Iterable[object]) -> list[Widget]:
             found[id(item)] = item
             waiting += [getattr(item, name) for name in item.keys]
     links = [
-        w for w in _open_widgets() if isinstance(w, Link) and {id(w.source[0]), id(w.target[0])} & {*found}
+        w
+        for w in open_widgets().values()
+        if isinstance(w, Link) and {id(w.source[0]), id(w.target[0])} & {*found}
     ]
     return [*links, *found.values()]
 
 
-def _open_widgets() -> Iterable[Widget]:
-    return (registry._instances if hasattr(registry, "_instances") else Widget.widgets).values()
+def open_widgets() -> Mapping[str, Widget]:
+    return registry._instances if hasattr(registry, "_instances") else Widget.widgets  # as in ipywidgets 7
