@@ -43,7 +43,8 @@ def parameter_roles(function: FunctionType) -> dict[str, str]:
     unnamed = [name for name in names if not roles[name]]
     lettered = [name for name in unnamed if name.upper() in MATRICES]
     # Matrices may be called M and N too.
-    matrices = lettered if len(lettered) == 3 else unnamed[:3] if len(unnamed) >= 3 else names[:3]
+    in_front = len(unnamed) < 3 or _RESULT.fullmatch(names[2])
+    matrices = lettered if len(lettered) == 3 else names[:3] if in_front else unnamed[:3]
     roles |= zip(matrices, "CAB" if _RESULT.fullmatch(matrices[0]) else "ABC", strict=True)
     if list(roles.values())[3:] == [UNKNOWN, UNKNOWN]:
         roles |= zip(names[3:], ("alpha", "beta"), strict=True)

@@ -10,7 +10,7 @@ from gemmviz.checker.execution import Execution
 from gemmviz.checker.experiments import find_slip
 from gemmviz.checker.launch import Sides, refuse_large
 from gemmviz.checker.machine import READ, WRITE
-from gemmviz.checker.parameters import lone_size
+from gemmviz.checker.parameters import SIZES, lone_size
 from gemmviz.checker.rebind import globals_read
 from gemmviz.checker.report import Counts, Report
 from gemmviz.checker.trace import ACCESS
@@ -64,12 +64,14 @@ def _misfit(run: Execution) -> str:
     launch, function = run.launch, run.launch.function
     if (size := lone_size(function)) and len(set(launch.sizes)) > 1:
         return f"It takes one size, {size}: if it is written for square matrices, make m, n and k equal."
-    for name, value in globals_read(function).items():
-        if type(value) is int and run.errors[0].kind == "out-of-bounds" and value > 2 * max(launch.sizes):
-            return (
-                f"It uses {name} = {value}, which is more than any side here. If that is the matrices' size, "
-                "take it from their shapes or from a parameter."
-            )
+    constants = {name: value for name, value in globals_read(function).items() if type(value) is int}
+    knows_sizes = {*launch.roles} & {*SIZES} or any({"shape", "size"} & {*c.co_names} for c in run.codes)
+    if constants and not knows_sizes:
+        name = max(constants, key=constants.__getitem__)
+        return (
+            f"It uses {name} = {constants[name]}, and never asks how large the matrices are: take their sizes "
+            "from their shapes, or from parameters."
+        )
     if "gridDim" in function.__code__.co_names and "the loop ends early" in run.errors[0].message:
         return "It uses cuda.gridDim: if its loop counts on the grid to cover k, launch a larger grid."
     return ""

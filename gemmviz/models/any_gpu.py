@@ -118,7 +118,7 @@ def _calibrating(runs: xr.Dataset, device: Device) -> xr.Dataset:
             f"{device.capability}."
         )
     ours = look_up(runs.config.values, lambda name: own_config(name) is not None, bool)
-    ours &= np.isin(runs.dtype.values, list(DTYPES))
+    ours &= np.isin(runs.dtype.values, list(DTYPES)) & (runs.kernel.values != "other")
     if not ours.any():
         raise ValueError(
             "No run here is a successful one of cuBLAS or of gemmviz's kernels. If yours are of cuBLAS or "

@@ -6,7 +6,17 @@ import shutil
 import pytest
 from checker import course_kernels as kernels
 from checker.edited import SOURCE, edited_source
-from course.messy_class import HEAD, notebook, slipped, solution, template, ungraded, write_class, zipped
+from course.messy_class import (
+    HEAD,
+    indented,
+    notebook,
+    slipped,
+    solution,
+    template,
+    ungraded,
+    write_class,
+    zipped,
+)
 
 from gemmviz.cli import main
 from gemmviz.course.marking import submissions
@@ -69,6 +79,16 @@ CASES = {
         slipped("7").replace("course.grade(", "course.grade = bool\ncourse.grade("), "failed", "wrong-result",
     ),
     "exits in its answer.py": ("import os\ndef exercise_4(*launch):\n    os._exit(3)", "error", "crash"),
+    "only with a GPU.py": (f"{HEAD}if cuda.is_available():\n{indented(TILED)}", "passed", ""),
+    "never run.py": (f"{HEAD}def main():\n{indented(TILED)}", "error", "not-defined"),
+    "an answer from a picture.py": (
+        "from gemmviz import views\ndef exercise_4(*launch): return 1 + len(views.occupancy().children)",
+        "error", "cannot-check",
+    ),
+    "matrices called m and n.py": (
+        HEAD + kernels.renamed(kernels.FLAT, "h, w, k", "h", "w", "k").translate({65: "m", 66: "n", 67: "out"}),
+        "passed", "",
+    ),
     "not a function.py": ("exercise_4 = 7", "error", "not-defined"),
     "empty.py": ("", "missing", ""),
     "not python.py": ("x = 1\ndef f(:\n", "error", "syntax"),
@@ -127,6 +147,11 @@ def test_a_row_says_where_the_fault_is_and_how_it_was_found(marks):
     assert (
         marks["tiles counted by the grid.py"]["launch"] == "shape=(33, 17, 40), grid=(3, 3), block=(16, 16)"
     )
+
+
+def test_a_kernel_beside_the_product_that_is_none_is_not_failed(tmp_path):
+    add = "@cuda.jit\ndef add(x, y, out):\n    out[cuda.grid(1)] = x[0] + y[0]\n"
+    assert [row["status"] for row in marks_of(tmp_path, {"a.py": PLAIN + add})] == ["passed", "error"]
 
 
 def test_only_the_answer_or_the_statement_that_loops_is_stopped(tmp_path):

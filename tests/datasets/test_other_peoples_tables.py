@@ -57,7 +57,14 @@ def test_a_column_is_known_by_its_title_or_by_its_cells(read, title, cells, name
 
 
 @pytest.mark.parametrize(
-    ("title", "cells"), [("epilogue", "relu none"), ("layout", "row col"), ("threads", "8x8 16x16")]
+    ("title", "cells"),
+    [
+        ("epilogue", "relu none"),
+        ("layout", "row col"),
+        ("threads", "8x8 16x16"),
+        ("run_name", "a b"),
+        ("iterations", "1 10"),
+    ],
 )
 def test_an_unread_column_that_tells_equal_rows_apart_gets_a_warning(read, title, cells):
     first, second = cells.split()
@@ -149,7 +156,7 @@ def test_each_column_of_times_is_filed_under_its_own_kernel(read):
 
 @pytest.mark.parametrize("label", ["Total", "TOTAL:", "Average", "Razem", ""])
 def test_a_total_is_left_out_with_a_note(read, label):
-    with pytest.warns(UserWarning, match="total or mean.*line 7"):
+    with pytest.warns(UserWarning, match="total or other statistic.*line 7"):
         runs = read((TABLES / "total-row.csv").read_text().replace("Total", label))
     assert runs.m.values.tolist() == [1024, 2048, 4096, 512, 256]
 
@@ -196,3 +203,18 @@ def test_runs_that_are_all_cold_and_transposed_draw_and_say_so(read):
     runs = read("\n".join(["kernel,size,dtype,layout,cache,time_s,power", *rows]), gpu="RTX 4090")
     for panel in (views.pareto(runs), views.roofline(runs), views.compare(["cublas"], runs=runs)):
         assert "RTX 4090 (cold cache)" in panel.picture.markup
+
+
+def test_among_statistics_alone_the_mean_is_the_measurement(read):
+    with pytest.warns(UserWarning, match="line 3, 4"):
+        assert read("stat,size,time_s\nmean,8,2\nstddev,8,0.1\nmin,8,1").time == 2
+
+
+def test_a_tuned_kernel_stays_one_config_though_its_warps_follow_the_shape(read):
+    runs = read("kernel,size,time_s,num_warps\nmine,8,1,4\nmine,16,1,8")
+    assert listed(runs, "config", "threads") == [("mine", 128), ("mine", 256)]
+
+
+def test_a_foreign_naive_does_not_calibrate_ours():
+    with pytest.raises(ValueError, match="For other kernels, use gemmviz.fit"):
+        gv.model_for("RTX 4070", runs=table("foreign-naive", gpu="RTX 4070"))

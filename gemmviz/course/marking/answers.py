@@ -1,6 +1,7 @@
 """Runs one submission's cells, and marks each answer in the state in which the student graded it."""
 
 import ast
+import dis
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -26,6 +27,7 @@ from gemmviz.resources import bundled
 
 # Is told that a statement or an answer begins. If an earlier run was stopped in it, it gives that row.
 Begin = Callable[[bool], Row | None]
+_LEFT_OUT = error("cannot-check", "Drawing and the models are left out while marking.")
 _LEAST_BLOCK = 4  # threads. With fewer, as in kernel[1, 1], races and missing guards do not show
 
 
@@ -58,18 +60,38 @@ class Marker:
             self.shell.run(cell)
             for attempts in self.attempts.values():
                 self._keep_state(attempts[-1])
+        return self._rows("\n".join(cells), is_script)
+
+    def _rows(self, text: str, is_script: bool) -> list[Row]:
+        for name in {*kernels_in(text), *names_in(text) & {*self.wanted}} - self._names_met():
+            message = f"{name} is written in the file, but running the file does not define it."
+            self.attempts[name].append(Attempt(None, row=error("not-defined", message)))
         exercises = [name for name in grading.EXERCISES if name in self.attempts]
         names = self.assignment["names"] or exercises or self._kernel_names()
         if self.syntax_errors and (is_script or not names):
             absent = self.syntax_errors[0]
-        elif names:
-            absent = {"status": "missing", "message": "The file does not define it."}
         else:
-            absent = {"status": "missing", "message": "It defines no exercise and no @cuda.jit kernel."}
-        rows = {
-            n: counting_row(self.attempts[n], partial(self._judge, n)) for n in names if n in self.attempts
-        }
-        return [Row(function=name) | rows.get(name, absent) for name in names] or [absent]
+            what = "this name" if names else "an exercise or a @cuda.jit kernel"
+            absent = {"status": "missing", "message": f"The file does not define {what}."}
+        return [Row(function=name) | (self._row(name, len(names)) or absent) for name in names] or [absent]
+
+    def _row(self, name: str, among: int) -> Row | None:
+        if name not in self.attempts:
+            return None
+        row = counting_row(self.attempts[name], partial(self._judge, name))
+        kernel = self.attempts[name][-1].function
+        if (
+            row["status"] == "failed"
+            and name not in self.wanted
+            and among > 1
+            and kernel
+            and not _has_a_loop(kernel)
+        ):
+            return error("cannot-check", "It has no loop, so it may be no matrix product: use --kernel.")
+        return row
+
+    def _names_met(self) -> set[str]:
+        return {*self.attempts, *(function.__name__ for function in self.kernels)}
 
     def _all_are_graded(self, later_cells: list[str]) -> bool:
         """And that is the last of them, so that the later cells need not run."""
@@ -170,9 +192,16 @@ class Marker:
         kept = attempt.names or {}
         with mock.patch.dict(self.names, kept):
             row = judge(name, attempt.function, self.assignment, attempt.block)
-            read = {*globals_read(attempt.function), *([ANY_NAME] if _lacks_a_name(row) else [])}
+            values = globals_read(attempt.function)
+        read = {*values, *([ANY_NAME] if _lacks_a_name(row) else [])}
         doubts = {name: why for name, why in self.doubts.items() if name not in kept} | attempt.doubts
+        doubts |= {name: _LEFT_OUT for name, value in values.items() if isinstance(value, mock.Mock)}
         return _excused(row, read, doubts) if row["status"] == "failed" and row["kind"] != "blank" else row
+
+
+def _has_a_loop(kernel: FunctionType) -> bool:
+    functions = filter(None, map(python_function, (kernel, *globals_read(kernel).values())))
+    return any("JUMP_BACKWARD" in step.opname for each in functions for step in dis.get_instructions(each))
 
 
 def _lacks_a_name(row: Row) -> bool:

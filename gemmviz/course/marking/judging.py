@@ -11,7 +11,7 @@ from gemmviz.course.verdict import Verdict
 
 _SEARCH_ACCESSES = 100_000  # for the line behind a fault, which changes no mark: about a second
 # These say what this machine lacks, and the student's may have had it.
-_LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b")
+_LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
 
 
 def judge(name: str, function: FunctionType, assignment: Assignment, block: tuple[int, ...] | None) -> Row:

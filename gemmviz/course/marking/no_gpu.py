@@ -35,4 +35,4 @@ def stand_in(on_kernel: Callable[[FunctionType], None], on_launch: Callable[[obj
     vars(gemmviz)["check"] = check
     # So that the code gets as far as its launch, which shows the block.
     on_host = {"to_device": np.asarray, "device_array": np.empty, "device_array_like": np.empty_like}
-    vars(cuda).update(on_host, jit=jit)
+    vars(cuda).update(on_host, jit=jit, is_available=lambda: True)

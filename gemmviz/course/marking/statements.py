@@ -26,8 +26,10 @@ def containers_used(node: ast.AST, names: Mapping[str, object]) -> set[str]:
 
 
 def names_in(text: str) -> set[str]:
-    return {defined or set_ for defined, set_ in re.findall(r"\bdef\s+(\w+)|^(\w+)\s*=", text, re.MULTILINE)}
+    return {
+        defined or set_ for defined, set_ in re.findall(r"^\s*def\s+(\w+)|^(\w+)\s*=", text, re.MULTILINE)
+    }
 
 
 def kernels_in(text: str) -> set[str]:
-    return set(re.findall(r"@[\w.]*jit\b(?!.*device=True).*\s+def\s+(\w+)", text))
+    return set(re.findall(r"^\s*@[\w.]*cuda\.jit\b(?!.*device *= *True).*\s+def\s+(\w+)", text, re.MULTILINE))

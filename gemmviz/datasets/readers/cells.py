@@ -12,7 +12,7 @@ from gemmviz.datasets.readers.headers import unit_in
 from gemmviz.datasets.readers.numbers import UNITS
 from gemmviz.datasets.readers.source import Source
 from gemmviz.datasets.readers.table import UNREAD, Table, check_row_count
-from gemmviz.datasets.readers.totals import is_total, without_totals
+from gemmviz.datasets.readers.totals import summary_kind, without_summaries
 
 _WIDE = "  "  # two spaces or more, so that a cell may hold one
 DELIMITERS = (",", ";", "\t", "|", _WIDE, " ")
@@ -107,7 +107,7 @@ def read_cells(source: Source, namer: Namer, *, typed: bool = False) -> Table:
     essential = {"m", "n", "k", "shape"}.intersection(titles) or {*namer(row)} - {""}  # in any later header
     flat: list[str] = []
     numbers: list[int] = []
-    totals: list[int] = []
+    summaries: dict[int, str] = {}
     misfits: dict[int, str] = {}
     seen: dict[str, str] = {}  # equal cells share one string, which keeps a million rows small
 
@@ -131,8 +131,8 @@ def read_cells(source: Source, namer: Namer, *, typed: bool = False) -> Table:
                 continue
         if spaced and len(row) == width + 1 and row[0] == str(len(numbers)):  # as pandas prints a table
             del row[0]
-        if is_total(row):
-            totals.append(len(numbers))
+        if kind := summary_kind(row):
+            summaries[len(numbers)] = kind
         if len(row) != width:
             if "".join(row[width:]).strip() or (len(row) < width and (spaced or not typed)):
                 misfits[len(numbers)] = f"it has {len(row)} cells, and the header {width}"
@@ -144,7 +144,7 @@ def read_cells(source: Source, namer: Namer, *, typed: bool = False) -> Table:
     grid = np.array(flat, object).reshape(len(numbers), len(titles) + 1)
     table = Table(source.name, dict(zip(titles, grid.T, strict=False)), numbers, delimiter, titles)
     table.reject(list(misfits), "unreadable", misfits.__getitem__)
-    return without_totals(table, totals)
+    return without_summaries(table, summaries)
 
 
 def _width(header: Sequence[str]) -> int:

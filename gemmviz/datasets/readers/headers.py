@@ -34,7 +34,7 @@ _SPELLINGS = {
 }  # fmt: skip
 # These count only where no column has a plainer name.
 _LOOSE_SPELLINGS = {
-    "shape": "sizes, dims, dimensions", "tile": "block, blocksize",
+    "shape": "sizes, dim, dims, dimension, dimensions, nxn, n x n, nxnxn", "tile": "block, blocksize",
     "gpu": "device, card, hardware, hw, accelerator",
     "dtype": "precision, gemm dtype", "batch": "b, bs, l, nbatch", "status": "success, ok", "time": "t",
 }  # fmt: skip
@@ -55,43 +55,31 @@ _OTHER = {
     "compile", "stamp", "date", "start", "end", "limit", "cap", "tdp", "idle", "gflops", "tflops", "flops",
     "cpu", "numpy", "theoretical", "method", "efficiency", "ratio", "speedup", "state", "percent",
 }  # fmt: skip
-_OF_A_REPEAT = (_OTHER - {"limit", "cap", "tdp", "method", "state", "cpu"}) | {
-    "run", "trial", "repeat", "rep", "iter", "iteration", "sample", "samples", "index", "unnamed", "noise",
-    "timestamp", "temperature", "temp", "throughput", "bandwidth", "gb",
+_OUTCOMES = {
+    "std", "stdev", "stddev", "spread", "noise", "error", "speedup", "efficiency", "date", "timestamp",
+    "temperature", "temp", "throughput", "bandwidth", "gb", *FLOPS,
 }  # fmt: skip
-_PROBLEM = (
-    "m",
-    "n",
-    "k",
-    "shape",
-    "batch",
-    "dtype",
-    "layout",
-    "trans_a",
-    "trans_b",
-    "alpha",
-    "beta",
-    "cache",
-)
-_UNIT_WORDS = {
-    *SECONDS,
-    *FLOPS,
-    *_MEASURES["time"],
-    *"in per gflop tflop perf performance throughput speed".split(),
-}
-_RATE = re.compile(r"\b([mgtp])f(?:lops?)? per s(?:ec)?\b")
+_COUNTING = {"run", "trial", "repeat", "rep", "iter", "iteration", "sample", "samples", "index", "id", "no"}
+_PROBLEM = "m n k shape batch dtype layout trans_a trans_b alpha beta cache".split()
+_OF_ANY_KERNEL = {
+    *SECONDS, *FLOPS, *_MEASURES["time"], "in", "per", "gflop", "tflop", "perf", "performance", "throughput",
+    "speed", "mean", "avg", "average", "median",
+}  # fmt: skip
+_RATE = re.compile(r"\b(?:([mgtp])f(?:lops?)? per s(?:ec)?|([gt])(?:iga|era) ?flops)\b")
 
 
 def words(header: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", header[:200])  # TimeMs, but not mW
     glued = re.sub(r"(time|latency)(?=[nuμm]?s\b(?<!times))|(power)(?=m?w\b)", r"\g<0> ", fold(spaced))
     said = " ".join(re.findall(r"[^\W_]+", glued.replace("/", " per ").replace("%", " percent ")))
-    return _RATE.sub(r"\1flops", said).split()
+    return _RATE.sub(r"\1\2flops", said).split()
 
 
 def subject_of(header: str) -> str:
     """What is left of `cuBLAS (TFLOPS)` or `my_kernel_ms` without the measure and its unit."""
-    return "_".join(token for token in re.findall(r"[^\W_]+", header[:200]) if fold(token) not in _UNIT_WORDS)
+    return "_".join(
+        token for token in re.findall(r"[^\W_]+", header[:200]) if fold(token) not in _OF_ANY_KERNEL
+    )
 
 
 def dtype_in(text: str) -> str:
@@ -102,7 +90,8 @@ def dtype_in(text: str) -> str:
 
 def varies_between_repeats(header: str) -> bool:
     said = set(words(header))
-    return not said or bool(said & _OF_A_REPEAT) or bool(meaning_of(header) in UNITS)
+    is_measured = bool(said & _OUTCOMES or meaning_of(header) in UNITS or unit_in(header, "time"))
+    return is_measured or said <= _COUNTING or "unnamed" in said
 
 
 def unit_in(header: str, measure: str) -> float | None:

@@ -14,7 +14,7 @@ from gemmviz.datasets.readers.headers import LABELS
 from gemmviz.datasets.readers.numbers import fold, is_blank
 from gemmviz.datasets.readers.table import Table
 from gemmviz.datasets.schema import UNNAMED_CONFIG, Row, config_fields
-from gemmviz.devices import WARP_SIZE
+from gemmviz.devices import MAX_THREADS_PER_BLOCK, WARP_SIZE
 from gemmviz.families import FAMILIES
 
 # What stands before each column's value in a config's name.
@@ -62,7 +62,10 @@ def label_cells(table: Table) -> np.ndarray:
 
 
 def kernel_columns(table: Table, numbers: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each row's config, its parameters, and the type that its name implies. What varies joins the name."""
+    """Each row's config, its parameters, and the type that its name implies.
+
+    A parameter joins the name where one kernel ran one shape with several values of it.
+    """
     cells = table.cells
     cells.setdefault("label", label_cells(table))
     cells["whole tile"] = table.map(_tile, "tile", "tile_m", "tile_n", "tile_k")
@@ -74,16 +77,16 @@ def kernel_columns(table: Table, numbers: Mapping[str, np.ndarray]) -> dict[str,
         return {"dtype": ""} | describe_kernel(label, tile, tells_apart)
 
     columns = derive(table, describe, "label", "whole tile")
-    stated = _parameters(numbers)
+    shapes = table.distinct("m", "n", "k")[0]
     for column, prefix in _SUFFIXES.items():
         if column not in cells:
             continue
         texts = table.map(lambda text: "" if is_blank(text) else re.sub(r"\.0\b", "", text), column)
-        varies = pd.Series(texts).groupby(columns["config"]).transform("nunique").to_numpy() > 1
-        varies &= texts != ""
+        rivals = pd.Series(texts).groupby([columns["config"], shapes]).transform("nunique") > 1
+        varies = rivals.groupby(columns["config"]).transform("any").to_numpy() & (texts != "")
         columns["config"][varies] += f"-{prefix}" + texts[varies]
         columns["kernel"][varies] = "other"
-    for name, values in stated.items():
+    for name, values in _parameters(numbers).items():
         columns[name] = np.where(np.isfinite(values) & (values >= 0), values, columns.get(name, np.nan))
     return columns
 
@@ -94,10 +97,10 @@ def _parameters(numbers: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     threads = numbers["threads"]
     for other in (WARP_SIZE * numbers["warps"], numbers["block_x"] * np.fmax(numbers["block_y"], 1)):
         threads = np.where(np.isnan(threads), other, threads)
+    threads = np.where(threads <= MAX_THREADS_PER_BLOCK, threads, np.nan)  # more are a whole grid's
     counts = {"threads": threads, "stages": numbers["stages"], "split_k": numbers["split_k"]}
-    return {name: np.where(values >= 1, values, np.nan) for name, values in counts.items()} | {
-        "shared_bytes": numbers["shared_bytes"]
-    }
+    counts = {name: np.where(values >= 1, values, np.nan) for name, values in counts.items()}
+    return counts | {"shared_bytes": numbers["shared_bytes"]}
 
 
 def _label(config: str, *others: str) -> str:

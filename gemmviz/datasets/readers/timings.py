@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ _LIBRARIES = {
 _KERNELS = _LIBRARIES | {"triton", "cutlass", "numba", "naive", "tiled", "shared", "mine", "ours", "custom"}
 # Beside each other, these are parts or statistics of one kernel's time.
 _NO_KERNELS = {
-    "mean", "avg", "average", "median", "p50", "p90", "p95", "p99", "best", "total", "wall", "host", "copy",
+    "p50", "p90", "p95", "p99", "best", "total", "wall", "host", "copy",
     "transfer", "h2d", "d2h", "memcpy", "alloc", "init", "warmup", "first", "launch", "setup",
 }  # fmt: skip
 
@@ -98,7 +99,7 @@ def _measure_and_columns(table: Table, hints: Hints) -> tuple[str, list[str]]:
     if columns := times or rates:
         if len(columns) == 1 or _are_kernels([titles[column] for column in columns], surely=not times):
             return "time" if times else "rate", columns
-    elif bare := [column for column in plain if _tokens(subject_of(titles[column])) & _KERNELS]:
+    elif bare := list(dropwhile(lambda column: not _tokens(subject_of(titles[column])) & _KERNELS, plain)):
         if not hints.unit:  # as in Triton's older reports
             raise ValueError(
                 f"{table.name} does not say what the numbers under {titles[bare[0]]!r} are: pass "

@@ -8,28 +8,31 @@ import numpy as np
 
 from gemmviz.datasets.readers.table import Table
 
-_TOTAL = re.compile(
-    r"(?:grand |sub-? ?|geo-? ?|geometric )?"
-    r"(?:totals?|totale|sum|summe|gesamt|overall|mean|average|avg|median)(?: time)?\W*",
+_SUMMARY = re.compile(
+    r"(?:grand |sub-? ?|geo-? ?|geometric )?(?:(?P<mean>mean|average|avg|median)|"
+    r"totals?|totale|sum|summe|gesamt|overall|std\.? ?(?:dev)?|min|max)(?: time)?\W*",
     re.IGNORECASE,
 )
 
 
-def without_totals(table: Table, labelled: list[int]) -> Table:
-    """`labelled` are the rows that `is_total` chose. If all are, the word names a statistic or a kernel."""
-    if len(labelled) in (0, len(table.lines)):
-        return table
-    listed = ", ".join(map(str, table.lines[labelled[:5]])) + (", ..." if len(labelled) > 5 else "")
-    warnings.warn(
-        f"A total or mean is no product, and is left out: {table.name}, line {listed}.", stacklevel=6
-    )
-    return table.take(np.delete(np.arange(len(table.lines)), labelled))
-
-
-def is_total(row: list[str]) -> bool:
+def summary_kind(row: list[str]) -> str | None:
     """By its first two cells that are not blank, since a row's number may come before its label."""
-    labels = [cell for cell in row if cell][:2]
-    return any(_TOTAL.fullmatch(label.strip()) for label in labels)
+    for label in [cell for cell in row if cell][:2]:
+        if match := _SUMMARY.fullmatch(label.strip()):
+            return "mean" if match["mean"] else "total"
+    return None
+
+
+def without_summaries(table: Table, kinds: Mapping[int, str]) -> Table:
+    """`kinds` is by row. In a table of nothing but statistics, the means are the measurements."""
+    only_these = len(kinds) == len(table.lines)
+    rows = [row for row, kind in kinds.items() if not (only_these and kind == "mean")]
+    if len(rows) in (0, len(table.lines)):
+        return table
+    listed = ", ".join(map(str, table.lines[rows[:5]])) + (", ..." if len(rows) > 5 else "")
+    message = f"A total or other statistic is no product, and is left out: {table.name}, line {listed}."
+    warnings.warn(message, stacklevel=6)
+    return table.take(np.delete(np.arange(len(table.lines)), rows))
 
 
 def ends_in_its_sums(columns: Mapping[str, np.ndarray]) -> bool:

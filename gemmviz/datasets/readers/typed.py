@@ -27,7 +27,7 @@ from gemmviz.datasets.readers.problems import NUMBERS, problem_words, read_typed
 from gemmviz.datasets.readers.source import Source
 from gemmviz.datasets.readers.table import Hints, Table
 from gemmviz.datasets.readers.timings import Timed, with_a_row_for_each_time
-from gemmviz.datasets.readers.totals import ends_in_its_sums, without_totals
+from gemmviz.datasets.readers.totals import ends_in_its_sums, without_summaries
 from gemmviz.dtypes import DEFAULT_DTYPE
 from gemmviz.problem import IDENTITY, LAYOUTS
 
@@ -35,6 +35,7 @@ _PASSED = {
     "ok", "okay", "pass", "passed", "success", "successful", "succeeded", "done", "complete", "completed",
     "finished", "good", "correct", "valid", "verified", "true", "yes", "y", "✓", "✔", "✅",
 }  # fmt: skip
+_TITLE_LINES = 5000  # how far down titles and comments are read
 _MOST_WATTS = 3000  # above this, a bare number is more likely NVML's milliwatts
 
 
@@ -58,11 +59,12 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
         raise ValueError(f"{table.name} has no rows of measurements.")
     timed = with_a_row_for_each_time(table, hints)
     table = timed.table
+    table.set_aside("iterations")
     _reject_failures(table)
     columns = {**problem_words(table), **_numbers(timed, hints)}
     kernels = kernel_columns(table, {name: columns.pop(name) for name in KERNEL_NUMBERS})
-    if not (hints.dtype or "dtype" in table.cells):
-        _warn_of_a_type_in_the_title(source, line, kernels["dtype"])
+    if not (hints.dtype or "dtype" in table.cells) and (kernels["dtype"] == "").any():
+        _warn_of_a_type_in_a_title(source, line, table)
     fallback = hints.dtype or np.where(kernels["dtype"] == "", DEFAULT_DTYPE, kernels["dtype"])
     columns |= kernels | {"dtype": np.where(columns["dtype"] == "", fallback, columns["dtype"])}
     if not (known := np.isin(columns["layout"], ("", *LAYOUTS))).all():
@@ -72,14 +74,13 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
     if is_aiconfigurator:
         columns |= aiconfigurator.implied_columns(table, columns, hints)
     if ends_in_its_sums(columns):
-        table = without_totals(table, [len(table.lines) - 1])
+        table = without_summaries(table, {len(table.lines) - 1: "total"})
         columns = {name: values[:-1] for name, values in columns.items()}
     runs = assemble(table, columns, hints, "NVBench" if is_nvbench else "table")
     if is_aiconfigurator:
         aiconfigurator.supply_board_facts(runs, columns["power_limit"], "cache" in table.cells)
     _warn_of_merged_rows(table, runs)
-    unused = [table.titles[column] for column in table.cells if column in (*table.unread(), "iterations")]
-    return runs.assign_attrs(unused_columns=list(filter(None, unused)))
+    return runs.assign_attrs(unused_columns=list(filter(None, map(table.titles.get, table.unread()))))
 
 
 def _reject_failures(table: Table) -> None:
@@ -118,11 +119,14 @@ def _with_unit(time: str, unit: str) -> str:
     return f"{time} {unit}" if time[-1:].isdigit() and fold(unit) in SECONDS else time
 
 
-def _warn_of_a_type_in_the_title(source: Source, header_line: int, kernel_types: np.ndarray) -> None:
-    above = " ".join([source.name, *islice(source.lines(), header_line - 1)])
-    if (named := dtype_in(above)) not in ("", DEFAULT_DTYPE) and (kernel_types == "").any():
-        message = f"The name or title of {source.name} says {named}, but its rows are read as float32"
-        warnings.warn(f"{message}: pass dtype= to settle it.", stacklevel=4)
+def _warn_of_a_type_in_a_title(source: Source, header_line: int, table: Table) -> None:
+    skipped = set(range(1, _TITLE_LINES)) - {header_line, *table.lines[table.status != "unreadable"]}
+    titles = [
+        line for number, line in enumerate(islice(source.lines(), _TITLE_LINES), 1) if number in skipped
+    ]
+    if named := set(map(dtype_in, [source.name, *titles])) - {"", DEFAULT_DTYPE}:
+        message = f"The name or a title of {source.name} says {min(named)}, but its rows are read as float32"
+        warnings.warn(f"{message}: pass dtype=, or add a column for it.", stacklevel=4)
 
 
 def _warn_of_merged_rows(table: Table, runs: xr.Dataset) -> None:
