@@ -49,9 +49,9 @@ def write_made_up(path, header, pattern, decimal):
     with path.open("w") as file:
         print(header, file=file)
         for row in range(ROWS):
-            sizes = {side: chance.randint(1, 16384) for side in "mnk"}
+            sizes = {side: chance.randint(1, 2048) for side in "mnk"}
             line = pattern.format(
-                row=row, time=chance.uniform(0.01, 99), power=chance.uniform(30, 700), **sizes
+                row=row, time=chance.uniform(20, 99), power=chance.uniform(30, 700), **sizes
             )
             print(line.replace(".", decimal), file=file)
 

@@ -6,6 +6,7 @@ Run it alone, on Linux or macOS: python benchmarks/marking_speed.py
 
 import csv
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def submission(number: str, is_right: bool) -> str:
     answer = next(cell for cell in read_cells(solutions) if f"def exercise_{number}(" in cell)
     if not is_right:
         answer = (
-            answer.replace("] * ", "] * 2 * ")
+            re.sub(r"(C\[row, col\] =|\(row, col\),) ", r"\1 2 * ", answer)
             if "jit" in answer
             else answer.replace("return ", "return 0 and ")
         )

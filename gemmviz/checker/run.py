@@ -69,8 +69,8 @@ def _misfit(run: Execution) -> str:
     if constants and not knows_sizes:
         name = max(constants, key=constants.__getitem__)
         return (
-            f"It uses {name} = {constants[name]}, and never asks how large the matrices are: take their sizes "
-            "from their shapes, or from parameters."
+            f"It uses {name} = {constants[name]}, and never asks how large the matrices are: take their "
+            "sizes from their shapes, or from parameters."
         )
     if "gridDim" in function.__code__.co_names and "the loop ends early" in run.errors[0].message:
         return "It uses cuda.gridDim: if its loop counts on the grid to cover k, launch a larger grid."

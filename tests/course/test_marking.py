@@ -86,7 +86,7 @@ CASES = {
         "error", "cannot-check",
     ),
     "matrices called m and n.py": (
-        HEAD + kernels.renamed(kernels.FLAT, "h, w, k", "h", "w", "k").translate({65: "m", 66: "n", 67: "out"}),
+        HEAD + kernels.renamed(kernels.FLAT, "h, w, k", *"hwk").translate(str.maketrans("ABC", "mnc")),
         "passed", "",
     ),
     "not a function.py": ("exercise_4 = 7", "error", "not-defined"),

@@ -4,6 +4,7 @@ It reads a line of JSON for each file, and answers with a line of rows. When a s
 the child or outruns its time, the file is run again without that step.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -110,6 +111,7 @@ def main() -> None:
         os.dup2(silence, stream)
     import_module("gemmviz.datasets.storage")  # most lessons load the bundled runs
     lesson_cells()
+    gc.freeze()  # or each child's collector would touch, and so copy, all that is loaded
     for line in jobs:
         path, assignment = json.loads(line)
         print(json.dumps(mark_file(Path(path), assignment)), file=replies, flush=True)
