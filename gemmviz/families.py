@@ -108,10 +108,6 @@ class Family:
         """Whether one number gives its tile, as in the paper."""
         return self.parts == ("{tile_k}",)
 
-    @property
-    def splits_k(self) -> bool:
-        return _SPLIT in self.options
-
 
 def _thread_a_cell(side: int, stages: int) -> Parameters:
     return {"tile_m": side, "tile_n": side, "thread_m": 1, "thread_n": 1, "stages": stages}

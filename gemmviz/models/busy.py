@@ -14,7 +14,7 @@ L2_BYTES_PER_SM_CYCLE = 58  # the whole L2's rate, over the GPU's SMs and clock
 _FLOAT64_CYCLES = {"7.0": 1.5, "8.0": 1.5, "9.0": 1.25, "10.0": 1.25}
 _SLOW_FLOAT64_CYCLES = 16
 # These SMs have half the load/store units, so a request takes two cycles however few its wavefronts.
-_REQUEST_CYCLES = {"7.5": 2, "8.6": 2, "8.9": 2, "12.0": 2}
+_REQUEST_CYCLES = {"7.5": 2, "8.6": 2, "8.9": 2, "12.0": 2, "12.1": 2}
 _MMA_SYNC_SHARE = 0.73  # of Hopper's rated peak, which only wgmma reaches; from the tensor cores' counter
 
 

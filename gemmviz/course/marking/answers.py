@@ -80,13 +80,8 @@ class Marker:
             return None
         row = counting_row(self.attempts[name], partial(self._judge, name))
         kernel = self.attempts[name][-1].function
-        if (
-            row["status"] == "failed"
-            and name not in self.wanted
-            and among > 1
-            and kernel
-            and not _has_a_loop(kernel)
-        ):
+        is_one_of_several = name not in self.wanted and among > 1
+        if row["status"] == "failed" and is_one_of_several and kernel and not _has_a_loop(kernel):
             return error("cannot-check", "It has no loop, so it may be no matrix product: use --kernel.")
         return row
 

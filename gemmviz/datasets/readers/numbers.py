@@ -29,10 +29,9 @@ UNITS = {"time": SECONDS, "power": WATTS, "energy": JOULES, "rate": FLOPS, "shar
 _SIZES = ("m", "n", "k", "batch")
 _BLANKS = {"", "-", "--", "–", "—", "?", "na", "n/a", "[n/a]", "#n/a", "n.a.", "nan", "none", "null", "\\n"}
 _CELL = re.compile(r"([+-]?[\d.,][\d.,'’_ ]*(?:e[+-]?\d+)?)(?: ?(?:±|\+/-) ?[\d.,]+)? ?([a-zμ]*)", re.ASCII)
+_PLAIN = re.compile(r"(\d+(?:([.,])(?:\d{4,}|\d\d?))?) ?([a-zA-Z]*)", re.ASCII)  # most cells: Babel is slow
 _GROUPS = re.compile("['’_ ]")
 _LOCALES = {".": (",", (Locale("en"), Locale("en", "IN"))), ",": (".", (Locale("de"),))}  # by decimal mark
-# Most cells are in no doubt, and Babel takes thirty times as long as `float`.
-_THOUSANDS = {group: re.compile(rf"[+-]?[1-9][\d,.]*[{group}]\d{{3}}(?!\d)") for group in ",."}
 
 
 def fold(text: str) -> str:
@@ -47,16 +46,18 @@ def is_blank(cell: str) -> bool:
 def _with_mark(digits: str, decimal: str) -> float:
     group, locales = _LOCALES[decimal]
     digits = _GROUPS.sub(group, digits)
-    for locale in locales if _THOUSANDS[group].match(digits) else ():
+    for locale in () if "e" in digits and group in digits else locales:
         with suppress(ValueError, ArithmeticError):
             return float(parse_decimal(digits, locale, strict=True))
-    with suppress(ValueError):
-        return NAN if group in digits else float(digits.replace(decimal, "."))
     return NAN
 
 
 def _parse(cell: str, units: Mapping[str, float]) -> tuple[float, float, float]:
     """The value if the decimal mark is a point, the value if it is a comma, and the scale of its unit."""
+    if plain := _PLAIN.fullmatch(cell):
+        digits, mark, unit = plain.groups()
+        value = float(digits.replace(",", ".")) if not unit or unit.lower() in units else NAN
+        return NAN if mark == "," else value, NAN if mark == "." else value, units.get(unit.lower(), NAN)
     match = _CELL.fullmatch(fold(cell[:100]).lstrip("'"))
     if match is None or (match[2] and match[2] not in units):
         return NAN, NAN, NAN

@@ -9,26 +9,15 @@ import numpy as np
 
 from gemmviz.datasets.readers.headers import KERNEL_HEADERS, dtype_in, meaning_of, subject_of, unit_in, words
 from gemmviz.datasets.readers.names import label_cells
-from gemmviz.datasets.readers.numbers import FLOPS, SECONDS, fold, is_blank
+from gemmviz.datasets.readers.numbers import FLOPS, UNITS, fold, is_blank
 from gemmviz.datasets.readers.table import Hints, Table, repeated
 
-_LIBRARIES = {
-    "cublas",
-    "cublaslt",
-    "torch",
-    "pytorch",
-    "cupy",
-    "jax",
-    "rocblas",
-    "baseline",
-    "reference",
-    "ref",
-}
+_LIBRARIES = {"cublas", "cublaslt", "rocblas", "torch", "pytorch", "cupy", "jax", "baseline", "reference"}
 _KERNELS = _LIBRARIES | {"triton", "cutlass", "numba", "naive", "tiled", "shared", "mine", "ours", "custom"}
 # Beside each other, these are parts or statistics of one kernel's time.
 _NO_KERNELS = {
-    "p50", "p90", "p95", "p99", "best", "total", "wall", "host", "copy",
-    "transfer", "h2d", "d2h", "memcpy", "alloc", "init", "warmup", "first", "launch", "setup",
+    "p50", "p90", "p95", "p99", "best", "total", "wall", "host", "copy", "transfer", "h2d", "d2h", "memcpy",
+    "alloc", "init", "warmup", "first", "launch", "setup",
 }  # fmt: skip
 
 
@@ -71,7 +60,7 @@ def with_a_row_for_each_time(table: Table, hints: Hints) -> Timed:
 
 
 def _tokens(subject: str) -> set[str]:
-    return set(fold(subject).replace("-", "_").split("_"))
+    return set(fold(subject).split("_"))
 
 
 def _attribute_to_a_library(part: Table, subject: str) -> None:
@@ -120,10 +109,7 @@ def _are_kernels(titles: list[str], surely: bool) -> bool:
 
 
 def _scale(table: Table, column: str, measure: str, unit: str | None) -> float:
-    stated, given = (
-        unit_in(table.titles[column], measure),
-        (SECONDS if measure == "time" else FLOPS).get(unit or ""),
-    )
+    stated, given = unit_in(table.titles[column], measure), UNITS[measure].get(unit or "")
     if unit and (given is None or stated not in (None, given)):
         raise ValueError(
             f"{table.name} heads its numbers {table.titles[column]!r}, not {unit}: leave out unit=."

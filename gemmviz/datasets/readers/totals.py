@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -17,8 +18,8 @@ _SUMMARY = re.compile(
 
 def summary_kind(row: list[str]) -> str | None:
     """By its first two cells that are not blank, since a row's number may come before its label."""
-    for label in [cell for cell in row if cell][:2]:
-        if match := _SUMMARY.fullmatch(label.strip()):
+    for label in islice(filter(None, row), 2):
+        if match := not label.isdigit() and _SUMMARY.fullmatch(label.strip()):
             return "mean" if match["mean"] else "total"
     return None
 
