@@ -83,3 +83,8 @@ def test_a_bad_question_is_named(model):
         model.explain(*SHAPE, "tiled-8", target="heat")
     with pytest.raises(ValueError, match="Unknown config"):
         model.explain(*SHAPE, "tiled-8", "best")
+
+
+def test_explaining_no_runs_is_refused_by_name():
+    with pytest.raises(ValueError, match="count must be a whole number of at least 1"):
+        gv.model_for("T4").explain_all(count=0)
