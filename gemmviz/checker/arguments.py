@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from types import FunctionType
 
@@ -12,6 +13,8 @@ from gemmviz.checker.parameters import SIZES, Role, bound_roles
 from gemmviz.checker.rebind import python_function
 from gemmviz.problem import Problem
 from gemmviz.shapes import parse_shape, parse_size
+
+_PROBED_SIDES = (1, 64)  # one cell is quickest, but a loop over whole tiles skips it
 
 
 def parse_launch(
@@ -48,16 +51,22 @@ def tile_side(block: Dim3) -> int:
 
 
 def _takes_flat_arrays(function: FunctionType, roles: tuple[Role, ...]) -> bool:
-    """Whether one thread crashes on 2-D matrices of one cell, and gets further on 1-D ones."""
+    """Whether one thread crashes on 2-D matrices, and gets further on 1-D ones."""
     has_sizes = any(role in SIZES or isinstance(role, int) for role in roles)
     if not has_sizes and "shape" in function.__code__.co_names:  # a flat array does not know its rows
         return False
-    probe = Launch(function, Problem(1, 1, 1), Dim3(1), Dim3(1), None, roles)
-    try:
-        square = Execution(probe, [0])
-        if not square.stopped or square.stopped.kind != "crash":
-            return False
-        flat = Execution(replace(probe, flat=True), [0])
-    except TooLargeError:
-        return False
-    return len(flat.machine.log) > len(square.machine.log) and "dimensions, and gets" not in str(flat.stopped)
+    with suppress(TooLargeError):
+        for side in _PROBED_SIDES:
+            # A whole number that was given may be a size, which must fit these matrices.
+            fitted = tuple(min(role, side) if isinstance(role, int) else role for role in roles)
+            probe = Launch(function, Problem(side, side, side), Dim3(1), Dim3(1), None, fitted)
+            plain = Execution(probe, [0])
+            if plain.stopped and plain.stopped.kind == "crash":
+                flat = Execution(replace(probe, flat=True), [0])
+                if "dimensions, and gets" in str(flat.stopped):
+                    return False
+                if len(flat.machine.log) > len(plain.machine.log):
+                    return True
+            elif (plain.table.array == 0).any():  # it has read A
+                return False
+    return False

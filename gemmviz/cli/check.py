@@ -135,9 +135,8 @@ def run(arguments: Namespace) -> None:
             rows = [{"file": each.name} | row for each in submissions for row in marks.get(each, ())]
             if rows:
                 _write(rows, output)
-                counts = ", ".join(
-                    f"{n} {status}" for status, n in Counter(r["status"] for r in rows).items()
-                )
+                statuses = Counter(row["status"] for row in rows)
+                counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
                 print(f"Marked {len(marks)} of {len(submissions)} files: {counts}.", file=sys.stderr)
 
 

@@ -25,6 +25,24 @@ def product(A, B, C, m, n, k):
 """
 FLAT = SIZED.replace("[row, i]", "[row * k + i]").replace("[i, col]", "[i * n + col]")
 FLAT = FLAT.replace("[row, col]", "[row * n + col]")
+WHOLE_TILES = """
+T = 16
+@cuda.jit
+def product(A, B, C, m, n, k):
+    left = cuda.shared.array((T, T), float32)
+    right = cuda.shared.array((T, T), float32)
+    col, row = cuda.grid(2)
+    u, v = cuda.threadIdx.y, cuda.threadIdx.x
+    total = float32(0)
+    for tile in range(k // T):
+        left[u, v] = A[row * k + tile * T + v]
+        right[u, v] = B[(tile * T + u) * n + col]
+        cuda.syncthreads()
+        for i in range(T):
+            total += left[u, i] * right[i, v]
+        cuda.syncthreads()
+    C[row * n + col] = total
+"""
 TILES_FROM_GRID = """
 T = 16
 @cuda.jit

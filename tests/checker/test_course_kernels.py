@@ -24,6 +24,14 @@ def test_flat_arrays_and_scalars_are_traced_as_their_plain_twins_are():
     assert tiled.multiply_adds == 256 * 128 * 64
 
 
+def test_a_flat_kernel_is_known_as_one_though_it_does_nothing_on_tiny_matrices():
+    whole_tiles = kernel_of(kernels.WHOLE_TILES)
+    assert gv.check(whole_tiles, (32, 16, 48), (1, 2), (16, 16)).ok
+    assert gv.check(whole_tiles, **RAGGED).findings[0].kind == "out-of-bounds"
+    counts_its_rows = kernel_of(kernels.renamed(kernels.FLAT, "p, q", "C.size // q", "q", "p"))
+    assert gv.check(counts_its_rows, **RAGGED, p=21, q=17).ok
+
+
 def test_an_unset_cell_is_blamed_only_if_it_reaches_c():
     unguarded = kernels.IDLE_THREADS.replace("min(T, size - start)", "T")
     assert gv.check(kernel_of(unguarded), 9, 1, (16, 16)).findings[0].kind == "unwritten-shared"

@@ -114,6 +114,9 @@ CASES = {
     "n as the length of the sum.py": (
         HEAD + kernels.renamed(kernels.SIZED, "m, N, K", "m", "K", "N"), "error", "cannot-check",
     ),
+    "two sizes in the places of alpha and beta.py": (
+        HEAD + kernels.renamed(kernels.FLAT, "p, q", "C.size // q", "q", "p"), "error", "cannot-check",
+    ),
     "a scalar that nothing explains.py": (SOURCE.replace("alpha, beta):", "what):"), "error", "cannot-check"),
     **{f"{style}.py": (HEAD + source, "passed", "") for style, (source, _) in kernels.RIGHT.items()},
     "flat and wrong.py": (HEAD + kernels.FLAT.replace("i * n", "i * k"), "failed", "out-of-bounds"),

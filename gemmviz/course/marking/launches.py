@@ -63,10 +63,12 @@ class _Search:
             if not small.errors:
                 return self._described(small, meanings, f"It has no way past one block of {side}×{side}.")
         if run.errors and run.errors[0].kind not in ("crash", "unsupported"):
-            self._refuse_to_blame(run)
+            self._refuse_a_doubtful_launch(run)
+        if run.errors and not self.square:
+            self._refuse_doubtful_sizes(run)
         return self._described(run, meanings)
 
-    def _refuse_to_blame(self, run: Execution) -> None:
+    def _refuse_a_doubtful_launch(self, run: Execution) -> None:
         if self.square and len(set(self.shape)) > 1:
             raise ValueError(
                 "It takes one size, so it is written for square matrices: give a square --shape."
@@ -76,16 +78,18 @@ class _Search:
                 "Its threads may each compute several cells, and no usual block makes it right: pass "
                 f"--block. With {tuple(run.launch.block[:2])}: {run.errors[0].message}"
             )
+
+    def _refuse_doubtful_sizes(self, run: Execution) -> None:
         sizes = [n for n, role in self.roles.items() if role in ("m", "n", "k", "alpha", "beta")]
         named = [name for name in sizes if name.lower() not in ("alpha", "beta") and name not in self.given]
-        if named and not self.square and (other := self._meanings(named)):
-            if not self._best_run(self.shape, other).errors:
-                values = self._scalars(self.shape, run.launch.block, other)
-                options = " ".join(f"--scalar {name}={values[name]}" for name in other)
-                raise ValueError(
-                    "It is right only if its sizes mean something else than C being m×n and the sum running "
-                    f"over k. If they do, pass {options}."
-                )
+        other = self._meanings(named) if named else None
+        if other and not self._best_run(self.shape, other).errors:
+            values = self._scalars(self.shape, run.launch.block, other)
+            options = " ".join(f"--scalar {name}={values[name]}" for name in other)
+            raise ValueError(
+                "It is right only if its numbers do not mean what their names suggest (C is m×n, and the sum "
+                f"runs over k). If that is allowed, pass {options}."
+            )
 
     def _is_one_block(self, run: Execution) -> bool:
         """Whether it keeps whole matrices in shared memory, which is then too small for our shape."""
@@ -117,9 +121,8 @@ class _Search:
         grids: list[Sides] = [(-(-n // x), -(-m // y)), (-(-m // x), -(-n // y))]
         if block.y == 1:
             grids.insert(0, (-(-m * n // block.x),))
-        if (
-            block.y == 1 and self.known_block and block == Dim3(*self.known_block)
-        ):  # as a guess, these would hide a missing guard
+        is_known = self.known_block and block == Dim3(*self.known_block)
+        if block.y == 1 and is_known:  # with a guessed block, these would hide a missing guard
             grids += [(-(-n // block.x), m), (-(-m // block.x), n)]
         if "gridDim" in self.kernel.__code__.co_names:
             grids.append((-(-max(shape) // x), -(-max(shape) // y)))
