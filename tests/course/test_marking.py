@@ -49,6 +49,16 @@ ENERGY = "def energy(seconds, watts):\n    return seconds * watts"
 BY_CONSTANT = "SIDE = 40\n" + PLAIN.replace(
     "cuda.grid(2)", "cuda.blockIdx.x * SIDE + cuda.threadIdx.x, cuda.blockIdx.y * 5 + cuda.threadIdx.y"
 )
+ADDS_TO_C = PLAIN.replace("C[row, col] = total", "C[row, col] += total")
+LAUNCHED = "import numpy as np\nA = np.ones((8, 8))\nproduct[1, (8, 8)](A, A, {})"
+BLOCK_A_CELL = PLAIN.replace("cuda.grid(2)", "cuda.blockIdx.x, cuda.blockIdx.y")
+THREAD_A_PRODUCT = """
+@cuda.jit
+def product(A, B, C):
+    row, col, i = cuda.grid(3)
+    if row < C.shape[0] and col < C.shape[1] and i < A.shape[1]:
+        cuda.atomic.add(C, (row, col), A[row, i] * B[i, col])
+"""
 # A file's name: its content, and its row's status and kind.
 CASES = {
     "a later tile.ipynb": (notebook(TILED, "TILE = 32"), "passed", ""),
@@ -111,6 +121,27 @@ CASES = {
         BY_CONSTANT + "def main():\n    A = cuda.to_device([1.0])\n    product[9, (40, 5)](A, A, A)\nmain()",
         "passed", "",
     ),
+    "adds to its own zeros.py": (ADDS_TO_C + LAUNCHED.format("cuda.to_device(0 * A)"), "passed", ""),
+    "adds to garbage.py": (
+        ADDS_TO_C + LAUNCHED.format("cuda.device_array_like(A)"), "failed", "wrong-result",
+    ),
+    "adds the wrong sum to zeros.py": (
+        ADDS_TO_C.replace("B[i, col]", "B[0, col]") + LAUNCHED.format("0 * A"), "failed", "wrong-result",
+    ),
+    "a block for each cell.py": (BLOCK_A_CELL, "passed", ""),
+    "a block for each cell, and wrong.py": (BLOCK_A_CELL.replace("+=", "="), "failed", "wrong-result"),
+    "a block for each cell by mistake.py": (
+        BLOCK_A_CELL + LAUNCHED.format("0 * A"), "failed", "unwritten-result",
+    ),
+    "a block for each row.py": (PLAIN.replace("grid(2)", "threadIdx.x, cuda.blockIdx.x"), "passed", ""),
+    "no block width.py": (
+        PLAIN.replace("grid(2)", "blockIdx.x + cuda.threadIdx.x, cuda.blockIdx.y + cuda.threadIdx.y"),
+        "failed", "unwritten-result",
+    ),
+    "a thread for each product.py": (HEAD + THREAD_A_PRODUCT, "passed", ""),
+    "b transposed.py": (
+        PLAIN.replace("A, B, C", "A, B_T, C").replace("B[i, col]", "B_T[col, i]"), "error", "cannot-check",
+    ),
     "n as the length of the sum.py": (
         HEAD + kernels.renamed(kernels.SIZED, "m, N, K", "m", "K", "N"), "error", "cannot-check",
     ),
@@ -145,6 +176,7 @@ def test_a_row_says_where_the_fault_is_and_how_it_was_found(marks):
     assert "write `B[i, col]`" in marks["a wrong copy in a timed cell.ipynb"]["message"]
     assert "several-attempts" in marks["an ungraded scribble below.ipynb"]["warnings"]
     assert "one-block" in marks["flat, in one block.py"]["warnings"]
+    assert "needs-zeroed-c" in marks["adds to its own zeros.py"]["warnings"]
     assert "reads A[0, 40]" in marks["a global size.py"]["message"]
     assert "--scalar m=33 --scalar N=40 --scalar K=17" in marks["n as the length of the sum.py"]["message"]
     assert (

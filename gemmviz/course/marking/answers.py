@@ -157,7 +157,7 @@ class Marker:
                 self.begin(False)
         return mock.MagicMock()
 
-    def _note_use(self, kernel: object, block: Any) -> None:
+    def _note_use(self, kernel: object, block: Any, passes_zeros: bool) -> None:
         """Numba fixes a kernel's globals when it is first launched."""
         self._note_definitions()
         function = python_function(kernel)
@@ -165,10 +165,11 @@ class Marker:
             self.attempts[function.__name__].append(self._attempt(function))
         for attempt in (a for kept in self.attempts.values() for a in kept if a.function is function):
             self._keep_state(attempt)
+            attempt.launch.passes_zeros |= passes_zeros
             with suppress(ValueError):
                 sides = parse_sides("block", block)
                 if _LEAST_BLOCK <= sides.size <= MAX_THREADS_PER_BLOCK:
-                    attempt.block = attempt.block or (*sides,)
+                    attempt.launch.block = attempt.launch.block or (*sides,)
 
     def _kernel_names(self) -> list[str]:
         """Those that no other kernel calls. One that no variable holds goes by its function's name."""
@@ -186,7 +187,7 @@ class Marker:
             return stopped
         kept = attempt.names or {}
         with mock.patch.dict(self.names, kept):
-            row = judge(name, attempt.function, self.assignment, attempt.block)
+            row = judge(name, attempt.function, self.assignment, attempt.launch)
             values = globals_read(attempt.function)
         read = {*values, *([ANY_NAME] if _lacks_a_name(row) else [])}
         doubts = {name: why for name, why in self.doubts.items() if name not in kept} | attempt.doubts

@@ -8,6 +8,14 @@ from gemmviz.course.marking.rows import Row, error
 
 
 @dataclass
+class OwnLaunch:
+    """What the student's own launches show."""
+
+    block: tuple[int, ...] | None = None
+    passes_zeros: bool = False  # an array of them, which is then C
+
+
+@dataclass
 class Attempt:
     """One definition of an answer, or one more grading of it."""
 
@@ -15,7 +23,7 @@ class Attempt:
     is_template: bool = False
     is_graded: bool = False
     row: Row | None = None
-    block: tuple[int, ...] | None = None  # of the student's own launch
+    launch: OwnLaunch = field(default_factory=OwnLaunch)
     # As they were when it was first used, or else at the end of its cell.
     names: dict[str, object] | None = None
     doubts: dict[str, Row] = field(default_factory=dict)

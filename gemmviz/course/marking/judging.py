@@ -5,6 +5,7 @@ from types import FunctionType
 
 from gemmviz.checker.experiments import MOST_ACCESSES
 from gemmviz.course.grading import EXERCISES, grade_as
+from gemmviz.course.marking.attempts import OwnLaunch
 from gemmviz.course.marking.launches import check_kernel
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.verdict import Verdict
@@ -14,11 +15,10 @@ _SEARCH_ACCESSES = 100_000  # for the line behind a fault, which changes no mark
 _LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
 
 
-def judge(name: str, function: FunctionType, assignment: Assignment, block: tuple[int, ...] | None) -> Row:
-    """`block` is the one that the student launched it with."""
+def judge(name: str, function: FunctionType, assignment: Assignment, own: OwnLaunch) -> Row:
     MOST_ACCESSES.set(_SEARCH_ACCESSES)
     try:
-        verdict = grade_as(name, function) if name in EXERCISES else check_kernel(function, assignment, block)
+        verdict = grade_as(name, function) if name in EXERCISES else check_kernel(function, assignment, own)
     except ValueError as refusal:
         return error("cannot-check", str(refusal))
     except (Exception, SystemExit) as crash:
