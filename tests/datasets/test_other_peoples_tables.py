@@ -154,7 +154,7 @@ def test_each_column_of_times_is_filed_under_its_own_kernel(read):
     assert read("m,n,k,fp32_ms,fp16_ms\n8,8,8,2,1").dtype.values.tolist() == ["float32", "float16"]
 
 
-@pytest.mark.parametrize("label", ["Total", "TOTAL:", "Average", "Razem", ""])
+@pytest.mark.parametrize("label", ["Total", "TOTAL:", "**Average**", "Razem", ""])
 def test_a_total_is_left_out_with_a_note(read, label):
     with pytest.warns(UserWarning, match="total or other statistic.*line 7"):
         runs = read((TABLES / "total-row.csv").read_text().replace("Total", label))
@@ -218,3 +218,9 @@ def test_a_tuned_kernel_stays_one_config_though_its_warps_follow_the_shape(read)
 def test_a_foreign_naive_does_not_calibrate_ours():
     with pytest.raises(ValueError, match="For other kernels, use gemmviz.fit"):
         gv.model_for("RTX 4070", runs=table("foreign-naive", gpu="RTX 4070"))
+
+
+@pytest.mark.parametrize(("title", "names"), [("kernel", ("mine", "theirs")), ("type", ("fp16", "bf16"))])
+def test_a_group_that_is_named_in_its_first_row_alone_gets_a_warning(read, title, names):
+    with pytest.warns(UserWarning, match=f"2 of 4 rows of .* name no {title}"):
+        read("{},size,time_s\n{},8,1\n,16,2\n{},8,3\n,16,4".format(title, *names))

@@ -211,7 +211,8 @@ def test_different_kernels_get_different_configs(read, columns, cells, configs):
 
 def test_dtypes_layouts_and_unused_columns(read):
     rows = ["torch.float16,NT", "half,nn", "BF16,", "double,row", ",tt"]
-    runs = read("m,n,k,time_ms,Precision,Layout,Layer\n" + "".join(f"1,2,3,4,{row},up\n" for row in rows))
+    with pytest.warns(UserWarning, match="1 of 5 rows .* name no type"):
+        runs = read("m,n,k,time_ms,Precision,Layout,Layer\n" + "".join(f"1,2,3,4,{row},up\n" for row in rows))
     assert runs.dtype.values.tolist() == ["float16", "float16", "bfloat16", "float64", "float32"]
     assert runs.layout.values.tolist() == ["nt", "nn", "", "", "tt"]
     assert runs.attrs["unused_columns"] == ["Layout", "Layer"]  # "row" is no layout

@@ -10,7 +10,7 @@ import numpy as np
 from gemmviz.datasets.readers.table import Table
 
 _SUMMARY = re.compile(
-    r"(?:grand |sub-? ?|geo-? ?|geometric )?(?:(?P<mean>mean|average|avg|median)|"
+    r"[*_]*(?:grand |sub-? ?|geo-? ?|geometric )?(?:(?P<mean>mean|average|avg|median)|"
     r"totals?|totale|sum|summe|gesamt|overall|std\.? ?(?:dev)?|min|max)(?: time)?\W*",
     re.IGNORECASE,
 )

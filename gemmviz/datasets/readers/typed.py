@@ -79,6 +79,7 @@ def read(source: Source, hints: Hints) -> xr.Dataset:
     runs = assemble(table, columns, hints, "NVBench" if is_nvbench else "table")
     if is_aiconfigurator:
         aiconfigurator.supply_board_facts(runs, columns["power_limit"], "cache" in table.cells)
+    _warn_of_names_left_blank(table)
     _warn_of_merged_rows(table, runs)
     return runs.assign_attrs(unused_columns=list(filter(None, map(table.titles.get, table.unread()))))
 
@@ -117,6 +118,18 @@ def _numbers(timed: Timed, hints: Hints) -> dict[str, np.ndarray]:
 
 def _with_unit(time: str, unit: str) -> str:
     return f"{time} {unit}" if time[-1:].isdigit() and fold(unit) in SECONDS else time
+
+
+def _warn_of_names_left_blank(table: Table) -> None:
+    """Merged cells and pivot tables name a group in its first row alone."""
+    for column, name in (("label", "kernel"), ("dtype", "type"), ("gpu", "GPU")):
+        blank = table.map(lambda cell: not cell, column).astype(bool)[table.status == "ok"]
+        if blank.any() and not blank[0]:
+            warnings.warn(
+                f"{blank.sum():,} of {len(blank):,} rows of {table.name} name no {name}. If a blank stands "
+                "for the cell above it, fill it in.",
+                stacklevel=4,
+            )
 
 
 def _warn_of_a_type_in_a_title(source: Source, header_line: int, table: Table) -> None:
