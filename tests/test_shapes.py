@@ -86,5 +86,5 @@ def test_every_command_takes_every_spelling(text, tmp_path, monkeypatch, capsys)
         *bench._problems(parsed("bench", "--shapes", text), "float32"),
     ]
     assert [(p.m, p.n, p.k) for p in problems] == [(33, 17, 40)] * 3
-    assert check._launch(parsed("check", ".", "--shape", text))["shape"] == [33, 17, 40]
+    assert check._assignment(parsed("check", ".", "--shape", text))["shape"] == [33, 17, 40]
     assert model._query(parsed("predict", "--shapes", text), ())[0] == {"m": [33], "n": [17], "k": [40]}
