@@ -18,6 +18,11 @@ def test_importing_the_package_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
+def test_loading_runs_leaves_out_filelock_whose_audit_hook_slows_marking():
+    code = "import gemmviz, sys; gemmviz.load('h200-students'); print('filelock' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
 def test_flops_of_int32_sizes_do_not_overflow():
     assert Problem(*np.full(3, 2048, "int32")).flops == 17_179_869_184
 

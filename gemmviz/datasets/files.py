@@ -6,8 +6,6 @@ import tempfile
 import uuid
 from pathlib import Path
 
-import filelock
-
 PathLike = str | os.PathLike[str]
 
 
@@ -25,10 +23,13 @@ def writable_path(path: PathLike) -> Path:
 def refuse_running_sweep(path: PathLike) -> None:
     """Its next save would replace whatever was written there."""
     lock = Path(f"{writable_path(path)}.lock")
+    if not lock.exists():
+        return
+    import filelock  # only now: after a fork its audit hook slows the checker, and so all marking
+
     try:
-        if lock.exists():
-            with filelock.FileLock(lock, timeout=0):
-                pass
+        with filelock.FileLock(lock, timeout=0):
+            pass
     except filelock.Timeout:
         raise ValueError(f"A sweep is writing {path}: wait for it, or give another path.") from None
 
