@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PRECOMPILE ?= --compile-bytecode
 # A release with no wheel for this machine is passed over, and not compiled.
-INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --only-binary :all: --python $(BIN)/python
+INSTALL = $(BIN)/uv pip install --quiet $(PRECOMPILE) --only-binary :all: --python $(BIN)/python
 SANITIZE = compute-sanitizer --error-exitcode 1 --report-api-errors no
 RAGGED = $(BIN)/python -m pytest -m gpu -k ragged tests/gpu/test_rungs_on_gpu.py $(ARGS)
 
