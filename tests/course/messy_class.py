@@ -104,7 +104,7 @@ HABITS = {
     "renamed by a browser": lambda n, mine, other: (".ipynb.json", notebook(mine).encode("utf-8-sig")),
     "zipped on a Mac": lambda n, mine, other: (
         ".zip",
-        zipped({"work/lesson.ipynb": notebook(mine), "__MACOSX/work/._lesson.ipynb": "x", ".DS_Store": ""}),
+        zipped({"lab2/lesson.ipynb": notebook(mine), "__MACOSX/lab2/._lesson.ipynb": "x", ".DS_Store": ""}),
     ),
     "with a checkpoint": lambda n, mine, other: (
         ".zip",

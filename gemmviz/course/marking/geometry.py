@@ -24,9 +24,8 @@ class Geometry:
         self, probe: Execution, block: list[int] | None, grid: list[int] | None, own_block: Sides | None
     ) -> None:
         self.names = {name for code in probe.codes for name in code.co_names}
-        self.may_use_y = "y" in self.names or any(
-            {2, 3} & {*code.co_consts} for code in probe.codes
-        )  # grid(2)
+        literals = {literal for code in probe.codes for literal in code.co_consts}
+        self.may_use_y = "y" in self.names or bool(literals & {2, 3})  # as in cuda.grid(2)
         self.constants = _whole_constants(probe.launch.function)
         static = [buffer.shape for buffer in probe.machine.buffers[3:] if not buffer.is_dynamic]
         self.tiles = [shape[-2:] if len(shape) > 1 else (math.isqrt(shape[0]),) * 2 for shape in static]
