@@ -40,8 +40,12 @@ def good_rows(runs: xr.Dataset) -> pd.DataFrame:
     return _rows(runs, chosen, "single product of random matrices")
 
 
+def all_cold(rows: pd.DataFrame) -> bool:
+    return bool((rows.cache == "cold").all())
+
+
 def with_cache_state(gpu: str, rows: pd.DataFrame) -> str:
-    return f"{gpu} (cold cache)" if (rows.cache == "cold").all() else gpu
+    return f"{gpu} (cold cache)" if all_cold(rows) else gpu
 
 
 def whole_gpu_rows(runs: xr.Dataset, required: bool = True) -> pd.DataFrame:

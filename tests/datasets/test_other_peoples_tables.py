@@ -202,7 +202,13 @@ def test_runs_that_are_all_cold_and_transposed_draw_and_say_so(read):
     rows = [f"cublas,{size},bf16,nt,cold,{size**3 / 1e13},300" for size in (512, 1024, 4096)]
     runs = read("\n".join(["kernel,size,dtype,layout,cache,time_s,power", *rows]), gpu="RTX 4090")
     for panel in (views.pareto(runs), views.roofline(runs), views.compare(["cublas"], runs=runs)):
-        assert "RTX 4090 (cold cache)" in panel.picture.markup
+        assert "RTX 4090 (cold cache)" in panel.picture.markup and "warm" not in panel.picture.markup
+
+
+def test_stairs_of_cold_runs_say_so():
+    runs = gv.load("h200").copy(deep=True)
+    runs.cache[:] = "cold"
+    assert "H200 (cold cache)" in views.waves(runs=runs).picture.markup
 
 
 def test_among_statistics_alone_the_mean_is_the_measurement(read):

@@ -38,6 +38,7 @@ from gemmviz.views.drawing.markup import (
 from gemmviz.views.drawing.panel import Panel, menu, offer, slider
 from gemmviz.views.measurements import (
     SHAPE,
+    all_cold,
     given_or_bundled,
     good_rows,
     offered_shapes,
@@ -71,7 +72,7 @@ def roofline(
     model = None if gpu is None else model_of(gpu)
     runs = given_or_bundled(runs)
     device, rows = device_of(runs), good_rows(runs)
-    device = replace(device, name=with_cache_state(device.name, rows))
+    device, is_cold = replace(device, name=with_cache_state(device.name, rows)), all_cold(rows)
     rows = rows.groupby([*SHAPE, "dtype", "config"], as_index=False)[["time"]].min()
     rows["speed"] = analysis.flops(rows.m, rows.n, rows.k) / rows.time
     start = offered_shapes(rows, shape)[1]
@@ -111,7 +112,7 @@ def roofline(
         own = {shape: measured[shape][config] for shape in shapes_of(config)}
         chosen_first = list(dict.fromkeys([shape, *own]))
         other = _Predicted(model, config, dtypes[config], chosen_first) if model else None
-        return _draw(device, dtypes[config], labels[config], own, shape, rivals, other)
+        return _draw(device, dtypes[config], labels[config], own, shape, rivals, other, is_cold)
 
     configs = menu("Config", [(labels[name], name) for name in listed], config)
     shapes = slider("Shape", options({*shapes_of(config), start}), start).add_class("gv-double")
@@ -199,6 +200,7 @@ def _draw(
     shape: Shape,
     rivals: dict[str, float],
     other: _Predicted | None,
+    is_cold: bool,
 ) -> Content:
     roof, peak = analysis.roofline(device, *shape, dtype), device.peak_flops(dtype)
     chosen = rivals.get(config, math.nan)
@@ -235,7 +237,7 @@ def _draw(
         caption(
             f"At {digits(roof.intensity)} FLOP a byte the roof is {quantity(roof.attainable, 'FLOP/s')}. ",
             tag("b", fact),
-            other.words() if other else _cache_note(device, least_bytes(*shape, dtype)),
+            other.words() if other else _cache_note(device, least_bytes(*shape, dtype), is_cold),
         ),
     ]
 
@@ -268,8 +270,10 @@ def _ranking(rivals: dict[str, float], config: str, roof: float) -> Content:
     return marks
 
 
-def _cache_note(device: Device, size: float) -> str:
+def _cache_note(device: Device, size: float, is_cold: bool) -> str:
     matrices = f" A, B and C take {quantity(size, 'B')}"
+    if is_cold:
+        return f"{matrices}. The cache was cold, so A and B came from memory."
     if math.isnan(device.l2_bytes):
         return f"{matrices}. The cache was warm, so they may not have come from memory."
     l2 = f"the {quantity(device.l2_bytes, 'B')} L2 cache"

@@ -43,7 +43,14 @@ from gemmviz.views.drawing.markup import (
     text,
 )
 from gemmviz.views.drawing.panel import Panel, menu, offer, slider
-from gemmviz.views.measurements import given_or_bundled, good_rows, natural_order, short_name, usual
+from gemmviz.views.measurements import (
+    given_or_bundled,
+    good_rows,
+    natural_order,
+    short_name,
+    usual,
+    with_cache_state,
+)
 from gemmviz.views.predictions import model_of, origin, predictions, with_interval
 from gemmviz.views.widgets.linked import LinkedPanel
 from gemmviz.views.widgets.occupancy import resident
@@ -81,6 +88,7 @@ def waves(
     model = None if gpu is None else model_of(gpu)
     runs = given_or_bundled(runs)
     device, rows = device_of(runs), good_rows(runs).dropna(subset=["threads", "registers", "shared_bytes"])
+    device = replace(device, name=with_cache_state(device.name, rows))
     rows = rows[rows.config.isin(list(filter(own_config, rows.config.unique())))]  # whose tiles are known
     stepped = rows.groupby(["config", *_FIXED], dropna=False).n.transform("nunique")
     series = {
