@@ -125,6 +125,15 @@ CASES = {
     "adds to garbage.py": (
         ADDS_TO_C + LAUNCHED.format("cuda.device_array_like(A)"), "failed", "wrong-result",
     ),
+    # The system hands out large blocks of memory as zeros.
+    "adds to np.empty.py": (ADDS_TO_C + LAUNCHED.format("np.empty((4096, 4096))"), "failed", "wrong-result"),
+    "adds to an imported empty_like.py": (
+        ADDS_TO_C + "from numpy import empty_like\n" + LAUNCHED.format("empty_like(A, shape=(4096, 4096))"),
+        "failed", "wrong-result",
+    ),
+    "adds to np.empty, once zeroed.py": (
+        ADDS_TO_C + "import numpy\nC = numpy.empty((9, 9))\nC[:] = 0\n" + LAUNCHED.format("C"), "passed", "",
+    ),
     "adds the wrong sum to zeros.py": (
         ADDS_TO_C.replace("B[i, col]", "B[0, col]") + LAUNCHED.format("0 * A"), "failed", "wrong-result",
     ),

@@ -24,6 +24,7 @@ _IDLE_MODULES = re.compile(
 )
 _CAPTURE = re.compile(r"^(\s*\w+\s*=\s*)!.*")  # Colab's IPython 7 cannot parse `x = !ls` under Python 3.12
 _IDLE_NAMES = ("views", "models", "explore", "fit", "model_for", "sweep")
+_FILLED = {"empty": "ones", "empty_like": "ones_like"}
 
 # Is given a statement and the call that runs it, which gives its exception if it raises one.
 StatementRunner = Callable[[ast.stmt, Callable[[], BaseException | None]], None]
@@ -71,12 +72,28 @@ class MarkingShell(InteractiveShell):
     system = showtraceback = showsyntaxerror = showindentationerror = _do_nothing
 
 
+class _FillEmptyArrays(ast.NodeTransformer):
+    """`np.empty` often gives zeros, which would pass for a zeroed C. Patching NumPy would break `njit`."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if isinstance(node.value, ast.Name) and node.value.id in ("np", "numpy"):
+            node.attr = _FILLED.get(node.attr, node.attr)
+        return self.generic_visit(node)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        for alias in node.names:
+            if node.module == "numpy" and alias.name in _FILLED:
+                alias.name, alias.asname = _FILLED[alias.name], alias.asname or alias.name
+        return node
+
+
 def start_shell(folder: str) -> MarkingShell:
     """It changes this process for good."""
     config = Config({"HistoryManager": {"enabled": False}})
     shell = MarkingShell.instance(config=config, ipython_dir=folder, autoawait=False)
     shell.compile.flags |= __future__.annotations.compiler_flag  # a missing package's types do no harm
     shell.input_transformers_cleanup.append(lambda lines: [_CAPTURE.sub(r"\1[]", line) for line in lines])
+    shell.ast_transformers.append(_FillEmptyArrays())
     vars(gemmviz).update({name: MagicMock() for name in _IDLE_NAMES})
     extras = {"__import__": _import, "display": MagicMock(), "get_ipython": shell.get_ipython}
     shell.user_ns["__builtins__"] = vars(builtins) | extras
