@@ -131,6 +131,17 @@ CASES = {
         ADDS_TO_C + "from numpy import empty_like\n" + LAUNCHED.format("empty_like(A, shape=(4096, 4096))"),
         "failed", "wrong-result",
     ),
+    "adds to empty under another name.py": (
+        ADDS_TO_C + "import numpy as xp\n" + LAUNCHED.format("xp.empty((4096, 4096))"),
+        "failed", "wrong-result",
+    ),
+    "adds to zeros from njit.py": (
+        ADDS_TO_C + "import numba, numpy\nzeros = numba.njit(lambda: 0 * numpy.empty(9, numpy.int32))\n"
+        + LAUNCHED.format("zeros()"), "passed", "",
+    ),
+    "np.empty in the kernel.py": (
+        "import numpy as np\n" + PLAIN.replace("= total", "= total + np.empty(1)[0]"), "error", "unsupported",
+    ),
     "adds to np.empty, once zeroed.py": (
         ADDS_TO_C + "import numpy\nC = numpy.empty((9, 9))\nC[:] = 0\n" + LAUNCHED.format("C"), "passed", "",
     ),
@@ -186,6 +197,7 @@ def test_a_row_says_where_the_fault_is_and_how_it_was_found(marks):
     assert "several-attempts" in marks["an ungraded scribble below.ipynb"]["warnings"]
     assert "one-block" in marks["flat, in one block.py"]["warnings"]
     assert "needs-zeroed-c" in marks["adds to its own zeros.py"]["warnings"]
+    assert "cannot run np.empty" in marks["np.empty in the kernel.py"]["message"]
     assert "reads A[0, 40]" in marks["a global size.py"]["message"]
     assert "--scalar m=33 --scalar N=40 --scalar K=17" in marks["n as the length of the sum.py"]["message"]
     assert (

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
+import numpy as np
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.utils.text import SList
 from traitlets.config import Config
@@ -24,7 +25,9 @@ _IDLE_MODULES = re.compile(
 )
 _CAPTURE = re.compile(r"^(\s*\w+\s*=\s*)!.*")  # Colab's IPython 7 cannot parse `x = !ls` under Python 3.12
 _IDLE_NAMES = ("views", "models", "explore", "fit", "model_for", "sweep")
-_FILLED = {"empty": "ones", "empty_like": "ones_like"}
+# np.empty often gives zeros, which would pass for a zeroed C. Numba needs the real module unchanged.
+_STUDENTS_NUMPY = ModuleType("numpy")
+vars(_STUDENTS_NUMPY).update(vars(np), empty=np.ones, empty_like=np.ones_like)
 
 # Is given a statement and the call that runs it, which gives its exception if it raises one.
 StatementRunner = Callable[[ast.stmt, Callable[[], BaseException | None]], None]
@@ -72,28 +75,12 @@ class MarkingShell(InteractiveShell):
     system = showtraceback = showsyntaxerror = showindentationerror = _do_nothing
 
 
-class _FillEmptyArrays(ast.NodeTransformer):
-    """`np.empty` often gives zeros, which would pass for a zeroed C. Patching NumPy would break `njit`."""
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if isinstance(node.value, ast.Name) and node.value.id in ("np", "numpy"):
-            node.attr = _FILLED.get(node.attr, node.attr)
-        return self.generic_visit(node)
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
-        for alias in node.names:
-            if node.module == "numpy" and alias.name in _FILLED:
-                alias.name, alias.asname = _FILLED[alias.name], alias.asname or alias.name
-        return node
-
-
 def start_shell(folder: str) -> MarkingShell:
     """It changes this process for good."""
     config = Config({"HistoryManager": {"enabled": False}})
     shell = MarkingShell.instance(config=config, ipython_dir=folder, autoawait=False)
     shell.compile.flags |= __future__.annotations.compiler_flag  # a missing package's types do no harm
     shell.input_transformers_cleanup.append(lambda lines: [_CAPTURE.sub(r"\1[]", line) for line in lines])
-    shell.ast_transformers.append(_FillEmptyArrays())
     vars(gemmviz).update({name: MagicMock() for name in _IDLE_NAMES})
     extras = {"__import__": _import, "display": MagicMock(), "get_ipython": shell.get_ipython}
     shell.user_ns["__builtins__"] = vars(builtins) | extras
@@ -102,5 +89,6 @@ def start_shell(folder: str) -> MarkingShell:
 
 def _import(name: str, scope: Any = None, _: Any = None, wanted: Any = (), level: int = 0) -> ModuleType:
     if not _IDLE_MODULES.match(name):
-        return __import__(name, scope, None, wanted, level)
+        module = __import__(name, scope, None, wanted, level)
+        return _STUDENTS_NUMPY if module is np else module
     return gemmviz if name.startswith("gemmviz") and not wanted else MagicMock()
