@@ -24,7 +24,7 @@ CHALLENGE = "11"  # it is traced at its real size and timed by the model, so the
 
 def submission(number: str, is_right: bool) -> str:
     (solutions,) = (bundled("notebooks") / "solutions").glob(f"{int(number.rstrip('b')):02}-*.ipynb")
-    answer = next(cell for cell in read_cells(solutions) if f"def exercise_{number}(" in cell)
+    answer = next(cell for cell, *_ in read_cells(solutions) if f"def exercise_{number}(" in cell)
     if not is_right:
         answer = (
             re.sub(r"(C\[row, col\] =|\(row, col\),) ", r"\1 2 * ", answer)
@@ -32,7 +32,7 @@ def submission(number: str, is_right: bool) -> str:
             else answer.replace("return ", "return 0 and ")
         )
     lesson = read_cells(bundled("notebooks") / solutions.name)
-    cells = [answer if f"def exercise_{number}(" in cell else cell for cell in lesson]
+    cells = [answer if f"def exercise_{number}(" in cell else cell for cell, *_ in lesson]
     return json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})
 
 

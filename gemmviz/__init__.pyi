@@ -1,5 +1,6 @@
 from .analysis.occupancy import occupancy as occupancy
 from .checker import check as check
+from .checker import simulate as simulate
 from .datasets.readers import read as read
 from .datasets.storage import load as load
 from .datasets.storage import save as save

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from gemmviz.checker.profiling import operations
+from gemmviz.checker.machine import operations
 from gemmviz.families import KERNEL_DTYPES
 from gemmviz.matmul import choice
 from gemmviz.resources import bundled

@@ -2,5 +2,6 @@
 
 from gemmviz.checker.report import Finding, Report
 from gemmviz.checker.run import check
+from gemmviz.checker.simulation import simulate
 
-__all__ = ["Finding", "Report", "check"]
+__all__ = ["Finding", "Report", "check", "simulate"]

@@ -1,21 +1,24 @@
 """A launch, and whether a GPU would accept it."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from types import FunctionType
+from types import CodeType, FunctionType
 
 import numpy as np
 
-from gemmviz.checker.machine import Dim3, TooLargeError
+from gemmviz.checker.machine import Buffer, Dim3, Program, TooLargeError
+from gemmviz.checker.operands import matrices
 from gemmviz.checker.parameters import Role
-from gemmviz.checker.report import Finding, Site, finding
+from gemmviz.checker.report import Finding, definition_of, finding
+from gemmviz.checker.source.translation import Argument, translate
 from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
 from gemmviz.shapes import Shape
 
 MOST_PRODUCTS = 128**3
-MOST_THREADS = 2**18
+MOST_THREADS = 2**21
 _SIDE_LIMITS = {"block": Dim3(1024, 1024, 64), "grid": Dim3(2**31 - 1, 65535, 65535)}
 
 Sides = int | Sequence[int] | np.ndarray  # a grid or a block, as in kernel[grid, block]
@@ -30,33 +33,48 @@ class Launch:
     shared_bytes: int | None
     roles: tuple[Role, ...]  # of the arguments, in order
     flat: bool = False  # the matrices are passed as 1-D arrays
+    program: Program = field(default_factory=Program)
 
     @property
     def sizes(self) -> Shape:
         return self.problem.m, self.problem.n, self.problem.k
 
     @property
-    def definition(self) -> Site:
-        return Site(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
+    def refusal(self) -> Finding | None:
+        return refusal_of(self.function, self.grid, self.block, self.shared_bytes)
 
     @property
-    def refusal(self) -> Finding | None:
-        limit = _broken_limit(self.grid, self.block, self.shared_bytes or 0)
-        return finding("launch-limit", self.definition, limit) if limit else None
+    def is_small(self) -> bool:
+        return math.prod(self.sizes) <= MOST_PRODUCTS and self.grid.size * self.block.size <= MOST_THREADS
 
-    def arguments(
-        self,
-        matrices: Sequence[object],
-        sizes: Sequence[object],
-        real: Callable[[float], object],
-        whole: Callable[[int], object] = int,
-    ) -> list[object]:
-        values = dict(zip("ABCmnk", (*matrices, *sizes), strict=True))
-        values |= {"size": sizes[2], "alpha": real(self.problem.alpha), "beta": real(self.problem.beta)}
-        return [
-            values[role] if isinstance(role, str) else whole(role) if isinstance(role, int) else real(role)
-            for role in self.roles
-        ]
+    def arguments(self, buffers: Sequence[Buffer]) -> list[Argument]:
+        values: dict = dict(zip("ABCmnk", (*buffers, *map(np.int64, self.sizes)), strict=True))
+        values |= {
+            "size": values["k"],
+            "alpha": np.float32(self.problem.alpha),
+            "beta": np.float32(self.problem.beta),
+        }
+        numbers = {int: np.int64, float: np.float32}
+        return [values[role] if isinstance(role, str) else numbers[type(role)](role) for role in self.roles]
+
+    def translated(self, edited: dict[CodeType, CodeType] | None = None) -> "Launch":
+        buffers = matrices(self.problem, self.flat, is_sampled=True)
+        return replace(self, program=translate(self.function, self.arguments(buffers), buffers, edited or {}))
+
+    def resized(self, shape: Shape, grid: Sides) -> "Launch":
+        problem = replace(self.problem, m=shape[0], n=shape[1], k=shape[2])
+        return replace(self, problem=problem, grid=parse_sides("grid", grid))
+
+    def __str__(self) -> str:
+        """The arguments with which `check` repeats it."""
+        grid, block = ((*sides,) if sides.z > 1 else sides[:2] for sides in (self.grid, self.block))
+        layout = f", layout={self.problem.layout!r}" if self.problem.layout != "nn" else ""
+        return f"shape={self.sizes}, grid={grid}, block={block}{layout}"
+
+
+def refusal_of(function: FunctionType, grid: Dim3, block: Dim3, shared_bytes: int | None) -> Finding | None:
+    limit = _broken_limit(grid, block, shared_bytes or 0)
+    return finding("launch-limit", definition_of(function), limit) if limit else None
 
 
 def parse_sides(name: str, sides: Sides) -> Dim3:

@@ -2,31 +2,28 @@
 
 import linecache
 import textwrap
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from types import FunctionType
 from typing import NamedTuple
 
 import numpy as np
 
-WARNINGS = frozenset(
-    {
-        "uncoalesced",
-        "bank-conflict",
-        "float64-accumulator",
-        "negative-index",
-        "will-not-compile",
-        "needs-zeroed-c",
-        "one-block",
-    }
-)
+WARNINGS = {"uncoalesced", "bank-conflict", "float64-accumulator", "negative-index", "will-not-compile"}
+WARNINGS |= {"needs-zeroed-c", "one-block"}
 
 
 class Site(NamedTuple):
-    """A place in a kernel's source. The columns tell two calls on one line apart."""
+    """A place in a kernel's source."""
 
     file: str
     line: int
-    columns: tuple[int | None, int | None] = (None, None)
+    caller: "Site | None" = None  # in a device function, the call
+
+
+def definition_of(function: FunctionType) -> Site:
+    return Site(function.__code__.co_filename, function.__code__.co_firstlineno)
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ def finding(kind: str, site: Site, message: str) -> Finding:
 
 def quoting(message: str, *sites: Site) -> str:
     """The message, then the source of these lines: a notebook's cells show no line numbers."""
-    for site in sorted({Site(site.file, site.line) for site in sites}):
+    for site in sorted({Site(site.file, site.line) for site in sites}, key=lambda site: site[:2]):
         if source := _source(site.file, site.line):
             message += f"\nLine {site.line}: {source}{_which_of_several(site)}"
     return message
@@ -101,8 +98,8 @@ def _which_of_several(site: Site) -> str:
     return f"  (number {twins.index(at) + 1} of {len(twins)} such lines, below `{above}`)"
 
 
-class Stop(BaseException):
-    """Ends a launch that cannot go on. Not an Exception, so that no `except` in a kernel swallows it."""
+class Stop(Exception):
+    """Ends a launch, or a path of a translation, that cannot go on."""
 
     def __init__(self, kind: str, message: str, site: Site | None = None) -> None:
         self.kind, self.message, self.site = kind, message, site
@@ -127,9 +124,15 @@ class Counts:
 class Report:
     findings: tuple[Finding, ...]  # errors first
     counts: Counts
-    accesses: np.recarray = field(repr=False)  # one record an access, with the fields of `trace.ACCESS`
-    arrays: tuple[str, ...]  # the names that `accesses.array` indexes: A, B, C, then the shared arrays
-    shapes: tuple[tuple[int, ...], ...]  # of those arrays
+    tabulate: Callable[[], np.recarray]
+    arrays: tuple[str, ...] = ()  # the names that `accesses.array` indexes: the arguments, then the others
+    shapes: tuple[tuple[int, ...], ...] = ()  # of those arrays
+    success: str = "C is right."
+
+    @cached_property
+    def accesses(self) -> np.recarray:
+        """A record for each thread's access, with the fields of `memory.ACCESS`, in the order in which they ran."""
+        return self.tabulate()
 
     @property
     def ok(self) -> bool:
@@ -140,7 +143,7 @@ class Report:
 
     def __repr__(self) -> str:
         unchecked = any(found.kind == "unsupported" for found in self.findings)
-        verdict = "OK: C is right." if self.ok else "Not checked." if unchecked else "Not OK."
+        verdict = f"OK: {self.success}" if self.ok else "Not checked." if unchecked else "Not OK."
         c = self.counts
         counts = (
             f"Counted on the CPU. Global memory: {c.global_reads:,} reads, {c.global_writes:,} writes. "

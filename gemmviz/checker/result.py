@@ -1,15 +1,13 @@
-"""Makes the operands, and compares what a kernel leaves in C with NumPy's product."""
+"""Compares what a kernel leaves in C with NumPy's product, and names the usual causes of a difference."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from gemmviz.checker.machine import READ, WRITE, Machine
-from gemmviz.checker.report import Finding, Site, finding
-from gemmviz.problem import Problem
+from gemmviz.checker.machine import READ, WRITE, Access, Run
+from gemmviz.checker.operands import Operands
+from gemmviz.checker.report import Finding, finding
 
-_TOLERANCE = 0.001  # sums are multiples of 1/256
 _LONGEST_DIAGNOSED = 1024  # among more partial sums, one would match by chance
 _WHAT_TO_COMPARE = (
     "The mistake may be on any line that feeds this one: C[row, col] needs A[row, i] * B[i, col] once for "
@@ -17,55 +15,29 @@ _WHAT_TO_COMPARE = (
 )
 
 
-@dataclass(frozen=True)
-class Operands:
-    problem: Problem
-    a: np.ndarray
-    b: np.ndarray
-    c: np.ndarray
-
-    def expected(self, product: np.ndarray | None = None) -> np.ndarray:
-        return (
-            self.problem.alpha * (self.a @ self.b if product is None else product)
-            + self.problem.beta * self.c
-        )
+def writes_to_c(run: Run) -> list[Access]:
+    return [access for access in run.accesses if access.operation != READ and access.pattern.number == 2]
 
 
-def make_operands(problem: Problem) -> Operands:
-    """Sixteenths from 0.5 to 4, of either sign: float32 sums them exactly, and a missing term shows."""
-    random = np.random.default_rng(0)
-    shapes = (problem.m, problem.k), (problem.k, problem.n), (problem.m, problem.n)
-    return Operands(problem, *(random.integers(8, 65, s) / 16 * random.choice((-1, 1), s) for s in shapes))
+def unwritten_result(run: Run, unwritten: np.ndarray) -> Finding:
+    c, writes = run.buffers[2], run.table(writes_to_c(run))
+    message = (
+        f"No thread writes {c.cell_name(unwritten[0])}: {len(unwritten):,} of C's {c.size:,} cells are never "
+        f"written. {_blocks_overlap(writes) or coverage_hint(run, len(writes) > 0)}"
+    )
+    return finding("unwritten-result", run.program.sites[writes.site[0] if len(writes) else 0], message)
 
 
-def compare(machine: Machine, table: np.recarray, operands: Operands, kernel: Site) -> Iterator[Finding]:
-    buffer, expected = machine.buffers[2], operands.expected()
-    got = np.array(buffer.cells, float).reshape(expected.shape)
-    writes = table[(table.array == 2) & (table.operation != READ)]
-    written = np.isin(np.arange(got.size), writes.cell).reshape(got.shape)
-    if not written.all():
-        message = (
-            f"No thread writes {buffer.cell_name(int(np.argmin(written)))}: {(~written).sum():,} of C's "
-            f"{got.size:,} cells are never written. "
-            + (_blocks_overlap(writes) or coverage_hint(machine, bool(written.any())))
-        )
-        yield finding("unwritten-result", machine.sites[writes.site[0]] if len(writes) else kernel, message)
-    wrong = written & ~_close(got, expected, operands)
-    if wrong.any():
-        cell = int(np.argmax(wrong))
-        write = writes[writes.cell == cell][-1]
-        message = (
-            f"Thread {machine.who(write.thread, write.block)} writes {got.flat[cell]:g} to "
-            f"{buffer.cell_name(cell)}, which should be {expected.flat[cell]:g}. {wrong.sum():,} of C's "
-            f"{got.size:,} cells are wrong. "
-            + (_diagnosis(got, wrong, operands) or _unread_input(machine, table) or _WHAT_TO_COMPARE)
-        )
-        yield finding("wrong-result", machine.sites[write.site], message)
-
-
-def wrong_cells(machine: Machine, operands: Operands) -> np.ndarray:
-    """Whether each cell of C differs from the product."""
-    return ~_close(np.array(machine.buffers[2].cells, float), operands.expected().ravel(), operands)
+def wrong_result(run: Run, operands: Operands, wrong: np.ndarray, write: np.record) -> Finding:
+    """`write` is the last one to the first wrong cell."""
+    c, got, is_whole = run.buffers[2], operands.got, operands.got.size == run.buffers[2].size
+    among = f"C's {c.size:,} cells" if is_whole else "the cells that were compared"
+    message = (
+        f"Thread {run.who(write.thread, write.block)} writes {got[wrong][0]:g} to {c.cell_name(write.cell)}, "
+        f"which should be {operands.expected()[wrong][0]:g}. {wrong.sum():,} of {among} are wrong. "
+        + (_diagnosis(wrong, operands) or (is_whole and _unread_input(run)) or _WHAT_TO_COMPARE)
+    )
+    return finding("wrong-result", run.program.sites[write.site], message)
 
 
 def _blocks_overlap(writes: np.recarray) -> str:
@@ -86,43 +58,39 @@ def _blocks_overlap(writes: np.recarray) -> str:
     return ""
 
 
-def _close(got: np.ndarray, expected: np.ndarray, operands: Operands) -> np.ndarray:
-    scale = abs(operands.problem.alpha) or 1
-    return np.isclose(got, expected, rtol=1e-5, atol=_TOLERANCE * scale)  # NaN is never close
-
-
-def coverage_hint(machine: Machine, any_written: bool) -> str:
+def coverage_hint(run: Run, any_written: bool) -> str:
     if not any_written:
         return "Store each thread's result in C, as in C[row, col] = total."
-    across, down = (machine.grid_dim[axis] * machine.block_dim[axis] for axis in (0, 1))
+    (m, n), (across, down) = run.buffers[2].shape, (run.grid[axis] * run.block[axis] for axis in (0, 1))
     return (
-        f"C has {machine.shape[0]} rows and {machine.shape[1]} columns, and the launch has {across} threads "
-        f"in x and {down} in y. Is the grid rounded up, are x and y the right way round, and is the guard "
-        "right?"
+        f"C has {m} rows and {n} columns, and the launch has {across} threads in x and {down} in y. Is the "
+        "grid rounded up, are x and y the right way round, and is the guard right?"
     )
 
 
-def _diagnosis(got: np.ndarray, wrong: np.ndarray, operands: Operands) -> str:
+def _diagnosis(wrong: np.ndarray, operands: Operands) -> str:
     """Names the mistake if a usual one gives exactly these values."""
-    excess = (got - operands.expected())[wrong]
+    excess = (operands.got - operands.expected())[wrong]
     for cause, values in _usual_mistakes(operands):
-        if values.shape == got.shape and _close(got, values, operands)[wrong].all():
+        if (abs(operands.got - values)[wrong] <= operands.tolerance).all():
             return cause
-    if len(excess) > 1 and np.ptp(excess) < _TOLERANCE:
+    if len(excess) > 1 and np.ptp(excess) < 2 * operands.tolerance:
         return (
-            f"All are off by {excess[0]:g}: start the sum at 0, and fill a tile with 0 where it hangs over "
+            f"All are off by {excess[0]:.4g}: start the sum at 0, and fill a tile with 0 where it hangs over "
             "the edge of its matrix."
         )
     return ""
 
 
-def _unread_input(machine: Machine, table: np.recarray) -> str:
-    for buffer in machine.buffers[:2]:
-        unread = np.setdiff1d(np.arange(len(buffer.cells)), table.cell[table.array == buffer.number])
-        if len(unread):
+def _unread_input(run: Run) -> str:
+    for number, buffer in enumerate(run.buffers[:2]):
+        unread = np.ones(buffer.size, bool)
+        for access in (access for access in run.accesses if access.pattern.number == number):
+            unread[access.cells] = False
+        if unread.any():
             return (
-                f"No thread reads {buffer.cell_name(unread[0])}: {len(unread):,} of {buffer.name}'s "
-                f"{len(buffer.cells):,} cells are never read, so look at its indices."
+                f"No thread reads {buffer.cell_name(int(unread.argmax()))}: {unread.sum():,} of {buffer.name}'s "
+                f"{buffer.size:,} cells are never read, so look at its indices."
             )
     return ""
 
@@ -132,11 +100,11 @@ def _usual_mistakes(operands: Operands) -> Iterator[tuple[str, np.ndarray]]:
     yield "They leave out alpha and beta.", a @ b
     yield "They leave out alpha.", a @ b + p.beta * c
     yield "They leave out beta * C.", p.alpha * a @ b
-    if p.m == p.n:
+    if len(a) == b.shape[1]:
         yield "They hold the transpose: row and column are swapped.", operands.expected((a @ b).T)
-    if p.n == p.k:
+    if b.shape[1] == p.k:
         yield "B's two indices are swapped.", operands.expected(a @ b.T)
-    if p.m == p.k:
+    if len(a) == p.k:
         yield "A's two indices are swapped.", operands.expected(a.T @ b)
     for times in (2, 4):
         cause = f"They are {times} times too large: each product is added {times} times, so divide the work."

@@ -3,17 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from gemmviz.checker.arguments import parse_launch
-from gemmviz.checker.execution import Execution
+from gemmviz.checker.execution import Execution, report_on
 from gemmviz.checker.experiments import find_slip
-from gemmviz.checker.launch import Sides, refuse_large
-from gemmviz.checker.machine import READ, WRITE
+from gemmviz.checker.launch import Launch, Sides, refuse_large
 from gemmviz.checker.parameters import SIZES, lone_size
-from gemmviz.checker.rebind import globals_read
-from gemmviz.checker.report import Counts, Report
-from gemmviz.checker.trace import ACCESS
+from gemmviz.checker.report import Report
+from gemmviz.checker.source.functions import globals_read
 
 
 def check(
@@ -63,37 +59,40 @@ def check(
     'out-of-bounds'
     """
     launch = parse_launch("check", kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
-    if launch.refusal:
-        return Report((launch.refusal,), Counts(), np.zeros(0, ACCESS).view(np.recarray), (), ())
-    refuse_large(launch.problem, launch.grid.size * launch.block.size)
-    return report_of(Execution(launch, range(launch.grid.size)))
+    if not launch.refusal:
+        refuse_large(launch.problem, launch.grid.size * launch.block.size)
+    return report_of(Execution(launch))
 
 
-def report_of(run: Execution) -> Report:
+def report_of(run: Execution, others: Sequence[Launch] = ()) -> Report:
+    """An edit is advised only if it also makes the other launches right."""
     errors, misfit = run.errors, _misfit(run)
-    slip = find_slip(run) if errors else None
-    if misfit and not slip:
+    if slip := errors and find_slip(run, others):
+        return report_on(run.run, [slip], with_slow_accesses=False)  # a slip distorts the accesses
+    if misfit:
         errors = [replace(errors[0], message=errors[0].message.replace(". ", f". {misfit} ", 1)), *errors[1:]]
-    warnings = run.noticed_warnings() + ([] if slip else run.slow_accesses())  # a slip distorts the accesses
-    findings = (*([slip] if slip else errors), *sorted(warnings, key=lambda found: found.line))
-    table = run.table
-    reads, writes = (
-        np.bincount(table.shared[table.operation != other], minlength=2) for other in (WRITE, READ)
-    )
-    counts = Counts(int(reads[0]), int(writes[0]), int(reads[1]), int(writes[1]), run.scheduler.barriers)
-    names, shapes = zip(*((buffer.name, buffer.shape) for buffer in run.machine.buffers), strict=True)
-    return Report(findings, counts, table, names, shapes)
+    return report_on(run.run, errors)
 
 
 def _misfit(run: Execution) -> str:
     """A sentence on how the launch may be the cause of the first error, if the kernel hints at that."""
-    if not run.errors or run.errors[0].kind not in ("out-of-bounds", "wrong-result", "unwritten-result"):
+    launch, function, kind = run.launch, run.launch.function, run.errors[0].kind if run.errors else ""
+    x, y, _ = launch.block
+    for tile in run.run.buffers if kind == "unwritten-shared" and y > 1 else ():
+        if (
+            tile.space == "shared"
+            and min(tile.shape) > max(x, y)
+            and f" {tile.name}[" in run.errors[0].message
+        ):
+            return f"The block is {x}×{y} threads, and {tile.name} is {'×'.join(map(str, tile.shape))}."
+    if kind not in ("out-of-bounds", "wrong-result", "unwritten-result"):
         return ""
-    launch, function = run.launch, run.launch.function
     if (size := lone_size(function)) and len(set(launch.sizes)) > 1:
         return f"It takes one size, {size}: if it is written for square matrices, make m, n and k equal."
     constants = {name: value for name, value in globals_read(function).items() if type(value) is int}
-    knows_sizes = {*launch.roles} & {*SIZES} or any({"shape", "size"} & {*c.co_names} for c in run.codes)
+    knows_sizes = {*launch.roles} & {*SIZES} or any(
+        {"shape", "size"} & {*c.co_names} for c in launch.program.codes
+    )
     if constants and not knows_sizes:
         name = max(constants, key=constants.__getitem__)
         return (

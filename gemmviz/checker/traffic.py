@@ -1,70 +1,95 @@
-"""What a warp's requests cost: sectors of global memory, and turns at the banks of shared memory."""
+"""Warns of a warp's requests that waste sectors of global memory, or take turns at the banks of shared memory."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gemmviz.analysis.wavefronts import BANK_BYTES, BANKS
-from gemmviz.checker.machine import READ, Machine
+from gemmviz.analysis.wavefronts import BANK_BYTES, BANKS, IDLE, sectors, shared_wavefronts
+from gemmviz.checker.machine import ATOMIC, READ, Access, Run
 from gemmviz.checker.report import Finding, finding
-from gemmviz.checker.trace import group
 from gemmviz.devices import SECTOR_BYTES, WARP_SIZE
 
 _FULL_REQUEST_SECTORS = 4  # 32 neighbouring floats
+_WIDTHS = (16, 8)  # bytes
+_MOST_SAMPLED = 64  # of each instruction's accesses. Of global ones, a few are enough
+_FEW = 3
 
 
-def distinct(request: np.ndarray, key: np.ndarray) -> np.ndarray:
-    """For each request, how many different keys it has."""
-    order, starts = group(request, key)
-    return np.bincount(request[order[starts]])
+def merged(accesses: Iterable[Access]) -> Iterator[tuple[Access, int]]:
+    """With their widths in bytes. The compiler makes one access of neighbouring shared ones that are aligned."""
+    neighbours: defaultdict[object, dict[int, Access]] = defaultdict(dict)
+    for access in accesses:
+        earlier = neighbours[access.pattern.key, access.operation].setdefault(access.first_byte, access)
+        if earlier.site != access.site and access.operation != READ:
+            yield access, access.pattern.buffer.dtype.itemsize
+    for by_byte in neighbours.values():
+        first = next(iter(by_byte.values()))
+        buffer, size = first.pattern.buffer, first.pattern.buffer.dtype.itemsize
+        may_merge = buffer.space == "shared" and not buffer.is_dynamic and first.operation != ATOMIC
+        for width in (width for width in _WIDTHS if may_merge and len(by_byte) * size >= width > size):
+            for byte in [] if (first.pattern.cells * size % width).any() else list(by_byte):
+                if byte % width == 0 and all(part in by_byte for part in range(byte, byte + width, size)):
+                    yield [by_byte.pop(part) for part in range(byte, byte + width, size)][0], width
+        yield from ((access, size) for access in by_byte.values())
 
 
-def bank_turns(request: np.ndarray, address: np.ndarray) -> np.ndarray:
-    """For each request, its wavefronts: the most words that one bank must serve. A broadcast counts once."""
-    order, starts = group(request, address // BANK_BYTES)
-    request, bank = request[order[starts]], address[order[starts]] // BANK_BYTES % BANKS
-    order, starts = group(request, bank)
-    wavefronts = np.zeros(request.max() + 1, int)
-    np.maximum.at(wavefronts, request[order[starts]], np.diff(starts, append=len(order)))
-    return wavefronts
+def find_slow_accesses(run: Run) -> list[Finding]:
+    by_site: defaultdict[int, list[Access]] = defaultdict(list)
+    for access in run.accesses:
+        if len(sample := by_site[access.site]) < _MOST_SAMPLED:
+            sample.append(access)
+    shared = [each for sample in by_site.values() for each in sample if each.pattern.buffer.space == "shared"]
+    requests = {(each.site, each.pattern.key, width): each for each, width in reversed(list(merged(shared)))}
+    found: dict[tuple[str, int], Finding] = {}
+    for (site, _, width), access in reversed(requests.items()):
+        key = "bank-conflict", run.program.sites[site].line
+        if key not in found and _turns(access.addresses(), width).max() > 1:
+            found |= (
+                dict.fromkeys([key], conflict) if (conflict := _bank_conflict(run, access, shared)) else {}
+            )
+    for sample in (sample for sample in by_site.values() if sample[0].pattern.buffer.space == "global"):
+        if waste := _uncoalesced(run, sample[:_FEW]):
+            found[waste.kind, waste.line] = waste
+    return list(found.values())
 
 
-def find_slow_accesses(machine: Machine, table: np.recarray) -> Iterator[Finding]:
-    order, starts = group(table.site, table.array)
-    for rows in np.split(order, starts[1:]) if len(table) else ():
-        rows = rows[np.argsort(table.request[rows], kind="stable")]
-        accesses = table[rows].view(np.recarray)
-        request = np.cumsum(np.diff(accesses.request, prepend=accesses.request[0]) != 0)
-        find = _bank_conflict if accesses.shared[0] else _uncoalesced
-        yield from find(machine, table, accesses, request)
+def _turns(addresses: np.ndarray, width: int) -> np.ndarray:
+    """For each warp, its wavefronts as a multiple of the fewest that such a request may need."""
+    return -(-shared_wavefronts(addresses, width) // max(width // BANK_BYTES, 1))
 
 
-def _uncoalesced(
-    machine: Machine, table: np.recarray, accesses: np.recarray, request: np.ndarray
-) -> Iterator[Finding]:
-    itemsize = machine.buffers[accesses.array[0]].scalar.itemsize
-    sectors = distinct(request, accesses.address // SECTOR_BYTES)
-    used = distinct(request, accesses.address) * itemsize
-    neighbours = np.diff(request) == 0
-    jumps = neighbours & (np.abs(np.diff(accesses.address)) > itemsize)
+def _uncoalesced(run: Run, sample: list[Access]) -> Finding | None:
+    each_warps = [access.addresses() for access in sample]
+    addresses, size = np.concatenate(each_warps), sample[0].pattern.buffer.dtype.itemsize
+    moved, active = sectors(addresses), addresses != IDLE
+    if moved[active.any(1)].mean() <= _FULL_REQUEST_SECTORS:
+        return None
+    used = size * (np.diff(np.sort(addresses), prepend=IDLE) > 0).sum(1)
+    neighbours = active[:, 1:] & active[:, :-1]
+    jumps = neighbours & (abs(np.diff(addresses)) > size)
     # Short rows waste sectors too, but no indexing cures that: warn only where most neighbours are apart.
-    wasteful = sectors.mean() > _FULL_REQUEST_SECTORS and 2 * used.sum() <= SECTOR_BYTES * sectors.sum()
-    if wasteful and 2 * jumps.sum() > neighbours.sum():
-        at = int(np.argmax(np.where(jumps, sectors[request[1:]], 0)))
-        one, other = accesses[at], accesses[at + 1]
-        message = (
-            f"{_two_lanes(machine, one, other)}, {abs(other.address - one.address):,} bytes apart. Global "
-            f"memory moves in pieces of {SECTOR_BYTES} bytes, called sectors, so their warp ({WARP_SIZE} "
-            f"threads that run together) moves {sectors[request[at]]} sectors to use {used[request[at]]} "
-            f"bytes. {_coalescing_advice(machine, table, one, other)}"
-        )
-        yield finding("uncoalesced", machine.sites[accesses.site[0]], message)
+    if 2 * used.sum() > SECTOR_BYTES * moved.sum() or 2 * jumps.sum() <= neighbours.sum():
+        return None
+    warp = row = int(np.argmax(moved * jumps.any(1)))
+    for access, warps in zip(sample, map(len, each_warps), strict=True):  # noqa: B007
+        if warp < warps:
+            break
+        warp -= warps
+    lanes = np.argmax(jumps[row]) + np.arange(2)
+    one, other = addresses[row, lanes]
+    message = (
+        f"{_two_lanes(run, access, warp, lanes)}, {abs(other - one):,} bytes apart. Global memory moves in "
+        f"pieces of {SECTOR_BYTES} bytes, called sectors, so their warp ({WARP_SIZE} threads that run together) "
+        f"moves {moved[row]} sectors to use {used[row]} bytes. {_coalescing_advice(run, access, one // size, other // size)}"
+    )
+    return finding("uncoalesced", run.program.sites[access.site], message)
 
 
-def _coalescing_advice(machine: Machine, table: np.recarray, one: np.record, other: np.record) -> str:
-    buffer = machine.buffers[one.array]
-    name, run = buffer.name, buffer.shape[0 if buffer.transposed else 1]
-    if one.cell // run == other.cell // run:
+def _coalescing_advice(run: Run, access: Access, one: int, other: int) -> str:
+    buffer = access.pattern.buffer
+    name, length = buffer.name, buffer.shape[0 if buffer.transposed else -1]
+    if one // length == other // length:
         return (
             "Give neighbouring threads neighbouring cells: a thread that has several should take them a "
             "block's width apart, not side by side."
@@ -73,12 +98,18 @@ def _coalescing_advice(machine: Machine, table: np.recarray, one: np.record, oth
         ("transposed, column by column", "first") if buffer.transposed else ("row by row", "second")
     )
     storage = f"{name} is stored {stored}, so threadIdx.x should run along its {index} index."
-    if not buffer.transposed and _x_runs_down_c(machine, table):
+    firsts = {each.site: each for each in reversed(run.accesses) if each.pattern.buffer.space == "global"}
+    runs_along = any(np.ptp(each.pattern.cells[:2]) == 1 for each in firsts.values())
+    if not buffer.transposed and not runs_along:
         return (
             f"{storage} Exchange the roles of x and y in the whole kernel and its grid, so that x chooses "
             "the column of C and y the row."
         )
-    if tile := _copied_to(machine, table, one):
+    later = (
+        each for each in run.accesses if each.site > access.site and each.pattern.buffer.space == "shared"
+    )
+    if access.operation == READ and (copy := next(later, None)) and copy.operation != READ:
+        tile = copy.pattern.buffer.name
         return (
             f"{storage} In this copy alone, exchange threadIdx.x and threadIdx.y everywhere: in {name}'s "
             f"indices (a row or column from cuda.grid hides one), in their guard and in {tile}'s indices. If "
@@ -90,85 +121,44 @@ def _coalescing_advice(machine: Machine, table: np.recarray, one: np.record, oth
     )
 
 
-def _x_runs_down_c(machine: Machine, table: np.recarray) -> bool:
-    writes = table[(table.array == 2) & (table.operation != READ)]
-    lanes = writes[writes.request == writes.request[0]][:2] if len(writes) else writes
-    return len(lanes) == 2 and len(set(lanes.cell // machine.shape[1])) == 2
+def _bank_conflict(run: Run, access: Access, shared: list[Access]) -> Finding | None:
+    addresses = access.addresses()
+    turns = _turns(addresses, access.pattern.buffer.dtype.itemsize)
+    if turns[warp := int(np.argmax(turns))] == 1:
+        return None
+    words, lanes = np.unique(addresses[warp] // BANK_BYTES, return_index=True)
+    words, lanes = words[words != IDLE], lanes[words != IDLE]
+    bank = np.argmax(np.bincount(words % BANKS))
+    message = (
+        f"{_two_lanes(run, access, warp, lanes[words % BANKS == bank][:2])}, both in bank {bank}. Shared memory "
+        f"deals its floats out to {BANKS} banks in turn, and a bank serves one at a time, so the warp "
+        f"({WARP_SIZE} threads that run together) needs {turns[warp]} turns. This bank conflict is "
+        f"{turns[warp]}-way. {_bank_advice(access, [each for each in shared if each.pattern.number == access.pattern.number])}"
+    )
+    return finding("bank-conflict", run.program.sites[access.site], message)
 
 
-def _copied_to(machine: Machine, table: np.recarray, read: np.record) -> str:
-    """The shared array that this read is copied to, if the thread's next shared access is a write."""
-    own = table[(table.block == read.block) & (table.thread == read.thread) & (table.phase == read.phase)]
-    later = own[np.argmax(own.site == read.site) :]
-    shared = later[later.shared]
-    copies = read.operation == READ and len(shared) and shared.operation[0] != READ
-    return machine.buffers[shared.array[0]].name if copies else ""
-
-
-def _bank_conflict(
-    machine: Machine, table: np.recarray, accesses: np.recarray, request: np.ndarray
-) -> Iterator[Finding]:
-    request = _served_together(machine, accesses, request)
-    wavefronts = bank_turns(request, accesses.address)
-    worst = int(np.argmax(wavefronts))
-    lanes = accesses[request == worst]
-    if wavefronts[worst] > 1 and not _free_once_merged(machine, table, lanes):
-        words, first_lanes = np.unique(lanes.address // BANK_BYTES, return_index=True)
-        bank = np.argmax(np.bincount(words % BANKS))
-        one, other = lanes[first_lanes[words % BANKS == bank][:2]]
-        message = (
-            f"{_two_lanes(machine, one, other)}, both in bank {bank}. Shared memory deals its floats out to "
-            f"{BANKS} banks in turn, and a bank serves one at a time, so the warp ({WARP_SIZE} threads that "
-            f"run together) needs {wavefronts[worst]} turns. This bank conflict is {wavefronts[worst]}-way. "
-            f"{_bank_advice(machine, table, one)}"
-        )
-        yield finding("bank-conflict", machine.sites[accesses.site[0]], message)
-
-
-def _free_once_merged(machine: Machine, table: np.recarray, lanes: np.recarray) -> bool:
-    """Whether each lane reads an aligned run of floats, which one instruction fetches with no conflict."""
-    first = lanes[0]
-    if first.operation != READ or machine.buffers[first.array].scalar.itemsize != BANK_BYTES:
-        return False
-    reads = table[(table.block == first.block) & (table.phase == first.phase) & (table.operation == READ)]
-    reads = reads[reads.array == first.array]
-    made = reads.thread.astype(np.int64) << 32 | reads.address
-    for width in (16, 8):
-        start, together = lanes.address // width * width, BANKS * BANK_BYTES // width
-        runs = (lanes.thread.astype(np.int64) << 32 | start)[:, None] + np.arange(0, width, BANK_BYTES)
-        if len(set(lanes.address - start)) == 1 and np.isin(runs, made).all():
-            return bool(bank_turns(lanes.thread // together, start).max() == 1)
-    return False
-
-
-def _served_together(machine: Machine, accesses: np.recarray, request: np.ndarray) -> np.ndarray:
-    if machine.buffers[accesses.array[0]].scalar.itemsize == 8:  # half a warp at a time
-        return 2 * request + accesses.thread // (WARP_SIZE // 2) % 2
-    return request
-
-
-def _bank_advice(machine: Machine, table: np.recarray, conflict: np.record) -> str:
-    """Advises padding only if some length of row frees all of this warp's accesses to the array."""
-    buffer = machine.buffers[conflict.array]
-    name, width = buffer.name, buffer.shape[-1]
+def _bank_advice(conflict: Access, accesses: list[Access]) -> str:
+    """Advises padding only if some length of row frees this access, and slows no other."""
+    buffer = conflict.pattern.buffer
+    name, width, size = buffer.name, buffer.shape[-1], buffer.dtype.itemsize
     if len(buffer.shape) == 1:
         return (
             f"If {name} holds rows end to end, leave unused cells between them, and otherwise give "
             f"neighbouring threads neighbouring cells of {name}."
         )
-    in_block = table[(table.array == conflict.array) & (table.block == conflict.block)]
-    used = int((in_block.cell % width).max()) + 1
-    _, firsts = np.unique(in_block.site, return_index=True)
-    sample = in_block[np.isin(in_block.request, [conflict.request, *in_block.request[firsts]])]
-    request = _served_together(machine, sample, np.unique(sample.request, return_inverse=True)[1])
-    row, column = np.divmod(sample.cell, width)
+    used = max(int((access.cells % width).max()) for access in accesses) + 1
+    sample = [conflict, *{access.site: access for access in reversed(accesses)}.values()]
+    addresses = np.stack([access.addresses()[: conflict.pattern.mask.threads.warps] for access in sample])
+    row, column = np.divmod((addresses - buffer.address) // size, width)
 
-    def frees(length: int) -> bool:
-        return bool(bank_turns(request, (row * length + column) * buffer.scalar.itemsize).max() == 1)
+    def turns(length: int) -> np.ndarray:
+        return _turns(np.where(addresses == IDLE, IDLE, (row * length + column) * size), size).max(1)
 
-    if frees(used):
+    allowed = np.append(1, turns(width)[1:])
+    if (turns(used) <= allowed).all():
         return f"The unused cells in its rows cause this: take the padding off {name}."
-    if not any(map(frees, range(used + 1, used + BANKS))):
+    if not any((turns(length) <= allowed).all() for length in range(used + 1, used + BANKS)):
         return (
             f"No padding cures this one: give neighbouring threads neighbouring cells in a row of {name}, so "
             "that a thread with several takes them a block's width apart, singly or in runs of four."
@@ -184,9 +174,11 @@ def _bank_advice(machine: Machine, table: np.recarray, conflict: np.record) -> s
     )
 
 
-def _two_lanes(machine: Machine, one: np.record, other: np.record) -> str:
-    buffer, verb = machine.buffers[one.array], "read" if one.operation == READ else "write"
+def _two_lanes(run: Run, access: Access, warp: int, lanes: np.ndarray) -> str:
+    buffer, threads = access.pattern.buffer, access.pattern.mask.threads
+    one, other = warp % threads.warps * WARP_SIZE + lanes
+    cells = map(buffer.cell_name, (access.addresses()[warp, lanes] - buffer.address) // buffer.dtype.itemsize)
     return (
-        f"Threads {machine.block_dim.label(int(one.thread))} and {machine.who(other.thread, other.block)} "
-        f"{verb} {buffer.cell_name(one.cell)} and {buffer.cell_name(other.cell)} at once"
+        f"Threads {run.block.label(one)} and {run.who(other, threads.blocks[warp // threads.warps])} "
+        f"{'read' if access.operation == READ else 'write'} {' and '.join(cells)} at once"
     )

@@ -10,7 +10,7 @@ import threading
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -21,6 +21,8 @@ from gemmviz.problem import Problem
 from gemmviz.shapes import parse_shape, parse_typed_size, split_sides
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from gemmviz.course.marking.rows import Assignment, Row
     from gemmviz.course.marking.submissions import Submission
 
@@ -106,6 +108,7 @@ def run(arguments: Namespace) -> None:
 
     from gemmviz.course.marking.pool import mark_all
     from gemmviz.course.marking.submissions import CODE, find_submissions
+    from gemmviz.datasets.export import write_csv
 
     folder, output = arguments.folder.expanduser(), arguments.output and arguments.output.expanduser()
     assignment = _assignment(arguments)
@@ -120,17 +123,21 @@ def run(arguments: Namespace) -> None:
         if not submissions:
             raise ValueError(f"{folder} holds no .py or .ipynb file, and no zip.")
         marks: dict[Submission, list[Row]] = {}
+        is_saved = False
         try:
             with closing(mark_all(submissions, assignment, Path(scratch))) as marked:
-                marks.update(
-                    tqdm(marked, "Marking", len(submissions), leave=False, disable=None, unit="file")
-                )
-        finally:  # an interrupt keeps what has been marked
-            rows = [{"file": each.name} | row for each in submissions for row in marks.get(each, ())]
-            if rows:
-                _write(rows, output, arguments.force)
-                statuses = Counter(row["status"] for row in rows)
-                counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+                for each, rows in tqdm(
+                    marked, "Marking", len(submissions), leave=False, disable=None, unit="file"
+                ):
+                    marks[each] = rows
+                    if output and (output.is_file() or not output.exists()):  # so that no kill loses a row
+                        with suppress(OSError, ValueError):
+                            write_csv(_table(submissions, marks), output, arguments.force or is_saved)
+                            is_saved = True
+        finally:
+            if marks:
+                _write(table := _table(submissions, marks), output, arguments.force or is_saved)
+                counts = ", ".join(f"{count} {status}" for status, count in Counter(table.status).items())
                 print(f"Marked {len(marks)} of {len(submissions)} files: {counts}.", file=sys.stderr)
 
 
@@ -155,15 +162,20 @@ def _signals_as_exits() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _write(rows: list[dict[str, object]], output: Path | None, force: bool) -> None:
+def _table(submissions: list[Submission], marked: dict[Submission, list[Row]]) -> pd.DataFrame:
     import pandas as pd
 
     from gemmviz.course.marking.rows import COLUMNS
-    from gemmviz.datasets.export import write_csv
 
+    rows = [{"file": each.name} | row for each in submissions for row in marked.get(each, ())]
     marks = pd.DataFrame(rows, columns=COLUMNS)
     marks["rank"] = marks.predicted_time.astype(float).rank(method="min")
-    marks = marks.astype(dict.fromkeys(("line", "global_reads", "shared_reads", "rank"), "Int64"))
+    return marks.astype(dict.fromkeys(("cell", "line", "global_reads", "shared_reads", "rank"), "Int64"))
+
+
+def _write(marks: pd.DataFrame, output: Path | None, force: bool) -> None:
+    from gemmviz.datasets.export import write_csv
+
     try:
         write_csv(marks, output, force)
     except (OSError, ValueError):  # the disk has filled up, or another program has the file

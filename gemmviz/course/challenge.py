@@ -4,22 +4,21 @@ import math
 from dataclasses import replace
 from types import FunctionType
 
-import numpy as np
-
-from gemmviz.checker import Report, check
-from gemmviz.checker.launch import parse_sides
-from gemmviz.checker.profiling import LaunchTrace, trace_launch
-from gemmviz.checker.profiling.explore import KernelFaultError
-from gemmviz.checker.rebind import python_function
-from gemmviz.checker.report import Site, finding
+from gemmviz.checker.arguments import parse_launch
+from gemmviz.checker.execution import Execution
+from gemmviz.checker.launch import Launch, parse_sides
+from gemmviz.checker.profiling import LaunchTrace
+from gemmviz.checker.profiling.sample import KernelFaultError, Sample
+from gemmviz.checker.profiling.trace import trace_of
+from gemmviz.checker.report import Report, Site, finding
+from gemmviz.checker.source.functions import is_kernel, python_function
 from gemmviz.course.contests import CONTESTS
 from gemmviz.course.speed import predict_speed
-from gemmviz.course.verdict import Verdict, describe_launch, faults_of, with_zeroed_c
+from gemmviz.course.trials import sampled_execution, shapes_for
+from gemmviz.course.verdict import Verdict, not_a_kernel, verdict_on, with_zeroed_c
 from gemmviz.shapes import Shape
 
 _CONTEST = CONTESTS["11"]
-_LARGE_AND_RAGGED = (1031, 2063, 1039)  # oblong, so that a grid with x and y swapped falls short
-_CHECKED_PRODUCTS = 2**16  # in a block, where its tile allows so few: the checker takes microseconds for each
 _MOST_WASTE = 8
 _LEAST_SHARE = 0.05  # of the wavefronts, for a line's accesses to be worth a warning
 Sides = tuple[int, ...]
@@ -34,38 +33,52 @@ def grade_challenge(answer: FunctionType, top: Site) -> Verdict:
 
 
 def _grade(answer: FunctionType, top: Site) -> Verdict:
-    """Traces find faults of indices and barriers at any size. Only small shapes can have C compared."""
-    kernel, _, block = _entry(answer, _CONTEST.shape)
+    kernel, grid, block = _entry(answer, _CONTEST.shape)
+    timed = parse_launch("check", kernel, _CONTEST.shape, grid, block)
+    if not is_kernel(kernel):
+        return not_a_kernel(timed.function)
 
-    def grid_for(shape: Shape) -> Sides:
+    def at(shape: Shape) -> Launch:
         other, grid, other_block = _entry(answer, shape)
-        if other.__code__ != kernel.__code__ or other_block != block:
+        if (
+            getattr(python_function(other), "__code__", None) != timed.function.__code__
+            or other_block != block
+        ):
             raise ValueError(
                 "Give the same kernel and block for every shape, so that what is timed is checked."
             )
-        return grid
+        return timed.resized(shape, grid)
 
-    for shape in (_LARGE_AND_RAGGED, _CONTEST.shape):  # the last trace is the one that is timed
-        try:
-            trace = trace_launch(kernel, shape, grid_for(shape), block)
-        except KernelFaultError as error:
-            return Verdict((error.fault,), launch=describe_launch(shape, grid_for(shape), block))
+    at((1, 1, 1))
+    try:
+        trace = trace_of(sample := Sample(timed))
+    except KernelFaultError as error:
+        return Verdict((error.fault,), launch=str(timed))
     if (times := trace.profile.multiply_adds[0] / math.prod(_CONTEST.shape)) > _MOST_WASTE:
         raise ValueError(
             f"It makes {times:.0f} times the m·n·k products that C needs, too many to check. "
             "Has the grid too many blocks? Divide n and m by the sides of a block's tile of C."
         )
-    checked_lines: set[int] = set()
-    for shape in _shapes_to_check(trace):
-        report = with_zeroed_c(check(kernel, shape, grid_for(shape), block))
-        launch = describe_launch(shape, grid_for(shape), block)
-        if faults := faults_of(report):
-            return Verdict(faults, report, launch)
-        checked_lines.update(np.unique(report.accesses.line).tolist())
-    if missing := _work_left_out(trace) or _unchecked_line(trace, checked_lines):
-        return Verdict((finding("goal-missed", top, missing),), report)
-    speed = predict_speed(_CONTEST, trace)
-    return Verdict((), _without_trifles(report, trace), launch, speed=speed)
+    first, *others = shapes_for(sample.run)
+    if not (verdict := with_zeroed_c(verdict_on(run := Execution(at(first))))):
+        return verdict
+    checked_sites = {access.site for access in run.run.accesses}
+    for run in (Execution(at(shape)) for shape in others):
+        if not run.is_right:
+            return verdict_on(run)
+        checked_sites |= {access.site for access in run.run.accesses}
+    if missing := _work_left_out(trace) or _unchecked_line(
+        trace, {timed.program.sites[at].line for at in checked_sites}
+    ):
+        return replace(verdict, faults=(finding("goal-missed", top, missing),), launch="")
+    rows, columns, _ = first  # a block that would take minutes is given less of C, and still all of k
+    blocks = sampled_execution(sample) or Execution(at((min(rows, 9), min(columns, 9), _CONTEST.shape[2])))
+    if not blocks.is_right:
+        return verdict_on(blocks)
+    assert verdict.report is not None
+    return replace(
+        verdict, report=_without_trifles(verdict.report, trace), speed=predict_speed(_CONTEST, trace)
+    )
 
 
 def _without_trifles(report: Report, trace: LaunchTrace) -> Report:
@@ -78,22 +91,15 @@ def _without_trifles(report: Report, trace: LaunchTrace) -> Report:
     return replace(report, findings=tuple(kept))
 
 
-def _entry(answer: FunctionType, shape: Shape) -> tuple[FunctionType, Sides, Sides]:
+def _entry(answer: FunctionType, shape: Shape) -> tuple[object, Sides, Sides]:
     wanted = "exercise_11(m, n, k) must return three things: your @cuda.jit kernel, its grid and its block."
     try:
         given = answer(*shape)
     except Exception as error:
         raise ValueError(f"{wanted} Called with {shape}, it stops with {error!r}.") from None
-    if not (isinstance(given, tuple | list) and len(given) == 3 and (kernel := python_function(given[0]))):
+    if not (isinstance(given, tuple | list) and len(given) == 3 and python_function(given[0])):
         raise ValueError(wanted)
-    return kernel, (*parse_sides("grid", given[1]),), (*parse_sides("block", given[2]),)
-
-
-def _shapes_to_check(trace: LaunchTrace) -> tuple[Shape, Shape]:
-    """One whole tile of the kernel's own, then a little more than one."""
-    rows, columns = (int(np.clip(side[0], 16, 256)) for side in (trace.profile.tile_m, trace.profile.tile_n))
-    steps = min(_CHECKED_PRODUCTS // (rows * columns * 32), 4)
-    return (rows, columns, 32 * max(steps, 1)), (rows + 3, columns + 5, 8 * steps + 5)
+    return given[0], (*parse_sides("grid", given[1]),), (*parse_sides("block", given[2]),)
 
 
 def _work_left_out(trace: LaunchTrace) -> str | None:

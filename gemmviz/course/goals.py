@@ -1,4 +1,7 @@
-"""What a kernel must do besides being right. Each goal gives the words for what is missing, or None."""
+"""What a kernel must do besides being right. Each goal gives the words for what is missing, or None.
+
+The shape is of whole tiles, where no thread has a reason to idle or to read a cell again.
+"""
 
 import math
 
@@ -6,7 +9,6 @@ import numpy as np
 
 from gemmviz.checker import Report
 from gemmviz.checker.machine import READ
-from gemmviz.checker.trace import thread_numbers
 from gemmviz.course.contests import LessonKernel
 from gemmviz.shapes import Shape
 
@@ -15,13 +17,10 @@ _MOST_SHARES = 4  # one thread may take, so that a few threads may copy several 
 
 
 def _most_by_one_thread(accesses: np.recarray) -> int:
-    return int(np.unique(thread_numbers(accesses), return_counts=True)[1].max(initial=0))
+    return int(np.unique(accesses.block << 16 | accesses.thread, return_counts=True)[1].max(initial=0))
 
 
 def shares_the_work(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
-    """On a shape of whole tiles, where no thread has a reason to idle."""
-    if shape[0] % launch.tile[1] or shape[1] % launch.tile[0]:
-        return None
     accesses, threads = report.accesses, math.prod((*launch.grid(shape), *launch.block))
     reads = accesses.operation == READ
     jobs = {

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType, FunctionType
 
-from gemmviz.checker.rebind import python_function
 from gemmviz.checker.report import Site, finding
+from gemmviz.checker.source.functions import is_kernel, python_function
 from gemmviz.course.function_exercises import FUNCTION_EXERCISES
 from gemmviz.course.hints import HINTS
 from gemmviz.course.kernel_exercises import KERNEL_EXERCISES
-from gemmviz.course.verdict import Verdict
+from gemmviz.course.verdict import Verdict, not_a_kernel
 
 EXERCISES = tuple(HINTS)
 NUMBERS = tuple(name.removeprefix("exercise_") for name in EXERCISES)
@@ -39,9 +39,14 @@ def grade(answer: Callable[..., object]) -> Verdict:
     False
     """
     function = _answer_to_an_exercise("grade", answer)
-    verdict = grade_as(function.__name__, function)
+    verdict = grade_as(function.__name__, function, is_kernel(answer))
     exercise = KERNEL_EXERCISES.get(function.__name__.removeprefix("exercise_"))
-    return exercise.timed(function, verdict) if verdict and exercise else verdict
+    if not (exercise and verdict.sample):
+        return verdict
+    from gemmviz.checker.profiling.trace import trace_of
+    from gemmviz.course.speed import predict_speed  # marking does without the model
+
+    return replace(verdict, speed=predict_speed(exercise.contest, trace_of(verdict.sample)), sample=None)
 
 
 def hint(answer: Callable[..., object]) -> None:
@@ -81,11 +86,13 @@ def _answer_to_an_exercise(caller: str, answer: object) -> FunctionType:
     return function
 
 
-def grade_as(name: str, function: FunctionType) -> Verdict:
+def grade_as(name: str, function: FunctionType, is_jitted: bool = True) -> Verdict:
     """Only the challenge is timed here, since its time is its score."""
     code, number = function.__code__, name.removeprefix("exercise_")
     top = _definition(code)
-    if exercise := (KERNEL_EXERCISES | FUNCTION_EXERCISES).get(number):
+    if number in KERNEL_EXERCISES and not is_jitted:
+        verdict = not_a_kernel(function)
+    elif exercise := (KERNEL_EXERCISES | FUNCTION_EXERCISES).get(number):
         verdict = exercise.grade(function, top)
     else:
         from gemmviz.course.challenge import grade_challenge  # it loads the model, which takes seconds

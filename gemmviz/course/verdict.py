@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import FunctionType
 from typing import TYPE_CHECKING
 
 from gemmviz.checker import Finding, Report
-from gemmviz.checker.report import describe
+from gemmviz.checker.execution import Execution
+from gemmviz.checker.launch import Launch
+from gemmviz.checker.profiling.sample import Sample
+from gemmviz.checker.report import definition_of, describe, finding
+from gemmviz.checker.run import report_of
 
 if TYPE_CHECKING:
     from gemmviz.course.speed import Speed
@@ -19,7 +24,7 @@ class Verdict:
     hint: str = ""  # the first one, which is shown only when asked for
     exercise: str = ""
     speed: "Speed | None" = None  # of a solved kernel
-    untimed: str = ""  # why a solved kernel has none
+    sample: Sample | None = None  # of its timed launch
 
     @property
     def ok(self) -> bool:
@@ -31,7 +36,7 @@ class Verdict:
     def __repr__(self) -> str:
         if self.ok:
             warnings = describe(self.report.findings if self.report else ())
-            return "\n".join(filter(None, ["Solved.", str(self.speed or self.untimed), *warnings]))
+            return "\n".join(filter(None, ["Solved.", str(self.speed or ""), *warnings]))
         blank = self.faults[0].kind == "blank"
         return "\n".join(
             [
@@ -42,8 +47,14 @@ class Verdict:
         )
 
 
-def describe_launch(shape: Sequence[int], grid: Sequence[int], block: Sequence[int]) -> str:
-    return f"shape={shape}, grid={grid}, block={block}"
+def not_a_kernel(function: FunctionType) -> Verdict:
+    message = f"Numba cannot launch {function.__name__}: put @cuda.jit above it, with no device=True."
+    return Verdict((finding("will-not-compile", definition_of(function), message),))
+
+
+def verdict_on(run: Execution, forbidden: Sequence[str] = (), others: Sequence[Launch] = ()) -> Verdict:
+    report = report_of(run, others)
+    return Verdict(faults_of(report, forbidden), report, str(run.launch))
 
 
 def faults_of(report: Report, forbidden: Sequence[str] = ()) -> tuple[Finding, ...]:
@@ -54,6 +65,8 @@ def faults_of(report: Report, forbidden: Sequence[str] = ()) -> tuple[Finding, .
     )
 
 
-def with_zeroed_c(report: Report) -> Report:
+def with_zeroed_c(verdict: Verdict) -> Verdict:
     """For a launch that promises to clear C first."""
-    return replace(report, findings=tuple(f for f in report.findings if f.kind != "needs-zeroed-c"))
+    assert verdict.report is not None
+    kept = tuple(found for found in verdict.report.findings if found.kind != "needs-zeroed-c")
+    return replace(verdict, report=replace(verdict.report, findings=kept))

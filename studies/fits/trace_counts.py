@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.optimize import nnls
 
 import gemmviz as gv
+from gemmviz.checker.machine.operations import COSTS_FILE, FITTED_INSTRUCTIONS, INSTRUCTIONS, Operation
 from gemmviz.checker.profiling import trace_launch
-from gemmviz.checker.profiling.operations import COSTS_FILE, FITTED_INSTRUCTIONS, INSTRUCTIONS, Operation
 from gemmviz.configs import parse_config
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.naive import naive

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from checker.by_hand import bank_turns
 
 from gemmviz.analysis.wavefronts import (
     EXTRA_LINE_ON_HIT,
@@ -10,7 +11,6 @@ from gemmviz.analysis.wavefronts import (
     sectors,
     shared_wavefronts,
 )
-from gemmviz.checker.traffic import bank_turns
 
 LANE = np.arange(32)
 

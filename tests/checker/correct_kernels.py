@@ -56,11 +56,11 @@ def grid_stride(A, B, C, alpha, beta):
 @numba.cuda.jit
 def imported_names(A, B, C):
     left = shared.array(shape=(T, WIDE), dtype=numba.float32)
-    right = numba.cuda.shared.array((SETTINGS.tile, T), nb.types.float32)
+    right = numba.cuda.shared.array((T, T), nb.types.float32)
     x, y = threadIdx.x, threadIdx.y
     col, row = blockIdx.x * blockDim.x + x, gpu.blockIdx.y * gpu.blockDim.y + y
     total = float32(0)
-    for step in range(int(math.ceil(A.shape[1] / T))):
+    for step in range(int(math.ceil(A.shape[1] / SETTINGS.tile))):
         left[y, x] = 0
         right[y, x] = 0.0
         if row < A.shape[0] and step * T + x < A.shape[1]:
@@ -280,7 +280,7 @@ def multiply_add(pair, *, total=float32(0)):  # noqa: B008
 def vectors_and_defaults(A, B, C, tile=T):
     col, row = cuda.grid(2)
     total = float32(0)
-    for step, i in np.ndindex(up(A.shape[1], tile), tile):
+    for step, i in np.ndindex(-(-A.shape[1] // tile), tile):
         total += multiply_add(cuda.float32x2(at(A, row, step * tile + i), at(B, step * tile + i, col)))
     if row < C.shape[0] and col < C.shape[1]:
         C[row, col] = total

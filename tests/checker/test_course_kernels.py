@@ -42,7 +42,7 @@ def test_an_unset_cell_is_blamed_only_if_it_reaches_c():
 def test_a_global_size_is_named_within_seconds():
     began = time.process_time()
     first = gv.check(kernel_of(kernels.GLOBAL_SIZE), (33, 17, 40), (2, 3), (16, 16)).findings[0]
-    assert "reads A[0, 40], but its shape is (33, 40). It uses SIDE = 1600" in first.message
+    assert "reads A[33, 0], but its shape is (33, 40). It uses SIDE = 1600" in first.message
     assert time.process_time() - began < 5
 
 

@@ -2,10 +2,10 @@ import re
 
 import numpy as np
 import pytest
+from checker.by_hand import bank_turns
 from checker.edited import check_edited, edited_kernel
 
 import gemmviz as gv
-from gemmviz.checker.traffic import bank_turns
 from gemmviz.kernels.naive import naive
 from gemmviz.kernels.tiled import make_tiled
 
@@ -56,7 +56,7 @@ BROKEN = {
     "transposed": ({"C[row, col]": "C[col, row]"}, SQUARE, "wrong-result", 19, "transpose"),
     "tile index swapped": ({"sb[i, x]": "sb[x, i]"}, {}, "wrong-result", 19, "should be"),
     "integer tile": ({"sa = cuda.shared.array((T, T), float32)": "sa = cuda.shared.array((T, T), int32)"},
-                     {}, "wrong-result", 19, "should be"),
+                     {}, "wrong-result", 5, "sa holds int32, which drops the fractions"),
     "not a number": ({"alpha * total": "(total - total) / (total - total)"}, {}, "wrong-result", 19, "nan"),
     "reads garbage c": ({}, {"beta": 0}, "wrong-result", 19, "before writing it"),
     "local sum not zeroed": (

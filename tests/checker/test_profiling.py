@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from checker.by_hand import bank_turns, distinct
 from checker.correct_kernels import CORRECT
 from checker.edited import edited_kernel
 from checker.hard_to_trace import HARD, K
@@ -14,7 +15,6 @@ from pytest import approx
 
 import gemmviz as gv
 from gemmviz.checker.profiling import trace_launch
-from gemmviz.checker.traffic import bank_turns, distinct
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.tiled import make_tiled
 from studies.student_kernels import students

@@ -52,7 +52,7 @@ ADVISED = {
     "swapped twice": (PLAIN, {START: "C[col, row] = 0", "total +=": "C[col, row] +=", STORE: ""},
                       "out-of-bounds", 5, r"write `C\[row, col\]`.*all 2 places"),
     "swapped atomic": (PLAIN, {STORE: "cuda.atomic.add(C, (col, row), total)"}, "out-of-bounds", 8,
-                       r"indices of C are swapped: write `\(row, col\)`"),
+                       r"indices of C are swapped: write `cuda.atomic.add\(C, \(row, col\), total\)`"),
     "no guard": (PLAIN, {"row < C.shape[0] and ": ""}, "out-of-bounds", 7, r"guard.*against A.shape\[0\]"),
     "wrong guard": (TILED, {"start + x < k": "x < k"}, "out-of-bounds", 10, r"guard.*against A.shape\[1\]"),
     "whole k in a tile": (TILED, {"range(TILE)": "range(k)"}, "out-of-bounds", 14, "the loops that use it"),

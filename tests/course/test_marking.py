@@ -198,7 +198,7 @@ def test_a_row_says_where_the_fault_is_and_how_it_was_found(marks):
     assert "one-block" in marks["flat, in one block.py"]["warnings"]
     assert "needs-zeroed-c" in marks["adds to its own zeros.py"]["warnings"]
     assert "cannot run np.empty" in marks["np.empty in the kernel.py"]["message"]
-    assert "reads A[0, 40]" in marks["a global size.py"]["message"]
+    assert "It uses SIDE = 1600" in marks["a global size.py"]["message"]
     assert "--scalar m=33 --scalar N=40 --scalar K=17" in marks["n as the length of the sum.py"]["message"]
     assert (
         marks["tiles counted by the grid.py"]["launch"] == "shape=(33, 17, 40), grid=(3, 3), block=(16, 16)"

@@ -65,7 +65,7 @@ WRONG = {
         "only whole tiles": (
             {" if start + y < k and col < n else float32(0)": ""},
             "out-of-bounds",
-            r"B\[35, 0\]",
+            r"B\[0, 21\]",
         ),
         "the tile's indices swapped": ({"tile_b[i, x]": "tile_b[x, i]"}, "wrong-result", r"tile_b\[i, x\]"),
         "B's indices swapped": (

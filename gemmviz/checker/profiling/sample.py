@@ -1,64 +1,112 @@
-"""The threads that are traced, and how many of the launch's blocks each of their blocks stands for."""
+"""A few blocks of a launch of any size, run with their loops shortened, and how much each stands for."""
 
+from bisect import bisect_left
+from functools import cache
 from itertools import product
 
 import numpy as np
 
-from gemmviz.checker.machine import Dim3
-from gemmviz.devices import WARP_SIZE
+from gemmviz.checker.execution import Execution
+from gemmviz.checker.launch import Launch
+from gemmviz.checker.machine import READ, Access, Mask, Run, Skip
+from gemmviz.checker.report import Finding, finding
+from gemmviz.checker.result import coverage_hint, writes_to_c
 
-_SCOUTS = 512  # along each axis of the grid
+_PLAINLY_SHORT = 0.8  # of C's cells, by the sample's estimate
+
+
+class KernelFaultError(ValueError):
+    def __init__(self, launch: Launch, fault: Finding) -> None:
+        super().__init__(f"{launch.function.__name__} cannot be traced.\n{fault}")
+        self.fault = fault
 
 
 class Sample:
-    """Whole blocks, each padded to whole warps, and then scouts.
+    """Raises KernelFaultError if the blocks that it runs show a fault."""
 
-    A scout is the first thread of a block that is not traced. Its work tells which traced block is like it.
-    """
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self.in_blocks = launch, cache(self._in_blocks)
+        self._run([max(side, 1) for side in launch.grid])
+        writes = [access.pattern.mask for access in writes_to_c(self.run)]
+        if writes and not any(mask.threads.block[mask.lanes[-1]] == launch.grid.size - 1 for mask in writes):
+            self._run([self._busy_side(axis) for axis in range(3)])
+        self.log, self.weights = self.run.log, np.ones(len(self.run.log))
+        sites = np.array([event.site for event in self.log])
+        self.skips = [(at, event) for at, event in enumerate(self.log) if type(event) is Skip]
+        for at, (_, loop, start, rounds) in self.skips:
+            inside = (sites[start:at] >= loop.sites.start) & (sites[start:at] < loop.sites.stop)
+            self.weights[start:at][inside] *= rounds + 1
+        self.writes = [
+            (event, weight)
+            for event, weight in zip(self.log, self.weights, strict=True)
+            if type(event) is Access and event.operation != READ and event.pattern.number == 2
+        ]
+        self.usual = max(self._blocks_that_write(), key=self.blocks.__getitem__)  # it stands for most
 
-    def __init__(self, grid: Dim3, block: Dim3) -> None:
-        self.grid = grid
-        self.picks = [_picks(side, few=grid.z > 1) for side in grid]
-        strides = np.array([1, grid.x, grid.x * grid.y])
-        self.blocks = np.array([place[::-1] for place in product(*self.picks[::-1])]) @ strides
-        self.padded = -(-block.size // WARP_SIZE) * WARP_SIZE
-        self.in_blocks = len(self.blocks) * self.padded
-        self.scouted = [_evenly_spaced(side) for side in grid]
-        scouts = np.concatenate(
-            [places * stride for places, stride in zip(self.scouted, strides, strict=True)]
+    def _run(self, busy_sides: list[int]) -> None:
+        grid = self.launch.grid
+        x, y, z = (_picks(busy, side, few=grid.z > 1) for busy, side in zip(busy_sides, grid, strict=True))
+        self.blocks = {(k * grid.y + j) * grid.x + i: x[i] * y[j] * z[k] for k, j, i in product(z, y, x)}
+        execution = Execution(self.launch, list(self.blocks), shortens=True)
+        if execution.errors:
+            raise KernelFaultError(self.launch, execution.errors[0])
+        self.run = execution.run
+
+    def _busy_side(self, axis: int) -> int:
+        """Of a grid that is larger than C needs: how many blocks along this axis write to C."""
+        grid = self.launch.grid
+        stride = (1, grid.x, grid.x * grid.y)[axis]
+
+        def is_idle(place: int) -> bool:
+            return not writes_to_c(Execution(self.launch, [place * stride], shortens=True).run)
+
+        return (
+            max(bisect_left(range(grid[axis]), True, key=is_idle), 1)
+            if is_idle(grid[axis] - 1)
+            else grid[axis]
         )
-        self.block = np.concatenate([np.repeat(self.blocks, self.padded), scouts])
-        self.thread = np.concatenate([np.tile(np.arange(self.padded), len(self.blocks)), 0 * scouts])
-        self.exists = self.thread < block.size
 
-    def block_weights(self, work: np.ndarray) -> np.ndarray:
-        """From the work of each traced thread. The first and last blocks of an axis stand for few others."""
-        firsts = work[: self.in_blocks : self.padded].reshape([len(picks) for picks in self.picks[::-1]])
-        along_axes = firsts[0, 0, :], firsts[0, :, 0], firsts[:, 0, 0]
-        scouts = np.split(work[self.in_blocks :], np.cumsum([len(places) for places in self.scouted])[:-1])
-        x, y, z = map(_axis_weights, self.grid, along_axes, scouts)
-        return np.einsum("k,j,i->kji", z, y, x).ravel()
+    def _in_blocks(self, mask: Mask) -> np.ndarray:
+        """How many of the launch's blocks each of these threads' blocks stands for; 0 if it has none here."""
+        return np.array([self.blocks[block] for block in mask.threads.blocks.tolist()]) * (
+            mask.in_each_block > 0
+        )
+
+    def _blocks_that_write(self) -> list[int]:
+        """They must cover C."""
+        written = dict.fromkeys(self.blocks, 0.0)  # at most
+        for access, weight in {
+            (each.pattern, each.start): (each, weight) for each, weight in self.writes
+        }.values():
+            mask = access.pattern.mask
+            for block, count in zip(mask.threads.blocks.tolist(), mask.in_each_block, strict=True):
+                written[block] += weight * count
+        estimate, cells = (
+            sum(written[block] * self.blocks[block] for block in written),
+            self.run.buffers[2].size,
+        )
+        is_exact = all(weight == 1 for _, weight in self.writes)
+        if estimate < _PLAINLY_SHORT * cells or (
+            is_exact and max(written.values()) * self.launch.grid.size < cells
+        ):
+            message = (
+                f"The launch writes no more than about {estimate:,.0f} of C's {cells:,} cells, and the others "
+                f"are never written. {coverage_hint(self.run, bool(self.writes))}"
+            )
+            site = self.run.program.sites[self.writes[0][0].site if self.writes else 0]
+            raise KernelFaultError(self.launch, finding("unwritten-result", site, message))
+        return [block for block in written if written[block]]
 
 
-def _picks(side: int, few: bool) -> list[int]:
-    """The two inner ones are odd and even, so that their rows and columns are aligned differently."""
-    inner = [1] if few else [1, side // 8 * 4 + 2]
-    return sorted({0, side - 1, *(pick for pick in inner if pick < side)})
+def _picks(busy: int, side: int, few: bool) -> dict[int, float]:
+    """With their weights. The two inner ones are odd and even, so that their cells are aligned differently."""
+    inner = [pick for pick in ([1] if few else [1, busy // 8 * 4 + 2]) if pick < busy - 1]
+    picks = {0: 1.0} | {pick: (busy - 2) / len(inner) for pick in inner} | {busy - 1: 1.0}
+    return picks | ({side - 1: side - busy} if side > busy else {})
 
 
-def _evenly_spaced(side: int) -> np.ndarray:
-    """Among the blocks between the first and the last."""
-    inner = max(side - 2, 0)
-    count = min(inner, _SCOUTS)
-    return 1 + (2 * np.arange(count) + 1) * inner // max(2 * count, 1)
-
-
-def _axis_weights(side: int, picked: np.ndarray, scouts: np.ndarray) -> np.ndarray:
-    weights = np.zeros(len(picked))
-    weights[[0, -1]] = 1
-    if len(scouts):
-        distance = np.abs(scouts[:, None] - picked)
-        nearest = distance == distance.min(1, keepdims=True)
-        nearest[:, [0, -1]] &= ~nearest[:, 1:-1].any(1, keepdims=True)
-        weights += (nearest / nearest.sum(1, keepdims=True)).mean(0) * (side - 2)
-    return weights
+def tile_of(run: Run) -> tuple[int, int]:
+    """The rows and columns of C that the first block to write any was seen to write."""
+    table = run.table(writes_to_c(run))
+    rows, columns = np.divmod(table.cell[table.block == table.block[:1].sum()], run.buffers[2].shape[1])
+    return len(np.unique(rows)), len(np.unique(columns))

@@ -1,8 +1,10 @@
 """`trace_launch`: from a kernel and its launch to a profile."""
 
 import linecache
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 import pandas as pd
@@ -10,15 +12,19 @@ import pandas as pd
 from gemmviz.analysis.profile import KernelProfile
 from gemmviz.checker.arguments import parse_launch
 from gemmviz.checker.launch import Sides
-from gemmviz.checker.profiling.explore import Exploration, Explorer, KernelFaultError
-from gemmviz.checker.profiling.faults import find_faults
-from gemmviz.checker.profiling.merging import merge_accesses
-from gemmviz.checker.profiling.operations import INSTRUCTIONS, Operation
-from gemmviz.checker.profiling.requests import Requests
-from gemmviz.checker.profiling.resources import registers, shared_memory, tile
-from gemmviz.checker.profiling.traffic import Traffic, traffic
-from gemmviz.devices import WARP_SIZE
+from gemmviz.checker.machine.operations import INSTRUCTIONS, Operation
+from gemmviz.checker.profiling.compiler import Compiled
+from gemmviz.checker.profiling.sample import Sample, tile_of
+from gemmviz.checker.profiling.traffic import traffic
+from gemmviz.devices import LINE_BYTES, WARP_SIZE
 from gemmviz.problem import Problem
+
+_PLAIN_REGISTERS = 32  # which the compiler keeps to if it can, for full occupancy
+_REGISTERS_A_SUM = 1.1
+_MOST_REGISTERS, _REGISTERS_AN_SM, _REGISTER_UNIT = 255, 65536, 8
+_OF_LINES = ("instructions", "shared_wavefronts", "global_wavefronts", "l2_bytes")
+# A sum that has no register is loaded and stored for each of its products, and stores go through to the L2.
+_OF_A_SPILL = {"instructions": 2, "global_wavefronts": 2, "global_lines": 2, "l2_write_bytes": LINE_BYTES}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,82 +85,70 @@ def trace_launch(
     True
     """
     launch = parse_launch("A trace", kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
-    if launch.refusal:
-        raise KernelFaultError(launch, launch.refusal)
-    explorer = Explorer(launch)
-    explored = explorer.explore()
-    if fault := next(find_faults(explorer, explored), None):
-        raise KernelFaultError(launch, fault)
-    for path in explored.paths:
-        merge_accesses(path)
-    requests = Requests(explored)
-    operations, costs = _operations(requests), pd.DataFrame(traffic(requests), columns=Traffic._fields)
-    totals = operations.sum()
-    lines = _lines(explored, operations, costs)
-    counts = {
+    return trace_of(Sample(launch))
+
+
+def trace_of(sample: Sample) -> LaunchTrace:
+    launch, compiled = sample.launch, Compiled(sample)
+    warps = -(-launch.block.size // WARP_SIZE)
+    registers, spilled = _registers(sample, compiled, warps)
+    costs, operations = defaultdict(float, traffic(sample, compiled.requests)), dict.fromkeys(Operation, 0.0)
+    for (site, kind), count in compiled.operations.items():
+        operations[kind] += count
+        costs[site, "instructions"] += count * INSTRUCTIONS[kind]
+        # The counters show a wavefront of each kind for every barrier that a block passes.
+        barriers = count / warps * (kind == Operation.BARRIER)
+        costs[site, "shared_wavefronts"] += barriers + count * (kind == Operation.SHUFFLE)
+        costs[site, "global_wavefronts"] += barriers
+        for name, each in _OF_A_SPILL.items() if kind == Operation.MULTIPLY_ADD else ():
+            costs[site, name] += count * spilled * each
+    counts = dict.fromkeys((each.name for each in fields(KernelProfile)), 0.0) | compiled.waits
+    for (_, name), count in costs.items():
+        counts[name] += count
+    shared = [buffer for buffer in sample.run.buffers if buffer.space == "shared"]
+    sizes = {buffer.address: -(-buffer.size * buffer.dtype.itemsize // 4) * 4 for buffer in shared}
+    unused = 0 if any(buffer.is_dynamic for buffer in shared) else launch.shared_bytes or 0
+    counts |= dict(zip(("tile_m", "tile_n"), _tile(sample), strict=True)) | {
         "blocks": launch.grid.size,
         "threads": launch.block.size,
-        "registers": registers(explored),
-        "shared_bytes": shared_memory(explored),
-        **dict(zip(("tile_m", "tile_n"), tile(explored), strict=True)),
-        "multiply_adds": WARP_SIZE * totals[Operation.MULTIPLY_ADD],
-        "float64_instructions": totals[Operation.FLOAT64],
-        **costs.drop(columns="site").sum().to_dict(),
-        **_waits(requests),
+        "registers": registers,
+        "shared_bytes": sum(sizes.values()) + unused,
+        "multiply_adds": WARP_SIZE * operations[Operation.MULTIPLY_ADD],
+        "float64_instructions": operations[Operation.FLOAT64],
     }
-    counts |= lines[["instructions", "shared_wavefronts", "global_wavefronts"]].sum().to_dict()
     profile = KernelProfile(**{name: np.array([count], float) for name, count in counts.items()})
-    by_operation = {operation: float(totals[operation]) for operation in Operation}
-    return LaunchTrace(launch.function.__name__, profile, launch.problem, lines, by_operation)
+    return LaunchTrace(launch.function.__name__, profile, launch.problem, _lines(sample, costs), operations)
 
 
-def _operations(requests: Requests) -> pd.DataFrame:
-    """The launch's totals, a row a site. A warp does at each site the most that any of its lanes does."""
-    paths = requests.explored.paths
-    sites = sorted({site for path in paths for each in path.passes for site, _ in each.operations})
-    row = {site: at for at, site in enumerate(sites)}
-    counts = np.zeros((len(paths), len(sites), len(Operation)))
-    for number, path in enumerate(paths):
-        for each in path.passes:
-            for (site, operation), count in each.operations.items():
-                counts[number, row[site], operation] += count * each.weight
-    mixes, mix_of_warp = np.unique(requests.in_warp.T, axis=0, return_inverse=True)
-    warps = np.bincount(mix_of_warp.ravel(), requests.warp_weights)
-    totals = sum(count * counts[mix].max(0) for mix, count in zip(mixes, warps, strict=True))
-    return pd.DataFrame(totals, index=sites)
+def _registers(sample: Sample, compiled: Compiled, warps: int) -> tuple[int, float]:
+    """An estimate from the sums that a thread holds, and the share of those that find no room."""
+    last = [each for each, _ in sample.writes if not any(each.site in loop.sites for loop in compiled.rolled)]
+    local = [each.size * each.dtype.itemsize // 4 for each in sample.run.buffers if each.space == "local"]
+    held = max([sum(sample.usual in each.pattern.mask.threads.blocks for each in last), *local])
+    wanted = _PLAIN_REGISTERS + (round(_REGISTERS_A_SUM * held) if held > 2 else 0)
+    in_turns = -(-warps // 4) * 4  # they are shared out over four schedulers
+    fits = min(_REGISTERS_AN_SM // (in_turns * WARP_SIZE) // _REGISTER_UNIT * _REGISTER_UNIT, _MOST_REGISTERS)
+    return min(wanted, fits), min(max(wanted - fits, 0) / max(held, 1), 1)
 
 
-def _waits(requests: Requests) -> dict[str, float]:
-    """Of a warp: the mean, over the blocks, of the warp that waits most."""
-    explored = requests.explored
-    of_paths = [
-        [
-            sum(during.weight for _, during in path.barriers),
-            sum(each.weight * each.l2_round_trips for each in path.passes),
-            sum(each.weight * each.l1_round_trips for each in path.passes),
-        ]
-        for path in explored.paths
-    ]
-    of_blocks = np.array([*of_paths, [0, 0, 0]])[explored.path_of].max(1)
-    means = np.average(of_blocks, 0, explored.block_weights)
-    return dict(zip(("barriers", "l2_round_trips", "l1_round_trips"), means, strict=True))
+def _tile(sample: Sample) -> tuple[float, float]:
+    """The rows and columns of C that a block writes, with those of the passes that were skipped."""
+    (m, n, _), (rows, columns) = sample.launch.sizes, tile_of(sample.run)
+    starts = np.divmod([access.start for access, weight in sample.writes if weight > 1], n)
+    rows_vary, columns_vary = (len(set(side)) > 1 for side in starts)
+    growth = max(m * n / sample.launch.grid.size / (rows * columns), 1)
+    growth = math.sqrt(growth) if rows_vary and columns_vary else growth
+    return min(rows * growth**rows_vary, m), min(columns * growth**columns_vary, n)
 
 
-def _lines(explored: Exploration, operations: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:
-    # The counters show a wavefront of each kind for every barrier that a block passes.
-    barriers = operations[Operation.BARRIER] * WARP_SIZE / explored.sample.padded
-    issued = pd.DataFrame(
-        {
-            "instructions": operations @ INSTRUCTIONS,
-            "shared_wavefronts": operations[Operation.SHUFFLE] + barriers,
-            "global_wavefronts": barriers,
-        }
+def _lines(sample: Sample, costs: dict[tuple[int, str], float]) -> pd.DataFrame:
+    rows: defaultdict[tuple[int, str], dict] = defaultdict(lambda: dict.fromkeys(_OF_LINES, 0.0))
+    for (site, name), count in costs.items():
+        file, line, _ = sample.run.program.sites[site]
+        if count and (name := "l2_bytes" if name.startswith("l2") else name) in _OF_LINES:
+            rows[line, file][name] += count
+    described = (
+        {"line": line, "source": linecache.getline(file, line).strip()} | rows[line, file]
+        for line, file in sorted(rows)
     )
-    moved = costs.set_index("site").assign(l2_bytes=lambda rows: rows.l2_read_bytes + rows.l2_write_bytes)
-    rows = pd.concat([issued, moved])[["instructions", "shared_wavefronts", "global_wavefronts", "l2_bytes"]]
-    places = [explored.tracer.sites[site] for site in rows.index]
-    rows["line"], rows["file"] = [place.line for place in places], [place.file for place in places]
-    lines = rows.groupby(["line", "file"], as_index=False).sum()
-    sources = map(linecache.getline, lines.pop("file"), lines.line)
-    lines.insert(1, "source", [source.strip() for source in sources])
-    return lines[lines.iloc[:, 2:].any(axis=1)].reset_index(drop=True)
+    return pd.DataFrame(described)

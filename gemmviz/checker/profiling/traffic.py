@@ -1,79 +1,87 @@
 """What the warps' requests cost: wavefronts in the L1, and bytes to and from the L2."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from gemmviz.analysis import wavefronts
-from gemmviz.analysis.wavefronts import BANK_BYTES
 from gemmviz.checker.machine import READ
-from gemmviz.checker.profiling.fetches import Loads, fetched_bytes
-from gemmviz.checker.profiling.requests import Request, Requests, first_of
+from gemmviz.checker.profiling.compiler import Request
+from gemmviz.checker.profiling.sample import Sample
 from gemmviz.devices import LINE_BYTES, SECTOR_BYTES
 
-
-class Traffic(NamedTuple):
-    """Totals of the launch, for one site."""
-
-    site: int
-    shared_wavefronts: float = 0
-    global_wavefronts: float = 0
-    shared_requests: float = 0
-    global_lines: float = 0
-    l2_read_bytes: float = 0
-    l2_write_bytes: float = 0
+# Of a typical GPU, to tell whether a block still has in the L1 what it read before.
+_L1_BYTES, _SMS, _THREADS_AN_SM = 192 * 1024, 128, 2048
+_RECENT = 64  # loads, within which a sector that is read again takes no more room
 
 
-def traffic(requests: Requests) -> Iterator[Traffic]:
-    shared, stores = [], []
-    loads: Loads = defaultdict(list)
-    for request in requests.all:
-        access = first_of(request)
-        if access.buffer.space == "shared":
-            shared.append(request)
-        elif access.operation == READ:
-            loads[access.buffer.number, access.during.place].append(request)
-        else:
-            stores.append(request)
-    yield from _of_shared(requests, shared)
-    yield from _of_stores(requests, stores)
-    for key, fetched in fetched_bytes(requests, loads).items():
-        yield from _of_loads(requests, loads[key], fetched)
+def traffic(sample: Sample, requests: list[Request]) -> dict[tuple[int, str], float]:
+    """Totals of the launch, by site and by the name of a count."""
+    loads = [
+        each
+        for each in requests
+        if each.access.operation == READ and each.access.pattern.buffer.space == "global"
+    ]
+    fetched, costs = _sectors_fetched(sample, loads), {}
+    totals: defaultdict[tuple[int, str], float] = defaultdict(float)
+    for request in requests:
+        access, weight = request.access, sample.weights[request.at]
+        is_shared = access.pattern.buffer.space == "shared"
+        key = access.pattern.key, request.width, 0 if is_shared else access.first_byte % LINE_BYTES
+        if key not in costs:
+            costs[key] = _costs(sample, request)
+        counts = costs[key]
+        if not is_shared:  # every store and atomic operation goes through to the L2
+            hit, miss, lines, sectors, of_usual_block = counts.values()
+            misses = min(fetched.get(request.at, 0) / max(of_usual_block, 1), 1)
+            moved = (
+                {"l2_read_bytes": misses * sectors}
+                if access.operation == READ
+                else {"l2_write_bytes": sectors}
+            )
+            counts = {"global_wavefronts": hit + misses * (miss - hit), "global_lines": lines} | moved
+        for name, count in counts.items():
+            totals[access.site, name] += weight * count
+    return totals
 
 
-def _of_shared(requests: Requests, shared: list[Request]) -> Iterator[Traffic]:
-    for request, count in requests.alike(shared, BANK_BYTES):
-        access = first_of(request)
-        each = wavefronts.shared_wavefronts(requests.addresses(request), access.width)
-        repeats = count * requests.repeats(request)
-        yield Traffic(access.calls[0], shared_wavefronts=each @ repeats, shared_requests=(each > 0) @ repeats)
+def _costs(sample: Sample, request: Request) -> dict[str, float]:
+    mask, addresses = request.access.pattern.mask, request.access.addresses()
+    warps = np.repeat(sample.in_blocks(mask), mask.threads.warps)
+    if request.access.pattern.buffer.space == "shared":
+        each = wavefronts.shared_wavefronts(addresses, request.width)
+        return {"shared_wavefronts": each @ warps, "shared_requests": (each > 0) @ warps}
+    sectors, is_usual = (
+        wavefronts.sectors(addresses),
+        np.repeat(mask.threads.blocks == sample.usual, mask.threads.warps),
+    )
+    hit, miss = wavefronts.global_wavefronts(addresses, np.array([[0], [1]])) @ warps
+    lines, size = wavefronts.lines(addresses) @ warps, SECTOR_BYTES * sectors @ warps
+    return {"hit": hit, "miss": miss, "lines": lines, "bytes": size, "of the usual block": sectors @ is_usual}
 
 
-def _of_stores(requests: Requests, stores: list[Request]) -> Iterator[Traffic]:
-    """Every store and atomic operation goes through to the L2."""
-    for request, count in requests.alike(stores, LINE_BYTES):
-        addresses, repeats = requests.addresses(request), count * requests.repeats(request)
-        yield Traffic(
-            first_of(request).calls[0],
-            global_wavefronts=wavefronts.global_wavefronts(addresses, 0) @ repeats,
-            global_lines=wavefronts.lines(addresses) @ repeats,
-            l2_write_bytes=SECTOR_BYTES * wavefronts.sectors(addresses) @ repeats,
-        )
+def _sectors_fetched(sample: Sample, loads: list[Request]) -> dict[int, float]:
+    """By one block, for each load's place in the log. Blocks are taken to share nothing in the L1."""
+    parts, known = [np.zeros((2, 0), np.int64)], {}
+    for access, size, at in loads:
+        pattern, (first, shift) = access.pattern, divmod(access.first_byte, SECTOR_BYTES)
+        if (pattern, shift) not in known:
+            cells = pattern.cells[pattern.mask.threads.block[pattern.mask.lanes] == sample.usual]
+            known[pattern, shift] = np.unique((shift + cells * size) // SECTOR_BYTES) + (pattern.number << 56)
+        parts.append(np.stack(np.broadcast_arrays(known[pattern, shift] + first, at)))
+    sector, at = (touches := np.hstack(parts))[:, np.lexsort(touches[::-1])]
+    is_first, before = np.diff(sector, prepend=-1) != 0, np.roll(at, 1)
 
+    def since_last_read(places: np.ndarray) -> np.ndarray:
+        """How many of these events lie between, with those of the passes that were skipped."""
+        counts = np.bincount(places, minlength=len(sample.log)).astype(float)
+        for end, skip in sample.skips:
+            counts[end] = skip.rounds * counts[skip.start : end].sum()
+        clock = np.cumsum(counts)
+        return np.where(is_first, np.inf, clock[at] - clock[before])
 
-def _of_loads(requests: Requests, loads: list[Request], fetched: np.ndarray) -> Iterator[Traffic]:
-    """What each block has fetched is shared out among its loads, by the sectors that they ask for."""
-    distinct = [(load, requests.addresses(load), count) for load, count in requests.alike(loads, LINE_BYTES)]
-    asked = [SECTOR_BYTES * wavefronts.sectors(addresses) * count for _, addresses, count in distinct]
-    by_warp = np.sum(asked, 0).reshape(len(fetched), -1)
-    misses = np.repeat(fetched / np.maximum(by_warp.sum(1), 1), by_warp.shape[1])
-    for (load, addresses, count), size in zip(distinct, asked, strict=True):
-        repeats = requests.repeats(load)
-        yield Traffic(
-            first_of(load).calls[0],
-            global_wavefronts=count * wavefronts.global_wavefronts(addresses, misses) @ repeats,
-            global_lines=count * wavefronts.lines(addresses) @ repeats,
-            l2_read_bytes=size * misses @ repeats,
-        )
+    launch = sample.launch
+    blocks_an_sm = min(_THREADS_AN_SM // launch.block.size, -(-launch.grid.size // _SMS))
+    takes_room = since_last_read(np.array([load.at for load in loads], int)) > _RECENT
+    misses = takes_room & (since_last_read(at[takes_room]) * SECTOR_BYTES * blocks_an_sm > _L1_BYTES)
+    return dict(enumerate(np.bincount(at[misses]).tolist()))

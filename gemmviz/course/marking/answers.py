@@ -4,36 +4,34 @@ import ast
 import dis
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from types import FunctionType
 from typing import Any
 from unittest import mock
 
 from gemmviz import course
-from gemmviz.checker.launch import parse_sides
-from gemmviz.checker.rebind import globals_read, python_function
+from gemmviz.checker.source.functions import globals_read, python_function
 from gemmviz.course import grading
-from gemmviz.course.marking.attempts import Attempt, counting_row
+from gemmviz.course.marking.attempts import Attempt, OwnLaunch, counting_row
 from gemmviz.course.marking.judging import judge
 from gemmviz.course.marking.no_gpu import stand_in
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.marking.shell import MarkingShell
 from gemmviz.course.marking.statements import ANY_NAME, containers_used, kernels_in, names_in, names_set
-from gemmviz.course.marking.submissions import read_cells
-from gemmviz.devices import MAX_THREADS_PER_BLOCK
+from gemmviz.course.marking.submissions import Cell, read_cells
 from gemmviz.resources import bundled
 
 # Is told that a statement or an answer begins. If an earlier run was stopped in it, it gives that row.
 Begin = Callable[[bool], Row | None]
 _LEFT_OUT = error("cannot-check", "Drawing and the models are left out while marking.")
-_LEAST_BLOCK = 4  # threads. With fewer, as in kernel[1, 1], races and missing guards do not show
 
 
 @cache
 def lesson_cells() -> frozenset[str]:
-    return frozenset(c.strip() for path in bundled("notebooks").glob("*.ipynb") for c in read_cells(path))
+    return frozenset(
+        c.source.strip() for path in bundled("notebooks").glob("*.ipynb") for c in read_cells(path)
+    )
 
 
 class Marker:
@@ -48,19 +46,21 @@ class Marker:
         self.doubts: dict[str, Row] = {}  # names that a failed statement should have set, and its error
         self.syntax_errors: list[Row] = []
         self.in_lesson_cell = False
+        self.cell: int | None = None
         shell.run_statement, shell.on_syntax_error = self._run_statement, self._note_syntax_error
         stand_in(self.kernels.append, self._note_use)
         vars(course)["grade"] = vars(grading)["grade"] = self._grade
 
-    def mark(self, cells: list[str], is_script: bool) -> list[Row]:
-        for number, cell in enumerate(cells):
-            if self._all_are_graded(cells[number:]):
+    def mark(self, cells: Sequence[Cell]) -> list[Row]:
+        texts = [cell.source for cell in cells]
+        for at, cell in enumerate(cells):
+            if self._all_are_graded(texts[at:]):
                 break
-            self.in_lesson_cell = cell.strip() in lesson_cells()
-            self.shell.run(cell)
+            self.in_lesson_cell, self.cell = cell.source.strip() in lesson_cells(), cell.number
+            self.shell.run(cell.source)
             for attempts in self.attempts.values():
                 self._keep_state(attempts[-1])
-        return self._rows("\n".join(cells), is_script)
+        return self._rows("\n".join(texts), is_script=self.cell is None)
 
     def _rows(self, text: str, is_script: bool) -> list[Row]:
         for name in {*kernels_in(text), *names_in(text) & {*self.wanted}} - self._names_met():
@@ -119,7 +119,7 @@ class Marker:
     def _note_failure(self, names: set[str], kernels: set[str], row: Row) -> None:
         self.doubts |= dict.fromkeys(names, row)
         for name in names & {*self.wanted, *kernels}:
-            self.attempts[name].append(Attempt(None, row=row))
+            self.attempts[name].append(Attempt(None, self.cell, row=row))
 
     def _note_definitions(self) -> None:
         for name, value in list(self.names.items()):
@@ -133,7 +133,8 @@ class Marker:
                 attempts.append(Attempt(None, row=error("not-defined", f"{name} is not a function.")))
 
     def _attempt(self, function: FunctionType) -> Attempt:
-        return Attempt(function, self.in_lesson_cell or grading.first_blank(function.__code__) is not None)
+        is_template = self.in_lesson_cell or grading.first_blank(function.__code__) is not None
+        return Attempt(function, self.cell, is_template)
 
     def _keep_state(self, attempt: Attempt) -> None:
         if attempt.names is None:
@@ -157,7 +158,7 @@ class Marker:
                 self.begin(False)
         return mock.MagicMock()
 
-    def _note_use(self, kernel: object, block: Any, passes_zeros: bool) -> None:
+    def _note_use(self, kernel: object, launch: OwnLaunch) -> None:
         """Numba fixes a kernel's globals when it is first launched."""
         self._note_definitions()
         function = python_function(kernel)
@@ -165,11 +166,7 @@ class Marker:
             self.attempts[function.__name__].append(self._attempt(function))
         for attempt in (a for kept in self.attempts.values() for a in kept if a.function is function):
             self._keep_state(attempt)
-            attempt.launch.passes_zeros |= passes_zeros
-            with suppress(ValueError):
-                sides = parse_sides("block", block)
-                if _LEAST_BLOCK <= sides.size <= MAX_THREADS_PER_BLOCK:
-                    attempt.launch.block = attempt.launch.block or (*sides,)
+            attempt.launch = max(launch, attempt.launch, key=lambda each: (each.size, each.grid is not None))
 
     def _kernel_names(self) -> list[str]:
         """Those that no other kernel calls. One that no variable holds goes by its function's name."""
@@ -187,7 +184,9 @@ class Marker:
             return stopped
         kept = attempt.names or {}
         with mock.patch.dict(self.names, kept):
-            row = judge(name, attempt.function, self.assignment, attempt.launch)
+            row = judge(
+                name, attempt.function, self.assignment, attempt.launch, attempt.function in self.kernels
+            )
             values = globals_read(attempt.function)
         read = {*values, *([ANY_NAME] if _lacks_a_name(row) else [])}
         doubts = {name: why for name, why in self.doubts.items() if name not in kept} | attempt.doubts

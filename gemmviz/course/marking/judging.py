@@ -3,22 +3,22 @@
 import re
 from types import FunctionType
 
-from gemmviz.checker.experiments import MOST_ACCESSES
 from gemmviz.course.grading import EXERCISES, grade_as
 from gemmviz.course.marking.attempts import OwnLaunch
 from gemmviz.course.marking.launches import check_kernel
 from gemmviz.course.marking.rows import Assignment, Row, error
-from gemmviz.course.verdict import Verdict
+from gemmviz.course.verdict import Verdict, not_a_kernel
 
-_SEARCH_ACCESSES = 100_000  # for the line behind a fault, which changes no mark: about a second
 # These say what this machine lacks, and the student's may have had it.
 _LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
 
 
-def judge(name: str, function: FunctionType, assignment: Assignment, own: OwnLaunch) -> Row:
-    MOST_ACCESSES.set(_SEARCH_ACCESSES)
+def judge(name: str, function: FunctionType, assignment: Assignment, own: OwnLaunch, is_jitted: bool) -> Row:
     try:
-        verdict = grade_as(name, function) if name in EXERCISES else check_kernel(function, assignment, own)
+        if name in EXERCISES:
+            verdict = grade_as(name, function, is_jitted)
+        else:
+            verdict = check_kernel(function, assignment, own) if is_jitted else not_a_kernel(function)
     except ValueError as refusal:
         return error("cannot-check", str(refusal))
     except (Exception, SystemExit) as crash:

@@ -20,6 +20,7 @@ class Row(TypedDict, total=False):
     function: str
     status: str
     kind: str
+    cell: int | None
     line: int | None
     source: str
     message: str

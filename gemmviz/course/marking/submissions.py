@@ -24,6 +24,13 @@ class Submission(NamedTuple):
     refusal: str = ""  # why it cannot be marked
 
 
+class Cell(NamedTuple):
+    source: str
+    number: int | None = None  # in a notebook, counting its code cells from 1
+    turn: int = 0  # in which it was last run, as the notebook has saved it
+    says_solved: bool = False  # its saved output does, which proves nothing
+
+
 def find_submissions(place: Path, scratch: Path) -> list[Submission]:
     """Every file in it and below, but for what editors and archivers leave. Zips unpack in `scratch`."""
     if not place.exists():
@@ -77,16 +84,25 @@ def _unpacked(path: Path, scratch: Path, depth: int) -> Path:
     )
 
 
-def read_cells(path: Path) -> list[str]:
+def read_cells(path: Path) -> list[Cell]:
     """A script's cells keep their line numbers, as if the lines above them were comments."""
     text = re.sub(r"\r\n?", "\n", decode(path.read_bytes()).lstrip("\ufeff"))
     if ".ipynb" in path.name.lower() or text.lstrip().startswith("{"):
         try:
-            return ["".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "code"]
+            code = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
+            return [
+                Cell(
+                    "".join(c["source"]),
+                    number,
+                    int(c.get("execution_count") or 0),
+                    "Solved." in str(c.get("outputs")),
+                )
+                for number, c in enumerate(code, 1)
+            ]
         except (ValueError, KeyError, TypeError, RecursionError):
             raise ValueError("This is not a Jupyter notebook: save it again from JupyterLab.") from None
     cells, above = [], 0
     for part in _CELL_MARK.split(re.sub(r"\A[ \t]*\n", "#\n", text)):  # IPython drops blank lines at the top
-        cells.append("#\n" * above + part)
+        cells.append(Cell("#\n" * above + part))
         above += part.count("\n")
     return cells

@@ -20,7 +20,7 @@ from gemmviz.course.marking.answers import Marker, lesson_cells
 from gemmviz.course.marking.processes import end_with_children
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.marking.shell import start_shell
-from gemmviz.course.marking.submissions import read_cells
+from gemmviz.course.marking.submissions import Cell, read_cells
 
 MOST_BYTES = 4 * 2**30
 _MOST_STOPS = 12
@@ -36,8 +36,23 @@ def mark_file(path: Path, assignment: Assignment) -> list[Row]:
         cells = read_cells(path)
     except (ValueError, OSError) as refusal:
         return [error("unreadable", str(refusal))]
-    if "exercise_11" in (assignment["names"] or "".join(cells)) and _CONTEXT.get_start_method() == "fork":
-        import_module("gemmviz.course.speed").model_for("H200")  # fitted once for the whole class
+    if "exercise_11" in (assignment["names"] or str(cells)) and _CONTEXT.get_start_method() == "fork":
+        import_module("gemmviz.course.speed").model_for("H200")  # loaded once for the whole class
+    rows = _mark_cells(path, cells, assignment)
+    as_run = sorted((cell for cell in cells if cell.turn), key=lambda cell: cell.turn)
+    solved = "".join(cell.source for cell in cells if cell.says_solved)
+    doubted = [row for row in rows if row["status"] != "passed" and row.get("function", "\0") in solved]
+    if doubted and as_run != cells:
+        passed = {
+            row["function"]: row for row in _mark_cells(path, as_run, assignment) if row["status"] == "passed"
+        }
+        for row in (passed[row["function"]] for row in doubted if row["function"] in passed):
+            row["warnings"] = f"{row.get('warnings', '')} saved-order".strip()
+            rows = [row if each.get("function") == row["function"] else each for each in rows]
+    return rows
+
+
+def _mark_cells(path: Path, cells: list[Cell], assignment: Assignment) -> list[Row]:
     stops: Stops = {}
     while True:
         step, outcome = _run_child(path, cells, assignment, stops)
@@ -49,7 +64,7 @@ def mark_file(path: Path, assignment: Assignment) -> list[Row]:
 
 
 def _run_child(
-    path: Path, cells: list[str], assignment: Assignment, stops: Stops
+    path: Path, cells: list[Cell], assignment: Assignment, stops: Stops
 ) -> tuple[int, list[Row] | Row]:
     """The last step that began, and the file's rows or the row of that step."""
     ours, theirs = _CONTEXT.Pipe()
@@ -80,7 +95,7 @@ def _time_limit(seconds: float, is_answer: bool) -> float:
 
 
 def _mark(
-    pipe: Connection, folder: str, path: Path, cells: list[str], assignment: Assignment, stops: Stops
+    pipe: Connection, folder: str, path: Path, cells: list[Cell], assignment: Assignment, stops: Stops
 ) -> None:
     with suppress(AttributeError, ImportError, ValueError, OSError):  # Windows has neither, macOS no limit
         os.setsid()
@@ -100,7 +115,7 @@ def _mark(
         return stops.get(step)
 
     marker = Marker(start_shell(folder), assignment, begin)
-    pipe.send(marker.mark(cells, is_script=".ipynb" not in path.name.lower()))
+    pipe.send(marker.mark(cells))
     pipe.poll(_STARTING_SECONDS)  # what the student started is found through this process, so it stays
 
 

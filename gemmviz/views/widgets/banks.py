@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from ipywidgets import IntSlider
 
+from gemmviz.analysis.wavefronts import BANK_BYTES, BANKS
 from gemmviz.checker import check
 from gemmviz.checker.machine import READ, WRITE
-from gemmviz.checker.traffic import BANK_BYTES, BANKS
 from gemmviz.devices import WARP_SIZE
 from gemmviz.problem import parse_layout
 from gemmviz.views.drawing.cells import Cells

@@ -34,11 +34,11 @@ def select(accesses: np.recarray, rows: slice | np.ndarray) -> np.recarray:
 
 
 def replay(report: Report, source: Sequence[str], body: range, helper: range = range(0)) -> Replay:
-    """The checker ran the threads one after another. This puts their n-th visits to a line side by side.
+    """Puts the threads' n-th visits to a line side by side, a block at a time.
 
     `body` and `helper` hold line numbers. A helper's read counts on the line that stores its result.
     """
-    table = pd.DataFrame(report.accesses)
+    table = pd.DataFrame(report.accesses).sort_values(["block", "phase", "thread"], kind="stable")
     table["line"] = table.line.mask(table.line.isin(helper)).bfill().astype(int)
     barriers = [line for line in body if "syncthreads(" in source[line - 1].partition("#")[0]]
     turn = ["block", "phase", "thread"]

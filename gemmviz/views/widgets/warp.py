@@ -69,6 +69,7 @@ def _accesses(kernel: str, width: int) -> tuple[list[np.ndarray], int]:
     table = check(
         kernel_from(_SOURCES[kernel]), (_SIDE, _SIDE, _DEPTH), 1, (width, _THREADS // width)
     ).accesses
+    table = table[np.argsort(table.thread, kind="stable")].view(np.recarray)
     return [table.cell[table.array == array].reshape(_THREADS, -1) for array in range(3)], int(table.line[0])
 
 

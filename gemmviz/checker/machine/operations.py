@@ -13,14 +13,16 @@ class Operation(IntEnum):
     GLOBAL_ACCESS = auto()
     SHUFFLE = auto()
     BARRIER = auto()
+    WARP_BARRIER = auto()
     THREAD_START = auto()
-    GLOBAL_ADDRESS = auto()  # one that is not a constant away from an earlier one
+    GLOBAL_ADDRESS = auto()
     SHARED_ADDRESS = auto()
     # For these two kinds of global access, the compiler works the address out afresh each time.
     GUARDED_ACCESS = auto()  # under a condition
     IRREGULAR_ACCESS = auto()  # with a clamped index, or in a loop within a loop
-    COMPARISON = auto()
-    INTEGER = auto()  # a shift, a mask, a minimum or a division by a constant
+    COMPARISON = auto()  # of numbers that differ between threads, and that was not made before
+    GUARD = auto()  # a branch that the compiler cannot work out
+    CLAMP = auto()  # a minimum or a maximum of integers
     DIVISION = auto()  # by a number that the compiler does not know
     LOOP_START = auto()
     UNEVEN_LOOP_START = auto()  # further work, if the bounds depend on the thread or the block
@@ -30,6 +32,7 @@ class Operation(IntEnum):
 COSTS_FILE = Path(__file__).with_name("instructions.json")  # made by `make fits`, from the counters
 FITTED_INSTRUCTIONS = {Operation[name]: cost for name, cost in json.loads(COSTS_FILE.read_bytes()).items()}
 _SET_INSTRUCTIONS = {
+    Operation.CLAMP: 0.0,  # it counts through the accesses that it makes irregular
     Operation.DIVISION: 20.0,  # there is no such instruction: it refines a float's reciprocal
     Operation.LOOP_PASS: 3.0,  # an addition, a comparison and a branch
 }

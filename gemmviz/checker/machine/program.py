@@ -1,0 +1,60 @@
+"""What a front end gives the machine, and the events that a run logs besides its accesses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gemmviz.checker.machine.memory import Buffer
+from gemmviz.checker.machine.threads import Integer, Mask
+from gemmviz.checker.report import Finding, Site
+
+Registers = Sequence[Any]  # an Integer, or floats as NumPy holds them
+Jump = tuple[int, Registers]  # the address of the next step, and the registers that it takes
+Step = Callable[[Registers], Jump]  # instructions with no branch between them
+END: Jump = (2**31, ())  # for threads that have finished, or that the machine has put aside
+
+
+@dataclass(eq=False)
+class Loop:
+    site: Site
+    head: int = 0  # the address of its first step
+    sites: range = range(0)
+    depends_on: set[object] = field(default_factory=set)  # what its end does, if it is no constant
+    is_counted: bool = False  # a for loop, which must end. Its first step runs once more than its body
+    period: int = 2  # passes after which its branches repeat; 0 if none may be skipped
+
+
+@dataclass(eq=False)
+class Program:
+    """Threads at the lowest address go next, so where branches meet must lie after them all."""
+
+    bind: Callable[[Any], list[Step]] = lambda machine: []  # gives the steps that work on a `Machine`
+    sites: list[Site] = field(default_factory=list)  # of each instruction, in the order of their addresses
+    buffers: list[Buffer] = field(default_factory=list)  # those that it declares, after the arguments'
+    codes: list[Any] = field(default_factory=list)  # what it was translated from
+    loops: list[Loop] = field(default_factory=list)
+    operations: list[list[tuple[int, Any]]] = field(default_factory=list)  # of each step: site and kind
+    findings: list[Finding] = field(default_factory=list)  # which show without a run
+    suspects: dict[str, Finding] = field(default_factory=dict)  # what may lie behind an error, by its kind
+
+
+class Visit(NamedTuple):
+    site: int
+    address: int
+    mask: Mask
+
+
+class Comparison(NamedTuple):
+    site: int
+    left: Integer
+    right: Integer
+    mask: Mask
+
+
+class Skip(NamedTuple):
+    """The loop's events, from `start` in the log up to this one, stand for so many more rounds of them."""
+
+    site: int
+    loop: Loop
+    start: int
+    rounds: int

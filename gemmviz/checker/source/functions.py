@@ -1,0 +1,109 @@
+"""A kernel's Python functions, and their basic blocks as Numba reads them."""
+
+import dis
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+from numba.core import ir
+from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
+from numba.core.compiler import run_frontend
+
+from gemmviz.checker.report import Site, Stop
+from gemmviz.checker.source.crashes import explain_crash
+
+
+def python_function(kernel: object) -> FunctionType | None:
+    """The function under `@cuda.jit` or `@njit`, or a plain function itself."""
+    if isinstance(kernel, FunctionType):
+        return kernel
+    function = getattr(kernel, "py_func", None) if type(kernel).__module__.startswith("numba") else None
+    return function if isinstance(function, FunctionType) else None
+
+
+def globals_read(function: FunctionType) -> dict[str, object]:
+    """The globals that it reads, and those of the functions that it calls. One that is not set is None."""
+    read: dict[str, object] = {}
+    waiting = [function]
+    while waiting:
+        caller = waiting.pop()
+        for name in sorted(_names(caller.__code__) - read.keys()):
+            read[name] = caller.__globals__.get(name)
+            if (called := python_function(read[name])) and called.__globals__ is function.__globals__:
+                waiting.append(called)
+    return read
+
+
+def _names(code: CodeType) -> set[str]:
+    """The globals that this code, and the functions defined inside it, read."""
+    own = {i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"}
+    return own.union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def function_from(code: CodeType, scope: dict[str, Any], defaults: Any = None) -> FunctionType:
+    return FunctionType(code, scope, None, defaults, tuple(CellType() for _ in code.co_freevars))
+
+
+class Blocks:
+    """Numba's untyped form of a function. It holds no global's value, so it stays true when one changes."""
+
+    def __init__(self, code: CodeType) -> None:
+        try:
+            self.blocks = run_frontend(function_from(code, {"__name__": "__main__"})).blocks
+        except Exception as error:  # Numba refuses bytecode with several types of error
+            line = getattr(getattr(error, "loc", None), "line", None) or code.co_firstlineno
+            reason = re.sub(r"\x1b\[\d+m| Raised from .*", "", str(error)).strip().splitlines()[0]
+            raise Stop("crash", explain_crash(reason), Site(code.co_filename, line)) from None
+        self.graph, uses = compute_cfg_from_blocks(self.blocks), compute_use_defs(self.blocks)
+        live = compute_live_map(self.graph, self.blocks, uses.usemap, uses.defmap)
+        self.live = {label: sorted({*names, *code.co_cellvars}) for label, names in live.items()}
+        self.loops = {head: loop.body for head, loop in self.graph.loops().items()}
+        assignments = {label: list(block.find_insts(ir.Assign)) for label, block in self.blocks.items()}
+        self.definitions = {each.target.name: each.value for some in assignments.values() for each in some}
+        self.changed = {
+            head: {name for label in body for each in assignments[label] for name in _changed(each)}
+            for head, body in self.loops.items()
+        }
+        self.read = {
+            variable.name
+            for block in self.blocks.values()
+            for statement in block.body
+            for variable in statement.list_vars()
+            if not isinstance(statement, ir.Assign) or variable is not statement.target
+        }
+
+    def in_order(self, labels: set[int], head: int | None = None) -> Iterator[int]:
+        """Each block after all that lead to it. An inner loop is named once, by its head."""
+        left = labels - {head}
+        while left:
+            before = {each: {at for at, _ in self.graph.predecessors(each)} & left for each in left}
+            label = min(each for each in left if before[each] <= self.loops.get(each, set()))
+            left -= self.loops.get(label, {label})
+            yield label
+
+    def written_name(self, value: Any) -> str:
+        """Such as "cuda.atomic.add", or empty for what has no name in the source."""
+        if isinstance(value, ir.Var) and value.name.startswith("$"):
+            return self.written_name(self.definitions.get(value.name))
+        if isinstance(value, ir.Expr) and value.op == "getattr":
+            return f"{self.written_name(value.value)}.{value.attr}"
+        return value.name.partition(".")[0] if isinstance(value, ir.Var | ir.Global | ir.FreeVar) else ""
+
+
+def _changed(assignment: Any) -> Iterator[str]:
+    yield assignment.target.name
+    if isinstance(assignment.value, ir.Expr) and assignment.value.op == "iternext":
+        yield assignment.value.value.name
+
+
+@lru_cache(maxsize=256)
+def blocks_of(code: CodeType, file: str) -> Blocks:
+    """Equal code objects may come from different files."""
+    return Blocks(code)
+
+
+def is_kernel(value: object) -> bool:
+    """Whether it can be launched, which a plain function and a device function cannot."""
+    return "cuda" in type(value).__module__ and not getattr(value, "targetoptions", {}).get("device")

@@ -1,0 +1,65 @@
+"""Where paths meet, a variable gets one type and one register, as in Numba."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gemmviz.checker.machine import garbage
+from gemmviz.checker.source.arithmetic import Number, Numeric, convert, number, register, unified
+from gemmviz.checker.source.arrays import Array
+from gemmviz.checker.source.library import Items
+from gemmviz.checker.source.writer import Edge, out
+
+
+@dataclass(frozen=True, eq=False)
+class Position:
+    """How far a for loop has come."""
+
+    items: Items
+    at: Any
+
+
+def _parts(value: Any) -> tuple[Any, ...]:
+    return (
+        tuple(vars(value).values())
+        if isinstance(value, Array | Position)
+        else value
+        if isinstance(value, tuple)
+        else ()
+    )
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    yield from (leaf for part in _parts(value) for leaf in leaves(part)) if _parts(value) else [value]
+
+
+def joined(name: str, values: Sequence[Any], source: object = None) -> Any:
+    """A value that can hold each of these. With a `source` of its own, it shares no register with them."""
+    first = values[0]
+    if not source and all(value is first for value in values):
+        return first
+    if all(isinstance(value, Numeric) for value in values):
+        return register(unified(*values), *map(number, values), source or "branch")
+    if any(
+        len(_parts(value)) != len(_parts(first)) or not (_parts(value) or value == first) for value in values
+    ):
+        raise TypeError(f"{name} has different types on two paths that meet here, and Numba needs one")
+    parts = [joined(name, column, source) for column in zip(*map(_parts, values), strict=True)]
+    return (
+        tuple.__new__(type(first), parts)
+        if isinstance(first, tuple)
+        else type(first)(*parts)
+        if parts
+        else first
+    )
+
+
+def move(edge: Edge, target: Any, value: Any) -> None:
+    """A variable that this path has not set holds garbage."""
+    step, out().step, given = out().step, edge.origin, leaves(value)
+    for leaf in leaves(target):
+        if (source := next(given, None)) is not leaf and isinstance(leaf, Number):
+            edge.moves[leaf.code] = convert(
+                garbage(leaf.dtype) if source is None else source, leaf.dtype
+            ).code
+    out().step = step

@@ -1,0 +1,217 @@
+"""The functions that a translated kernel calls as it runs.
+
+Every integer is held in 64 bits. A float is a NumPy number, or an array with an element for each thread.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gemmviz.checker.machine import (
+    Buffer,
+    Comparison,
+    Integer,
+    Machine,
+    Mask,
+    Vector,
+    barriers,
+    garbage,
+    integer,
+    values_of,
+)
+from gemmviz.checker.report import Stop
+from gemmviz.devices import WARP_SIZE
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    function: Callable[..., Any]
+    dtype: np.dtype  # of the operands
+    result: np.dtype
+
+    def __call__(self, *operands: Any) -> Any:
+        typed = (values_of(operand).astype(self.dtype, copy=False) for operand in operands)
+        return register_of(np.asarray(self.function(*typed)).astype(self.result, copy=False))
+
+
+def register_of(values: np.ndarray) -> Any:
+    return values if values.dtype.kind == "f" else integer(values)
+
+
+def _wrapped(value: int) -> int:
+    return value if -(2**63) <= value < 2**63 else (value + 2**63) % 2**64 - 2**63
+
+
+_SUM, _PRODUCT, _LESS = (
+    Formula(each, np.dtype(int), np.dtype(int)) for each in (np.add, np.multiply, np.less)
+)
+
+
+class Runtime:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.run, self.sites = machine, machine.run, machine.run.program.sites
+        self.branch, self.barrier, self.enter, self.again = (
+            machine.branch,
+            machine.barrier,
+            machine.enter,
+            machine.again,
+        )
+        self.compute, self.place, self.located = map(
+            machine.cached, (Formula.__call__, self._place, self._locate)
+        )
+        self.extent = machine.cached(
+            lambda lanes, mask: [int(end(mask.of(lanes.values))) for end in (np.min, np.max)]
+        )
+        self.load, self.store, self.update = (
+            partial(self._use, f) for f in (machine.load, machine.store, machine.update)
+        )
+        self.locals: list[Any] = [[None] * b.size if b.space == "local" else [] for b in self.run.buffers]
+
+    def _place(self, name: str, axis: int) -> Integer:
+        thread, block, run = self.machine.threads.thread, self.machine.threads.block, self.run
+        places: dict = {"threadIdx": run.block.unravel(thread), "blockIdx": run.grid.unravel(block)}
+        places |= {"blockDim": run.block, "gridDim": run.grid, "laneid": [thread % WARP_SIZE]}
+        return integer(np.asarray(places[name][axis]))
+
+    def size_of(self, buffer: int) -> int:
+        return self.run.buffers[buffer].size
+
+    def add(self, a: Any, b: Any) -> Integer:
+        if type(a) is int:
+            return _wrapped(a + b) if type(b) is int else Vector(b.lanes, _wrapped(b.offset + a))
+        if type(b) is int:
+            return Vector(a.lanes, _wrapped(a.offset + b))
+        return self.add(self.compute(_SUM, Vector(a.lanes), Vector(b.lanes)), a.offset + b.offset)
+
+    def mul(self, a: Any, b: Any) -> Integer:
+        if type(a) is int:
+            return _wrapped(a * b) if type(b) is int else self.mul(b, a)
+        if type(b) is int:
+            return self.add(self.compute(_PRODUCT, Vector(a.lanes), b), a.offset * b)
+        return self.compute(_PRODUCT, a, b)
+
+    def compared(self, site: int, a: Integer, b: Integer) -> None:
+        if self.run.shortens:
+            self.run.log.append(Comparison(site, a, b, self.machine.mask))
+
+    def less(self, site: int, a: Any, b: Any) -> Integer:
+        self.compared(site, a, b)
+        if type(a) is type(b) is int:
+            return int(a < b)
+        (least, most), (low, high) = ((x, x) if type(x) is int else x.bounds() for x in (a, b))
+        return int(most < low) if most < low or least >= high else self.compute(_LESS, a, b)
+
+    def locate(self, *place: Any) -> Integer:
+        return self.located(self.machine.mask, *place)
+
+    def _locate(
+        self, mask: Mask, site: int, verb: str, buffer: Any, cell: Any, key: tuple, *axes: tuple
+    ) -> Integer:
+        """The cell that some indices name, given the shape and the steps. A slice's index is None."""
+        for axis, (index, length, step) in enumerate(zip(key, *axes, strict=False)):
+            if index is not None:
+                low, high = (index, index) if type(index) is int else self.extent(index.lanes, mask)
+                moved = 0 if type(index) is int else index.offset
+                if type(length) is not int or low + moved < 0 or high + moved >= length:
+                    self._check_index(site, verb, buffer, key, axes[0], axis)
+                    index = integer(values_of(index) % values_of(length))
+                cell = self.add(cell, self.mul(index, step))
+        return cell
+
+    def _check_index(
+        self, site: int, verb: str, number: Integer, key: tuple, shape: tuple, axis: int
+    ) -> None:
+        mask = self.machine.mask
+        indices, lengths = mask.of(key[axis]), mask.of(shape[axis])
+        outside = (indices >= lengths) | (indices < -lengths)
+        if not (odd := np.flatnonzero(outside if outside.any() else indices < 0)).size:
+            return
+        key, shape = (
+            tuple(":" if x is None else int(mask.of(x)[odd[0]]) for x in each) for each in (key, shape)
+        )
+        buffer, index, length = self.run.buffers[mask.of(number)[odd[0]]], key[axis], shape[axis]
+        name = buffer.name if shape == buffer.sides else f"(a view of {buffer.name})"
+        access = f"{self.machine.who(mask.lanes[odd[0]])} {verb} {name}[{', '.join(map(str, key))}]"
+        if outside.any():
+            message = (
+                f"{access}, but its shape is {shape}. That index must be from 0 to {length - 1}, not {index}, and "
+                f"a GPU would use some other memory without a word. {_keeping_inside(buffer, name, shape, axis)}"
+            )
+            raise Stop("out-of-bounds", message, self.sites[site])
+        message = f"Numba counts a negative index from the end, so {index} means {length + index}"
+        self.run.notice(
+            "negative-index", site, f"{access}. {message}. If it was meant to be outside, guard it."
+        )
+
+    def _use(self, access: Callable[..., Any], site: int, buffer: Any, *others: Any) -> Any:
+        if type(buffer) is not int:
+            return self._one_at_a_time((buffer,), lambda each: self._use(access, site, each, *others))
+        return None if (values := access(site, buffer, *others)) is None else register_of(values)
+
+    def local_load(self, site: int, buffer: Any, cell: Any) -> Any:
+        """Each cell of a local array is a register."""
+        if not type(buffer) is type(cell) is int:
+            return self._one_at_a_time((buffer, cell), partial(self.local_load, site))
+        if (value := self.locals[buffer][cell]) is None:
+            access = f"{self.machine.who()} reads {self.run.buffers[buffer].cell_name(cell)}"
+            advice = "which it has not written. A local array starts as garbage: set it first."
+            self.run.notice("unwritten-local", site, f"{access}, {advice}")
+        return self._garbage(buffer) if value is None else value
+
+    def local_store(self, site: int, buffer: Any, cell: Any, value: Any) -> None:
+        if not type(buffer) is type(cell) is int:
+            return self._one_at_a_time((buffer, cell), partial(self.local_store, site, value=value))
+        cells, mask = self.locals[buffer], self.machine.mask
+        if mask.count < mask.threads.count:
+            value = self.machine.blend(
+                mask, value, self._garbage(buffer) if cells[cell] is None else cells[cell]
+            )
+        cells[cell] = value
+
+    def _garbage(self, buffer: int) -> Any:
+        return register_of(np.asarray(garbage(self.run.buffers[buffer].dtype)))
+
+    def _one_at_a_time(self, choices: tuple[Integer, ...], call: Callable[..., Any]) -> Any:
+        """Calls with each set of values that some threads have chosen, and with only those threads on."""
+        machine, mask, result = self.machine, self.machine.mask, None
+        for chosen in set(zip(*(mask.of(each).tolist() for each in choices), strict=True)):
+            agree = [values_of(each) == value for each, value in zip(choices, chosen, strict=True)]
+            machine.mask = machine.mask_of((mask.on & agree[0] & agree[-1]).tobytes())
+            result = call(*chosen) if result is None else machine.blend(machine.mask, call(*chosen), result)
+        machine.mask = mask
+        return result
+
+    def shuffle(self, value: Any, source: Callable[..., np.ndarray], argument: Integer) -> Any:
+        lanes = source(self.machine.threads.thread % WARP_SIZE, values_of(argument))
+        return register_of(barriers.shuffle(self.machine.mask, values_of(value), lanes))
+
+    def ballot(self, test: Integer, members: Integer) -> Integer:
+        return integer((barriers.ballot(self.machine.mask, test) & values_of(members)).astype(np.int32))
+
+    def count_in_block(self, test: Integer) -> Integer:
+        slot = self.machine.threads.slot
+        return integer(np.bincount(slot, self.machine.mask.on * values_of(test))[slot])
+
+    def halt(self, kind: str, site: int, message: str) -> None:
+        raise Stop(kind, message, self.sites[site])
+
+
+def _keeping_inside(buffer: Buffer, name: str, shape: tuple[int, ...], axis: int) -> str:
+    guard = "Blocks and tiles can hang over the edge, so guard the access with an if that tests"
+    if buffer.space != "global":
+        return (
+            "Index this array by a place within it, such as cuda.threadIdx.x, not by a place in the matrix, "
+            "and see that it is as large as the block and the loops that use it."
+        )
+    if buffer.flat and name == buffer.name:
+        return (
+            f"{guard} its row and its column. If it has that guard, write the index as row * width + column."
+        )
+    if len(shape) == 2 and shape[axis] == 1:
+        return f"{name} has one {('row, so its first', 'column, so its second')[axis]} index must be 0."
+    return (
+        f"{guard} this index against {name}.shape[{axis}]. If it has that guard, the index itself is wrong."
+    )
