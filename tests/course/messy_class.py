@@ -133,7 +133,13 @@ def write_class(folder, size=100):
     for turn in range(size - len(work)):
         habit, number, is_right = next(habits), numbers[(turn + turn // 21) % 7], turn % 2 == 0
         answers = (solution(number), slipped(number))[:: 1 if is_right else -1]
-        work.append((habit, *HABITS[habit](number, *answers), "passed" if is_right or habit in BOTH_GRADED else "failed"))
+        work.append(
+            (
+                habit,
+                *HABITS[habit](number, *answers),
+                "passed" if is_right or habit in BOTH_GRADED else "failed",
+            )
+        )
     expected = {}
     for place, (habit, ending, content, status) in enumerate(work):
         student = folder / f"Student Ł{place} ({habit})_{7000 + place}_assignsubmission_file"

@@ -1,0 +1,58 @@
+"""Grades every mutant, and lists those on which grading and the GPU disagree. It needs no GPU."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+from gemmviz.course import Verdict
+from gemmviz.course.grading import grade_as
+from studies.mutants.making import Mutant, mutants
+
+STAGES = ["watched", "memcheck", "racecheck"]
+_MISSED_GOALS = ("goal-missed", "uncoalesced", "bank-conflict")
+
+
+def judged() -> pd.Series:
+    """By each mutant's name, "right" or the first thing that the GPU found wrong."""
+    table = pd.read_csv(Path(__file__).with_name("verdicts.csv"), index_col="name")[STAGES]
+    return table.where(table != "right").bfill(axis=1).watched.where((table != "right").any(axis=1), "right")
+
+
+def graded(mutant: Mutant) -> Verdict:
+    original, kernel = mutant.original, mutant.kernel()
+    if original.exercise:
+        return grade_as(f"exercise_{original.exercise}", kernel.py_func)
+    return grade_as("exercise_11", lambda *shape: (kernel, *original.launch(*shape)))  # type: ignore[arg-type]
+
+
+def disagreement(mutant: Mutant, verdict: Verdict, on_gpu: str) -> str:
+    """Empty if grading passes no wrong mutant, and finds no fault in a right one."""
+    has_fault = not verdict.ok and verdict.faults[0].kind not in _MISSED_GOALS
+    if has_fault if on_gpu == "right" else verdict.ok:
+        return f"{mutant.name}, {mutant.original.name}, {mutant.change}. On the GPU: {on_gpu}.\n{verdict}"
+    return ""
+
+
+def _outcome(name: str, on_gpu: str) -> tuple[tuple[str, str], str]:
+    verdict = graded(mutants()[name])
+    kind = "passed" if verdict.ok else verdict.faults[0].kind
+    return (on_gpu, kind), disagreement(mutants()[name], verdict, on_gpu)
+
+
+def main() -> int:
+    counts: Counter[tuple[str, str]] = Counter()
+    jobs = (delayed(_outcome)(name, on_gpu) for name, on_gpu in judged().items())
+    disagreements = 0
+    for pair, words in Parallel(-1, return_as="generator")(jobs):
+        counts[pair] += 1
+        disagreements += bool(words)
+        print(words, end="\n" * bool(words), flush=True)
+    print(pd.Series(counts).unstack(0, fill_value=0).to_string(), f"\n{disagreements} disagreements")
+    return disagreements
+
+
+if __name__ == "__main__":
+    sys.exit(main() > 0)
