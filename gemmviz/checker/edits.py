@@ -9,50 +9,7 @@ from itertools import product
 from types import CodeType
 from typing import Any, NamedTuple
 
-from gemmviz.checker.report import Site
-
-_REPLACED, _WHOLE_TILE = (
-    "Each pass of the loop replaces the sum, and should add to it",
-    "Each pass must move on by a whole tile",
-)
-_OFF_BY_ONE, _SAME_CELLS = (
-    "The loop is off by one, as a range stops just before its end",
-    "Every pass of the loop uses the same cells of {A}",
-)
-_SIDES, _SWAPPED = "shape[0] counts the rows, and shape[1] the columns", "The two indices of {M} are swapped"
-# What was written, what was meant, and the slip, likeliest first. A capital stands for any expression, and A
-# for an input. `_choices` says what the capitals mean that only the second part has.
-_RULES = [
-    ("S = +X * Y", "S += X * Y", _REPLACED),
-    ("S = X * Y", "S += X * Y", _REPLACED),
-    ("range(X // Y)", "range((X + Y - 1) // Y)", "The last tile may be a part of one, so round the count up"),
-    ("range(X // Y)", "range(0, X, Y)", _WHOLE_TILE),
-    *((written, "range(0, X, TILE)", _WHOLE_TILE) for written in ("range(X)", "range(0, X)")),
-    ("X <= Y", "X < Y", "Indices start at 0, so the last is one less than the size"),
-    ("X > Y", "X >= Y", "Indices start at 0, so one that equals the size is already outside"),
-    *(
-        (f"range({bounds.replace('X', f'X {sign} 1')})", f"range({bounds})", _OFF_BY_ONE)
-        for bounds, sign in product(("X", "Y, X", "Y, X, Z", "X, Y", "X, Y, Z"), "+-")
-    ),
-    *((f"range(1, {rest})", f"range(0, {rest})", "The loop skips index 0") for rest in ("X", "X, Y")),
-    ("X or Y", "X and Y", "Both tests must hold"),
-    ("M[I] + N[J]", "M[I] * N[J]", "The two cells must be multiplied"),
-    *((f"S {sign}= X", "S += X", "The products must be added up") for sign in "*-"),
-    ("A[0, J]", "A[COUNTER, J]", _SAME_CELLS),
-    ("A[I, 0]", "A[I, COUNTER]", _SAME_CELLS),
-    *(("A[I, J]", meant, _SAME_CELLS) for meant in ("A[COUNTER + I, J]", "A[I, COUNTER + J]")),
-    ("M[I, J]", "M[J, I]", _SWAPPED),
-    ("F(M, (I, J), X)", "F(M, (J, I), X)", _SWAPPED),
-    *((f"X, Y{z} = F(N)", f"Y, X{z} = F(N)", "These two names are swapped") for z in ("", ", Z")),
-    ("M[I, J]", "OTHER_AXIS", "This index has the wrong name"),
-    ("M[I, J]", "OTHER_ARRAY[I, J]", "This is the wrong array"),
-    *((f"M.shape[{axis}]", f"M.shape[{1 - axis}]", _SIDES) for axis in (0, 1)),
-    ("M[I, J]", "SAME_AXIS", "This index has the wrong name"),
-    *(
-        (written, "MIRROR", "Its rows and columns are taken as those of A are")
-        for written in ("X if Y else Z", "M[I, J]")
-    ),
-]
+from gemmviz.checker.report import MESSAGES, Site, say
 
 
 class Edit(NamedTuple):
@@ -70,8 +27,8 @@ def usual_edits(codes: Sequence[CodeType]) -> Iterator[list[Edit]]:
     """The edits for each kind of slip in turn. Code with no source has none."""
     definitions = {code: definition for code in codes if (definition := _definition(code))}
     yield [edit for pair in definitions.items() for edit in _resets(*pair)]
-    for rule in _RULES:
-        yield [edit for pair in definitions.items() for edit in _edits(*pair, *rule)]
+    for slip, rules in MESSAGES["slips"].items():
+        yield [edit for rule in rules for pair in definitions.items() for edit in _edits(*pair, slip, *rule)]
 
 
 def _definition(code: CodeType) -> ast.FunctionDef | None:
@@ -126,7 +83,7 @@ def _matches(pattern: Any, node: Any, bound: dict[str, Any]) -> bool:
     )
 
 
-def _edits(code: CodeType, function: ast.FunctionDef, written: str, meant: str, slip: str) -> Iterator[Edit]:
+def _edits(code: CodeType, function: ast.FunctionDef, slip: str, written: str, meant: str) -> Iterator[Edit]:
     inputs, pattern = [argument.arg for argument in function.args.args], _parsed(written)
     nodes = sorted(
         _all(type(pattern), function), key=lambda n: (isinstance(getattr(n, "ctx", 0), ast.Store), n.lineno)
@@ -148,7 +105,7 @@ def _edits(code: CodeType, function: ast.FunctionDef, written: str, meant: str, 
             )
             yield Edit(site, advice, code, function, {node: new})
             if (
-                slip == _SWAPPED
+                meant == "M[J, I]"
                 and len(alike := [n for n in nodes if ast.unparse(n) == ast.unparse(node)]) > 1
             ):
                 yield Edit(
@@ -211,9 +168,6 @@ def _resets(code: CodeType, function: ast.FunctionDef) -> Iterator[Edit]:
     for loop in _all(ast.For, function):
         for reset in _all(ast.Assign, loop):
             if any(_matches(_parsed(pattern), reset, {}) for pattern in ("S = 0", "S = F(0)")):
-                advice = (
-                    "This sets the sum back to 0 in every pass of the loop, and should run once. Move it "
-                    f"above `for {ast.unparse(loop.target)} in {ast.unparse(loop.iter)}:`."
-                )
+                advice = say("reset.sum", ast.unparse(loop.target), ast.unparse(loop.iter))
                 moved = ast.If(ast.Constant(True), [reset, _replaced(loop, {reset: ast.Pass()})], [])
                 yield Edit(Site(code.co_filename, reset.lineno), advice, code, function, {loop: moved})

@@ -1,18 +1,19 @@
 """Finds the line behind an error, by running the kernel again with one small edit at a time."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from gemmviz.checker.edits import Edit, usual_edits
 from gemmviz.checker.execution import Execution
 from gemmviz.checker.launch import Launch
 from gemmviz.checker.machine import TooLargeError
-from gemmviz.checker.report import Finding, finding
+from gemmviz.checker.report import Finding, finding, say
 from gemmviz.checker.traffic import find_slow_accesses
 
 _MENDABLE = {"wrong-result", "unwritten-result", "out-of-bounds", "unwritten-shared"}
-# What all the trials together may cost, and what translating a kernel costs, in passes of loops.
-_BUDGET, _TRANSLATING = 120_000, 1_000
+_BUDGET = 100_000  # of all the trials together, in passes of loops
+_TRANSLATING = 25  # what translating a step costs, in those passes
 
 
 def find_slip(failed: Execution, others: Sequence[Launch]) -> Finding | None:
@@ -20,29 +21,28 @@ def find_slip(failed: Execution, others: Sequence[Launch]) -> Finding | None:
     symptom, budget = failed.errors[0], _BUDGET
     if failed.is_sampled or any(error.kind not in _MENDABLE for error in failed.errors):
         return None
-    for edits in usual_edits(failed.launch.program.codes):
-        cures: list[tuple[int, Edit]] = []
-        for edit in edits:
-            if budget < failed.run.passes or (cures and not cures[-1][0]):
-                break
-            mended, budget = failed.launch.translated({edit.code: edit.compiled()}), budget - _TRANSLATING
-            try:
-                trial = Execution(mended)
-                budget -= trial.run.passes
+    with suppress(TooLargeError):
+        for edits in usual_edits(failed.launch.program.codes):
+            cures: dict[
+                int, Edit
+            ] = {}  # a tile that is read the wrong way round is also mended by storing it so
+            for edit in (edit for edit in edits if budget > failed.run.passes and 0 not in cures):
+                trial = Execution(mended := failed.launch.translated({edit.code: edit.compiled()}))
+                budget -= trial.run.passes + _TRANSLATING * len(mended.program.operations)
                 if trial.is_right and all(
-                    Execution(replace(each, program=mended.program)).is_right for each in others
+                    Execution(replace(x, program=mended.program)).is_right for x in others
                 ):
-                    cures.append((len(find_slow_accesses(trial.run)), edit))
-            except TooLargeError:
-                budget = 0
-        if (
-            cures
-        ):  # a tile that is read the wrong way round is also mended by storing it so, but with conflicts
-            _, edit = min(cures, key=lambda cure: cure[0])
-            what_happens = symptom.message.partition(". ")[0]
-            message = (
-                f"{edit.advice} The check ran again with that one change, and C came out right. As it "
-                f"stands, {what_happens[0].lower()}{what_happens[1:]}."
-            )
-            return finding(symptom.kind, edit.site, message)
+                    cures.setdefault(len(find_slow_accesses(trial.run)), edit)
+            # Where the grid is at fault, an edit can fit the kernel to it, and so make it slow.
+            if cures and not (
+                failed.unwritten
+                and not failed.run.stopped
+                and min(cures) > len(find_slow_accesses(failed.run))
+            ):
+                edit, happens = cures[min(cures)], symptom.message.partition(". ")[0]
+                return finding(
+                    symptom.kind,
+                    edit.site,
+                    say("wrong.mended", edit.advice, happens[0].lower() + happens[1:]),
+                )
     return None

@@ -1,26 +1,24 @@
-"""A launch, and whether a GPU would accept it."""
+"""A launch of a product, from the arguments of `check`, and whether a GPU would accept it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from types import CodeType, FunctionType
+from types import FunctionType
 
 import numpy as np
 
 from gemmviz.checker.machine import Buffer, Dim3, Program, TooLargeError
 from gemmviz.checker.operands import matrices
-from gemmviz.checker.parameters import Role
-from gemmviz.checker.report import Finding, definition_of, finding
-from gemmviz.checker.source.translation import Argument, translate
+from gemmviz.checker.parameters import SIZES, Role, bound_roles
+from gemmviz.checker.report import Finding, definition_of, finding, say
+from gemmviz.checker.source import Argument, python_function, translate
 from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
-from gemmviz.shapes import Shape
+from gemmviz.shapes import Shape, parse_shape, parse_size
 
-MOST_PRODUCTS = 128**3
-MOST_THREADS = 2**21
+MOST_PRODUCTS, MOST_THREADS = 128**3, 2**21
 _SIDE_LIMITS = {"block": Dim3(1024, 1024, 64), "grid": Dim3(2**31 - 1, 65535, 65535)}
-
 Sides = int | Sequence[int] | np.ndarray  # a grid or a block, as in kernel[grid, block]
 
 
@@ -35,29 +33,16 @@ class Launch:
     flat: bool = False  # the matrices are passed as 1-D arrays
     program: Program = field(default_factory=Program)
 
-    @property
-    def sizes(self) -> Shape:
-        return self.problem.m, self.problem.n, self.problem.k
-
-    @property
-    def refusal(self) -> Finding | None:
-        return refusal_of(self.function, self.grid, self.block, self.shared_bytes)
-
-    @property
-    def is_small(self) -> bool:
-        return math.prod(self.sizes) <= MOST_PRODUCTS and self.grid.size * self.block.size <= MOST_THREADS
+    sizes = property(lambda self: (self.problem.m, self.problem.n, self.problem.k))
+    refusal = property(lambda self: refusal_of(self.function, self.grid, self.block, self.shared_bytes))
 
     def arguments(self, buffers: Sequence[Buffer]) -> list[Argument]:
-        values: dict = dict(zip("ABCmnk", (*buffers, *map(np.int64, self.sizes)), strict=True))
-        values |= {
-            "size": values["k"],
-            "alpha": np.float32(self.problem.alpha),
-            "beta": np.float32(self.problem.beta),
-        }
-        numbers = {int: np.int64, float: np.float32}
-        return [values[role] if isinstance(role, str) else numbers[type(role)](role) for role in self.roles]
+        values: dict = dict(zip("ABCmnk", (*buffers, *self.sizes), strict=True))
+        values |= {"size": values["k"], "alpha": float(self.problem.alpha), "beta": float(self.problem.beta)}
+        given = (values[role] if isinstance(role, str) else role for role in self.roles)
+        return [{int: np.int64, float: np.float32}.get(type(each), lambda same: same)(each) for each in given]
 
-    def translated(self, edited: dict[CodeType, CodeType] | None = None) -> "Launch":
+    def translated(self, edited: dict | None = None) -> "Launch":
         buffers = matrices(self.problem, self.flat, is_sampled=True)
         return replace(self, program=translate(self.function, self.arguments(buffers), buffers, edited or {}))
 
@@ -65,58 +50,68 @@ class Launch:
         problem = replace(self.problem, m=shape[0], n=shape[1], k=shape[2])
         return replace(self, problem=problem, grid=parse_sides("grid", grid))
 
-    def __str__(self) -> str:
-        """The arguments with which `check` repeats it."""
-        grid, block = ((*sides,) if sides.z > 1 else sides[:2] for sides in (self.grid, self.block))
-        layout = f", layout={self.problem.layout!r}" if self.problem.layout != "nn" else ""
-        return f"shape={self.sizes}, grid={grid}, block={block}{layout}"
+
+def parse_launch(
+    caller: str,
+    kernel: object,
+    shape: Sequence[int],
+    grid: Sides,
+    block: Sides,
+    alpha: float = 1.5,
+    beta: float = 0.5,
+    layout: str = "nn",
+    shared_bytes: int | None = None,
+    scalars: Mapping[str, object] | None = None,
+) -> Launch:
+    function, sizes = parse_kernel(caller, kernel), parse_shape(shape)
+    grid, block = parse_sides("grid", grid), parse_sides("block", block)
+    roles = bound_roles(function, tile_side(block), scalars or {})
+    alpha, beta = alpha if "alpha" in roles else 1, beta if "beta" in roles else 0
+    problem = Problem(*sizes, layout=layout, alpha=alpha, beta=beta)
+    shared_bytes = shared_bytes and parse_size("shared_bytes", shared_bytes)
+    if "size" in roles and len(set(sizes)) > 1:
+        raise ValueError(say("refusal.square", function.__name__, sizes))
+    launch = Launch(function, problem, grid, block, shared_bytes, roles).translated()
+    # The matrices are 1-D if the kernel cannot be compiled for 2-D ones, and gives none two indices.
+    has_sizes = any(role in SIZES or isinstance(role, int) for role in roles)
+    may_be_flat = has_sizes or "shape" not in function.__code__.co_names
+    if not may_be_flat or all(found.kind != "crash" for found in launch.program.findings):
+        return launch
+    flat = replace(launch, flat=True).translated()
+    return launch if any("dimensions, and gets" in each.message for each in flat.program.findings) else flat
 
 
-def refusal_of(function: FunctionType, grid: Dim3, block: Dim3, shared_bytes: int | None) -> Finding | None:
-    limit = _broken_limit(grid, block, shared_bytes or 0)
-    return finding("launch-limit", definition_of(function), limit) if limit else None
+def parse_kernel(caller: str, kernel: object) -> FunctionType:
+    if (function := python_function(kernel)) is None:
+        raise ValueError(say("refusal.kernel", caller, type(kernel).__name__))
+    return function
 
 
 def parse_sides(name: str, sides: Sides) -> Dim3:
-    listed: list[object] = [sides]
-    if isinstance(sides, tuple | list) or (isinstance(sides, Iterable) and np.ndim(sides) == 1):
-        listed = list(sides)
-    whole = [int(side) for side in listed if isinstance(side, Integral)]
-    if not 1 <= len(listed) <= 3 or len(whole) < len(listed):
-        raise ValueError(f"{name} must be one to three whole numbers, such as (16, 16), not {sides!r}.")
-    return Dim3(*whole)
+    is_listed = isinstance(sides, tuple | list) or (isinstance(sides, Iterable) and np.ndim(sides) == 1)
+    listed: list = [*sides] if is_listed else [sides]  # type: ignore[misc]
+    if not 1 <= len(listed) <= 3 or not all(isinstance(side, Integral) for side in listed):
+        raise ValueError(say("refusal.sides", name, sides))
+    return Dim3(*map(int, listed))
 
 
-def _broken_limit(grid: Dim3, block: Dim3, shared_bytes: int) -> str | None:
-    if min(*grid, *block) < 1:
-        return (
-            f"The grid is {tuple(grid)} and the block {tuple(block)}, but every side must be at least 1. "
-            "Round the grid up: (n + tile - 1) // tile."
-        )
+def tile_side(block: Dim3) -> int:
+    """Of the square that a block's threads stand for. A row of 256 threads stands for 16×16."""
+    return block.x if block.y > 1 else max(math.isqrt(max(block.x, 0)), 1)
+
+
+def refusal_of(function: FunctionType, grid: Dim3, block: Dim3, shared_bytes: int | None) -> Finding | None:
+    reasons = [say("launch.empty", grid=(*grid,), block=(*block,))] if min(*grid, *block) < 1 else []
     if block.size > MAX_THREADS_PER_BLOCK:
-        return (
-            f"A block of {block.x}×{block.y}×{block.z} has {block.size:,} threads, and the limit is "
-            f"{MAX_THREADS_PER_BLOCK:,}: use a smaller block."
-        )
+        reasons.append(say("launch.threads", block, MAX_THREADS_PER_BLOCK))
     for name, sides in (("block", block), ("grid", grid)):
-        for axis, side, limit in zip("xyz", sides, _SIDE_LIMITS[name], strict=True):
-            if side > limit:
-                return (
-                    f"The {name} is {side:,} long in {axis}, and the limit is {limit:,}: use x for the long "
-                    "side."
-                )
-    if shared_bytes > MAX_SHARED_PER_BLOCK:
-        return (
-            f"A block asks for {shared_bytes:,} bytes of shared memory, and the limit is "
-            f"{MAX_SHARED_PER_BLOCK:,}."
-        )
-    return None
+        axes = zip(sides, "xyz", _SIDE_LIMITS[name], strict=True)
+        reasons += [say("launch.side", name, side, axis, most) for side, axis, most in axes if side > most]
+    if (shared_bytes or 0) > MAX_SHARED_PER_BLOCK:
+        reasons.append(say("launch.shared", shared_bytes, MAX_SHARED_PER_BLOCK))
+    return finding("launch-limit", definition_of(function), reasons[0]) if reasons else None
 
 
 def refuse_large(problem: Problem, threads: int) -> None:
     if problem.m * problem.n * problem.k > MOST_PRODUCTS or threads > MOST_THREADS:
-        raise TooLargeError(
-            f"{problem.m}×{problem.n}×{problem.k} with {threads:,} threads is too large to follow on the "
-            f"CPU, where the limits are m·n·k = 128³ and {MOST_THREADS:,} threads. A small, ragged shape "
-            "such as (33, 17, 40) finds the same mistakes."
-        )
+        raise TooLargeError(say("refusal.large", problem, threads, MOST_THREADS))

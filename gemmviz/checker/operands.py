@@ -41,28 +41,27 @@ def matrices(problem: Problem, flat: bool, is_sampled: bool) -> list[Buffer]:
 
 
 class Operands:
-    """Some rows and columns of a finished launch, in float64."""
+    """The rows and columns that hold the written cells of a finished launch, in float64."""
 
     def __init__(
-        self, problem: Problem, buffers: list[Buffer], rows: np.ndarray, columns: np.ndarray, is_sampled: bool
-    ):
+        self, problem: Problem, buffers: list[Buffer], written: np.ndarray, is_sampled: bool
+    ) -> None:
         self.problem, depth = problem, np.arange(problem.k)
-        self.cells = rows[:, None] * problem.n + columns
+        rows, columns = (np.flatnonzero(np.bincount(side)) for side in np.divmod(written, problem.n))
         self.a, self.b = _part(buffers[0], rows, depth), _part(buffers[1], depth, columns)
+        self.cells, self.product = rows[:, None] * problem.n + columns, self.a @ self.b
         self.c = _values(2)[self.cells % _PERIOD].astype(float) * (not is_sampled)
         self.got = np.asarray(buffers[2].cells)[self.cells].astype(float)
         # Summing in float32, in any order, stays far inside this. Inputs cut to 16 bits do not.
         of_sum = _MEAN_PRODUCT * (problem.k * 2**-21 + problem.k**0.5 * 2**-18)
         self.tolerance = abs(problem.alpha) * of_sum + abs(problem.beta) * 2**-16
+        is_close = abs(self.got - self.expected()) <= self.tolerance  # which NaN never is
+        self.wrong = ~is_close & (self.cells.size == len(written) or np.isin(self.cells, written))
 
     def expected(self, product: np.ndarray | None = None) -> np.ndarray:
         return (
-            self.problem.alpha * (self.a @ self.b if product is None else product)
-            + self.problem.beta * self.c
+            self.problem.alpha * (self.product if product is None else product) + self.problem.beta * self.c
         )
-
-    def wrong(self) -> np.ndarray:
-        return ~(abs(self.got - self.expected()) <= self.tolerance)  # NaN is never close
 
 
 def _part(matrix: Buffer, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from types import FunctionType
 
+from gemmviz.checker.report import say
+
 MATRICES = ("A", "B", "C")
 SIZES = ("m", "n", "k", "size")  # "size" stands for all three
 UNKNOWN = ""
@@ -35,10 +37,7 @@ def parameter_roles(function: FunctionType) -> dict[str, str]:
         if len(names) > 3 and names[-1].lower() not in _PLAIN:
             names = names[:-1]
     if len(names) < 3:
-        raise ValueError(
-            f"{function.__name__} takes ({', '.join(names)}), and the checker calls kernel(A, B, C), with "
-            "any sizes and other numbers beside those three matrices."
-        )
+        raise ValueError(say("refusal.matrices", _takes(function)))
     roles = {name: _role(name) for name in names}
     unnamed = [name for name in names if not roles[name]]
     lettered = [name for name in unnamed if name.upper() in MATRICES]
@@ -53,6 +52,10 @@ def parameter_roles(function: FunctionType) -> dict[str, str]:
 
 def _names(function: FunctionType) -> tuple[str, ...]:
     return function.__code__.co_varnames[: function.__code__.co_argcount]
+
+
+def _takes(function: FunctionType) -> str:
+    return f"{function.__name__} takes ({', '.join(_names(function))})"
 
 
 def _role(name: str) -> str:
@@ -72,15 +75,12 @@ def bound_roles(function: FunctionType, tile: int, scalars: Mapping[str, object]
     roles: dict[str, Role] = {n: tile if r == "tile" else r for n, r in parameter_roles(function).items()}
     for name, value in scalars.items():
         if name not in scalar_names(function):
-            raise ValueError(f"{function.__name__} takes ({', '.join(names)}), and no number called {name}.")
+            raise ValueError(say("refusal.scalar", _takes(function), name))
         if not isinstance(value, Real):
             raise ValueError(f"{name} must be a number, not {value!r}.")
         roles[name] = int(value) if isinstance(value, Integral) else float(value)
     if unknown := [name for name, role in roles.items() if role == UNKNOWN]:
-        raise ValueError(
-            f"{function.__name__} takes ({', '.join(names)}), and the checker cannot tell what "
-            f"{' and '.join(unknown)} should be: pass {', '.join(f'{name}=' for name in unknown)}."
-        )
+        raise ValueError(say("refusal.unknown", _takes(function), " and ".join(unknown), "=, ".join(unknown)))
     defaults = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
     last = max(map(names.index, roles))
     return tuple(roles[name] if name in roles else defaults[name] for name in names[: last + 1])

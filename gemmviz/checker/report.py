@@ -2,16 +2,25 @@
 
 import linecache
 import textwrap
+import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from types import FunctionType
 from typing import NamedTuple
 
 import numpy as np
 
+MESSAGES = tomllib.loads(Path(__file__).with_name("messages.toml").read_text("utf-8"))
 WARNINGS = {"uncoalesced", "bank-conflict", "float64-accumulator", "negative-index", "will-not-compile"}
 WARNINGS |= {"needs-zeroed-c", "one-block"}
+
+
+def say(key: str, *values: object, **named: object) -> str:
+    """A message of messages.toml, by its table and its name, such as "race.early"."""
+    table, name = key.split(".")
+    return MESSAGES[table][name].format(*values, **named)
 
 
 class Site(NamedTuple):
@@ -72,7 +81,7 @@ def finding(kind: str, site: Site, message: str) -> Finding:
 
 def quoting(message: str, *sites: Site) -> str:
     """The message, then the source of these lines: a notebook's cells show no line numbers."""
-    for site in sorted({Site(site.file, site.line) for site in sites}, key=lambda site: site[:2]):
+    for site in sorted({Site(site.file, site.line) for site in sites}):
         if source := _source(site.file, site.line):
             message += f"\nLine {site.line}: {source}{_which_of_several(site)}"
     return message
@@ -106,7 +115,7 @@ class Stop(Exception):
 
 
 def unsupported(what: str) -> Stop:
-    return Stop("unsupported", f"The checker cannot run {what}, so this kernel was not checked.")
+    return Stop("unsupported", say("numba.unsupported", what))
 
 
 @dataclass(frozen=True)

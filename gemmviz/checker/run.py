@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from gemmviz.checker.arguments import parse_launch
 from gemmviz.checker.execution import Execution, report_on
 from gemmviz.checker.experiments import find_slip
-from gemmviz.checker.launch import Launch, Sides, refuse_large
+from gemmviz.checker.launch import Launch, Sides, parse_launch, refuse_large
 from gemmviz.checker.parameters import SIZES, lone_size
-from gemmviz.checker.report import Report
-from gemmviz.checker.source.functions import globals_read
+from gemmviz.checker.report import Report, say
+from gemmviz.checker.source import globals_read
 
 
 def check(
@@ -68,7 +67,7 @@ def report_of(run: Execution, others: Sequence[Launch] = ()) -> Report:
     """An edit is advised only if it also makes the other launches right."""
     errors, misfit = run.errors, _misfit(run)
     if slip := errors and find_slip(run, others):
-        return report_on(run.run, [slip], with_slow_accesses=False)  # a slip distorts the accesses
+        return report_on(run.run, [slip], is_mended=True)
     if misfit:
         errors = [replace(errors[0], message=errors[0].message.replace(". ", f". {misfit} ", 1)), *errors[1:]]
     return report_on(run.run, errors)
@@ -84,21 +83,18 @@ def _misfit(run: Execution) -> str:
             and min(tile.shape) > max(x, y)
             and f" {tile.name}[" in run.errors[0].message
         ):
-            return f"The block is {x}×{y} threads, and {tile.name} is {'×'.join(map(str, tile.shape))}."
+            return say("misfit.tile", launch.block, tile.name, "×".join(map(str, tile.shape)))
     if kind not in ("out-of-bounds", "wrong-result", "unwritten-result"):
         return ""
     if (size := lone_size(function)) and len(set(launch.sizes)) > 1:
-        return f"It takes one size, {size}: if it is written for square matrices, make m, n and k equal."
+        return say("misfit.square", size)
     constants = {name: value for name, value in globals_read(function).items() if type(value) is int}
     knows_sizes = {*launch.roles} & {*SIZES} or any(
         {"shape", "size"} & {*c.co_names} for c in launch.program.codes
     )
     if constants and not knows_sizes:
         name = max(constants, key=constants.__getitem__)
-        return (
-            f"It uses {name} = {constants[name]}, and never asks how large the matrices are: take their "
-            "sizes from their shapes, or from parameters."
-        )
+        return say("misfit.constant", name, constants[name])
     if "gridDim" in function.__code__.co_names and "the loop ends early" in run.errors[0].message:
-        return "It uses cuda.gridDim: if its loop counts on the grid to cover k, launch a larger grid."
+        return say("misfit.grid")
     return ""

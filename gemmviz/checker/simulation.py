@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gemmviz.checker.arguments import parse_kernel
 from gemmviz.checker.execution import report_on
-from gemmviz.checker.launch import MOST_THREADS, Sides, parse_sides, refusal_of
-from gemmviz.checker.machine import READ, Buffer, Run, TooLargeError
+from gemmviz.checker.launch import MOST_THREADS, Sides, parse_kernel, parse_sides, refusal_of
+from gemmviz.checker.machine import Buffer, Run, TooLargeError
 from gemmviz.checker.races import find_races
-from gemmviz.checker.report import Finding, Report
-from gemmviz.checker.source.translation import Argument, registers_of, translate
-from gemmviz.checker.unset import find_unset_read
+from gemmviz.checker.report import Finding, Report, say
+from gemmviz.checker.source import Argument, registers_of, translate
+from gemmviz.checker.unset import find_unset_reads
 from gemmviz.shapes import parse_size
 
 
@@ -50,68 +49,50 @@ def simulate(
     >>> out
     array([1., 2., 3.])
     """
-    function, grid, block = (
+    function, sides = (
         parse_kernel("simulate", kernel),
-        parse_sides("grid", grid),
-        parse_sides("block", block),
+        (parse_sides("grid", grid), parse_sides("block", block)),
     )
-    shared_bytes = parse_size("shared_bytes", shared_bytes) if shared_bytes else shared_bytes
+    shared_bytes, threads = (
+        shared_bytes and parse_size("shared_bytes", shared_bytes),
+        sides[0].size * sides[1].size,
+    )
     try:
-        inspect.signature(function).bind(*arguments)
+        bound = inspect.signature(function).bind(*arguments).arguments
     except TypeError as error:
-        raise ValueError(
-            f"{function.__name__}{inspect.signature(function)} gets {len(arguments)} arguments: {error}."
-        ) from None
-    by_id: dict[int, Argument] = {}  # an array that is passed twice is one piece of memory
-    names = [
-        *function.__code__.co_varnames[: function.__code__.co_argcount],
-        *["an argument"] * len(arguments),
-    ]
-    given = [
-        by_id.setdefault(id(value), _argument(name, value))
-        for name, value in zip(names, arguments, strict=False)
-    ]
-    buffers = [each for each in by_id.values() if isinstance(each, Buffer)]
-    refusal = refusal_of(function, grid, block, shared_bytes)
-    if not refusal and grid.size * block.size > MOST_THREADS:
-        raise TooLargeError(
-            f"{grid.size * block.size:,} threads are too many to follow on the CPU, where the limit is "
-            f"{MOST_THREADS:,}. Small arrays show the same mistakes."
-        )
-    sizes = [each.size for each in buffers] + [
-        abs(int(each)) for each in given if isinstance(each, np.integer)
-    ]
-    longest = max(sizes, default=1)
-    run = Run(translate(function, given, buffers, {}), grid, block, buffers, longest, longest, refusal)
-    run.launch(registers_of(given), range(grid.size), shared_bytes)
+        raise ValueError(f"{function.__name__} gets {len(arguments)} arguments: {error}.") from None
+    by_id = {id(value): _argument(name, value) for name, value in reversed(bound.items())}
+    given = [by_id[id(value)] for value in arguments]  # an array that is passed twice is one piece of memory
+    buffers = [each for each in dict.fromkeys(given) if isinstance(each, Buffer)]
+    if not (refusal := refusal_of(function, *sides, shared_bytes)) and threads > MOST_THREADS:
+        raise TooLargeError(say("refusal.threads", threads, MOST_THREADS))
+    longest = max([1, *(b.size for b in buffers), *(abs(int(x)) for x in given if isinstance(x, np.integer))])
+    run = Run(translate(function, given, buffers, {}), *sides, buffers, longest, longest, refusal)
+    run.launch(registers_of(given), range(run.grid.size), shared_bytes)
     errors = [run.stopped] if run.stopped else find_races(run) or _unset_reads(run)
     return report_on(run, errors, success="no fault was found.")
 
 
 def _argument(name: str, value: Any) -> Argument:
+    if isinstance(value, int | float | np.number | np.bool_) and np.asarray(value).dtype.kind in "fiub":
+        return np.asarray(value)[()]
     if (
-        not isinstance(value, np.ndarray | np.generic | int | float)
-        or np.asarray(value).dtype.kind not in "fiub"
+        not isinstance(value, np.ndarray)
+        or value.dtype.kind not in "fiub"
+        or not (value.ndim and value.flags.forc)
     ):
-        kind = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
-        raise ValueError(
-            f"{name} is {kind}: pass a number, or a NumPy array of floats, integers or booleans."
+        what = (
+            f"an array of {value.dtype} with strides {value.strides}" if isinstance(value, np.ndarray) else ""
         )
-    array = np.asarray(value)
-    if not isinstance(value, np.ndarray):
-        return array[()]
-    if not (array.flags.c_contiguous or array.flags.f_contiguous) or not array.ndim:
-        raise ValueError(f"{name} is not contiguous, or has no axis: pass np.ascontiguousarray({name}).")
+        raise ValueError(say("refusal.argument", name, what or f"a {type(value).__name__}"))
     return Buffer(
-        name, "global", array.shape, array.dtype, array.ravel("K"), transposed=not array.flags.c_contiguous
+        name, "global", value.shape, value.dtype, value.ravel("K"), transposed=not value.flags.c_contiguous
     )
 
 
 def _unset_reads(run: Run) -> list[Finding]:
-    """Only if the value is used: a float then shows as NaN in what is written."""
-    for access in run.accesses:
-        if access.operation != READ and access.pattern.buffer.space == "global" and access.values is not None:
-            if (nans := np.isnan(access.values)).any():
-                block = access.pattern.mask.threads.block[access.pattern.mask.lanes[nans][0]]
-                return list(find_unset_read(run, block, True))
-    return list(find_unset_read(run, 0, False))
+    """An unset float is a fault only if it is used. It then shows as NaN in what is written."""
+    writes = (each for each in run.accesses if each.values is not None and not each.is_shared)
+    for table in (run.table([each]) for each in writes if np.isnan(each.values).any()):
+        return find_unset_reads(run, table.block[np.isnan(table.value)][0], True)
+    return find_unset_reads(run, 0, False)

@@ -4,18 +4,24 @@ import math
 from dataclasses import replace
 from types import FunctionType
 
-from gemmviz.checker.arguments import parse_launch
 from gemmviz.checker.execution import Execution
-from gemmviz.checker.launch import Launch, parse_sides
+from gemmviz.checker.launch import Launch, parse_launch, parse_sides
 from gemmviz.checker.profiling import LaunchTrace
 from gemmviz.checker.profiling.sample import KernelFaultError, Sample
 from gemmviz.checker.profiling.trace import trace_of
 from gemmviz.checker.report import Report, Site, finding
-from gemmviz.checker.source.functions import is_kernel, python_function
+from gemmviz.checker.source import python_function
 from gemmviz.course.contests import CONTESTS
 from gemmviz.course.speed import predict_speed
-from gemmviz.course.trials import sampled_execution, shapes_for
-from gemmviz.course.verdict import Verdict, not_a_kernel, verdict_on, with_zeroed_c
+from gemmviz.course.trials import sampled_execution, small_runs
+from gemmviz.course.verdict import (
+    Verdict,
+    describe_launch,
+    is_kernel,
+    not_a_kernel,
+    verdict_on,
+    with_zeroed_c,
+)
 from gemmviz.shapes import Shape
 
 _CONTEST = CONTESTS["11"]
@@ -34,9 +40,13 @@ def grade_challenge(answer: FunctionType, top: Site) -> Verdict:
 
 def _grade(answer: FunctionType, top: Site) -> Verdict:
     kernel, grid, block = _entry(answer, _CONTEST.shape)
-    timed = parse_launch("check", kernel, _CONTEST.shape, grid, block)
+    timed = parse_launch("check", kernel, _CONTEST.shape, grid, block, alpha=1, beta=0)
     if not is_kernel(kernel):
         return not_a_kernel(timed.function)
+
+    scaled = replace(
+        timed.problem, alpha=1.5 if "alpha" in timed.roles else 1, beta=0.5 * ("beta" in timed.roles)
+    )
 
     def at(shape: Shape) -> Launch:
         other, grid, other_block = _entry(answer, shape)
@@ -47,23 +57,22 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
             raise ValueError(
                 "Give the same kernel and block for every shape, so that what is timed is checked."
             )
-        return timed.resized(shape, grid)
+        return replace(timed, problem=scaled).resized(shape, grid)
 
-    at((1, 1, 1))
+    first = next(runs := small_runs(timed, at))
+    if not (verdict := with_zeroed_c(verdict_on(first))):
+        return verdict
     try:
         trace = trace_of(sample := Sample(timed))
     except KernelFaultError as error:
-        return Verdict((error.fault,), launch=str(timed))
+        return Verdict((error.fault,), launch=describe_launch(timed))
     if (times := trace.profile.multiply_adds[0] / math.prod(_CONTEST.shape)) > _MOST_WASTE:
         raise ValueError(
             f"It makes {times:.0f} times the m·n·k products that C needs, too many to check. "
             "Has the grid too many blocks? Divide n and m by the sides of a block's tile of C."
         )
-    first, *others = shapes_for(sample.run)
-    if not (verdict := with_zeroed_c(verdict_on(run := Execution(at(first))))):
-        return verdict
-    checked_sites = {access.site for access in run.run.accesses}
-    for run in (Execution(at(shape)) for shape in others):
+    checked_sites = {access.site for access in first.run.accesses}
+    for run in runs:
         if not run.is_right:
             return verdict_on(run)
         checked_sites |= {access.site for access in run.run.accesses}
@@ -71,8 +80,8 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
         trace, {timed.program.sites[at].line for at in checked_sites}
     ):
         return replace(verdict, faults=(finding("goal-missed", top, missing),), launch="")
-    rows, columns, _ = first  # a block that would take minutes is given less of C, and still all of k
-    blocks = sampled_execution(sample) or Execution(at((min(rows, 9), min(columns, 9), _CONTEST.shape[2])))
+    # Blocks that would take minutes are given less of C, and still all of k.
+    blocks = sampled_execution(sample) or Execution(at((3, 5, _CONTEST.shape[2])))
     if not blocks.is_right:
         return verdict_on(blocks)
     assert verdict.report is not None

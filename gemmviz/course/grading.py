@@ -9,11 +9,11 @@ from dataclasses import replace
 from types import CodeType, FunctionType
 
 from gemmviz.checker.report import Site, finding
-from gemmviz.checker.source.functions import is_kernel, python_function
+from gemmviz.checker.source import python_function
 from gemmviz.course.function_exercises import FUNCTION_EXERCISES
 from gemmviz.course.hints import HINTS
 from gemmviz.course.kernel_exercises import KERNEL_EXERCISES
-from gemmviz.course.verdict import Verdict, not_a_kernel
+from gemmviz.course.verdict import Verdict, is_kernel, not_a_kernel
 
 EXERCISES = tuple(HINTS)
 NUMBERS = tuple(name.removeprefix("exercise_") for name in EXERCISES)

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from types import FunctionType
 
 from gemmviz.checker import Report
-from gemmviz.checker.arguments import parse_launch
 from gemmviz.checker.execution import Execution
-from gemmviz.checker.launch import Launch
+from gemmviz.checker.launch import Launch, parse_launch
 from gemmviz.checker.profiling.sample import KernelFaultError, Sample
 from gemmviz.checker.report import Site, finding
 from gemmviz.course.contests import CONTESTS, Contest, LessonKernel
 from gemmviz.course.goals import loads_each_tile_once, reuses_registers, shares_out_k, shares_the_work
-from gemmviz.course.trials import sampled_execution, shapes_for
-from gemmviz.course.verdict import Verdict, verdict_on, with_zeroed_c
+from gemmviz.course.trials import sampled_execution, small_runs
+from gemmviz.course.verdict import Verdict, describe_launch, verdict_on, with_zeroed_c
 from gemmviz.shapes import Shape
 
 Goal = Callable[[Report, Shape, LessonKernel], str | None]
@@ -52,14 +51,13 @@ class KernelExercise:
                 return replace(verdict, faults=(finding("goal-missed", top, missing),))
         if not (verdict := verdict_on(Execution(at(self.ragged)), self.forbidden)):
             return verdict
-        probe = Execution(timed := at(self.contest.shape), [0], shortens=True)
-        for run in (Execution(at(shape)) for shape in shapes_for(probe.run)):
+        for run in small_runs(timed := at(self.contest.shape), at):
             if not run.is_right:
                 return verdict_on(run)
         try:
             sample = Sample(timed)
         except KernelFaultError as error:
-            return Verdict((error.fault,), launch=str(timed))
+            return Verdict((error.fault,), launch=describe_launch(timed))
         if (blocks := sampled_execution(sample)) and not blocks.is_right:
             return verdict_on(blocks)
         return replace(with_zeroed_c(verdict) if solution.parts > 1 else verdict, sample=sample)

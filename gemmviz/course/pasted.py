@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from gemmviz.checker.source.functions import python_function
+from gemmviz.checker.source import python_function
 
 
 def kernel_in_this_cell() -> Callable[..., object]:

@@ -1,26 +1,31 @@
 """The launches on which an answer's C is compared: shapes that suit its own tile and step, and a large one."""
 
-import math
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
 
-from gemmviz.checker.execution import Execution
-from gemmviz.checker.machine import Run, Visit
+from gemmviz.checker.execution import Execution, run_blocks
+from gemmviz.checker.launch import Launch
+from gemmviz.checker.machine import ATOMIC, Access, Run, Visit
 from gemmviz.checker.operands import MOST_CELLS
 from gemmviz.checker.profiling.sample import Sample, tile_of
+from gemmviz.checker.result import writes_to_c
 from gemmviz.shapes import Shape
 
 _LEAST_TILE, _MOST_TILE = 4, 256
 _UNSEEN_STEP = 32  # of a kernel with no barriers, which may still unroll its loop or share k out over a warp
-_MOST_SHARING = 64  # blocks that add to the same cells
-_MOST_STEPS = 2_500_000  # of the blocks that are run in full: some seconds
+_MOST_PARTS = 64  # blocks along z that are run
+_MOST_STEPS, _STEPS_AN_ACCESS = 3_500_000, 12  # of the blocks that are run in full: some seconds
+_PAST_ANY_GRID = [(4099, 5, 2), (3, 4101, 2), (613, 457, 2)]
 
 
 def shapes_for(run: Run) -> list[Shape]:
     """`run` has shown a block's tile of C and its step along k, on large matrices."""
     m, n = (min(max(side, _LEAST_TILE), _MOST_TILE) for side in tile_of(run))
-    k = _step(run)
+    k, sites = _step(run), {access.site for access in writes_to_c(run)}
+    # A thread that writes C in a loop of unknown length may stride over it, once C outgrows the grid.
+    strides = any(loop.depends_on and not sites.isdisjoint(loop.sites) for loop in run.program.loops)
 
     def longest(unit: int, *others: int) -> int:
         """Whole units that outrun the other sides by a tile, so that neither can stand in for this one."""
@@ -35,6 +40,7 @@ def shapes_for(run: Run) -> list[Shape]:
         (2 * m, n, k + 3),
         (2, 3, 1),
         (1, 1, k - 1),
+        *(_PAST_ANY_GRID if strides else ()),
     ]
 
 
@@ -51,24 +57,25 @@ def _step(run: Run) -> int:
     )
 
 
+def small_runs(timed: Launch, at: Callable[[Shape], Launch]) -> Iterator[Execution]:
+    return (Execution(at(shape)) for shape in shapes_for(run_blocks(timed, [0], shortens=True)))
+
+
 def sampled_execution(sample: Sample) -> Execution | None:
-    """The first block, the last and an inner one, each run in full. None if they would take too long."""
-    launch, grid = sample.launch, sample.launch.grid
-    steps = sum(
-        weight for event, weight in zip(sample.log, sample.weights, strict=True) if type(event) is Visit
-    )
-    if steps > _MOST_STEPS * len({access.pattern.mask.threads for access in sample.run.accesses}):
+    """The first block, the last and an inner one, each run in full.
+
+    None if they would take too long, or if blocks that add to the same cells cannot all be run.
+    """
+    launch, grid, log = sample.launch, sample.launch.grid, sample.run.log
+    (m, n, _), (rows, columns) = launch.sizes, tile_of(sample.run)
+    steps = sample.weights @ [{Visit: 1, Access: _STEPS_AN_ACCESS}.get(type(event), 0) for event in log]
+    batches = len({access.pattern.mask.threads for access in sample.writes})
+    adds = any(access.operation == ATOMIC for access in sample.writes)
+    only_along_z = (
+        grid.z <= _MOST_PARTS and -(-m // rows) * -(-n // columns) == grid.x * grid.y
+    )  # as in split-k
+    if steps > _MOST_STEPS * batches or m * n > MOST_CELLS or (adds and not only_along_z):
         return None
-    if math.prod(launch.sizes[:2]) > MOST_CELLS:
-        return None
-    # Blocks that add to the same cells must run together. Along z, that is what split-k does.
-    parts = range(grid.z) if grid.z <= _MOST_SHARING else (0,)
     places = {(0, 0), (grid.x - 1, grid.y - 1), (grid.x * 5 // 8, grid.y * 3 // 7)}
-    blocks = sorted((z * grid.y + y) * grid.x + x for (x, y), z in product(places, parts))
-    return Execution(launch, blocks, has_whole_sums=len(parts) == grid.z and _adds_only_along_z(sample))
-
-
-def _adds_only_along_z(sample: Sample) -> bool:
-    """Whether the blocks of one place in x and y make all the products of the cells that they add to."""
-    (m, n, _), grid, (rows, columns) = sample.launch.sizes, sample.launch.grid, tile_of(sample.run)
-    return -(-m // rows) * -(-n // columns) == grid.x * grid.y
+    parts = range(min(grid.z, _MOST_PARTS))
+    return Execution(launch, sorted((z * grid.y + y) * grid.x + x for (x, y), z in product(places, parts)))

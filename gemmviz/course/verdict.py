@@ -54,7 +54,7 @@ def not_a_kernel(function: FunctionType) -> Verdict:
 
 def verdict_on(run: Execution, forbidden: Sequence[str] = (), others: Sequence[Launch] = ()) -> Verdict:
     report = report_of(run, others)
-    return Verdict(faults_of(report, forbidden), report, str(run.launch))
+    return Verdict(faults_of(report, forbidden), report, describe_launch(run.launch))
 
 
 def faults_of(report: Report, forbidden: Sequence[str] = ()) -> tuple[Finding, ...]:
@@ -70,3 +70,15 @@ def with_zeroed_c(verdict: Verdict) -> Verdict:
     assert verdict.report is not None
     kept = tuple(found for found in verdict.report.findings if found.kind != "needs-zeroed-c")
     return replace(verdict, report=replace(verdict.report, findings=kept))
+
+
+def is_kernel(value: object) -> bool:
+    """Whether it can be launched, which a plain function and a device function cannot."""
+    return "cuda" in type(value).__module__ and not getattr(value, "targetoptions", {}).get("device")
+
+
+def describe_launch(launch: Launch) -> str:
+    """The arguments with which `check` repeats it."""
+    grid, block = ((*sides,) if sides.z > 1 else sides[:2] for sides in (launch.grid, launch.block))
+    layout = f", layout={launch.problem.layout!r}" if launch.problem.layout != "nn" else ""
+    return f"shape={launch.sizes}, grid={grid}, block={block}{layout}"

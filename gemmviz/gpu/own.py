@@ -7,10 +7,9 @@ from types import FunctionType
 
 import cloudpickle
 
-from gemmviz.checker.arguments import parse_launch
-from gemmviz.checker.launch import Sides
+from gemmviz.checker.launch import Sides, parse_launch
 from gemmviz.checker.parameters import parameter_roles, scalar_names
-from gemmviz.checker.source.functions import python_function
+from gemmviz.checker.source import python_function
 from gemmviz.configs import parse_config
 from gemmviz.families import OWN
 from gemmviz.kernels.own import OwnKernel

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import nnls
 
 import gemmviz as gv
-from gemmviz.checker.machine.operations import COSTS_FILE, FITTED_INSTRUCTIONS, INSTRUCTIONS, Operation
+from gemmviz.checker.machine.operations import COSTS_FILE, FITTED_INSTRUCTIONS, INSTRUCTIONS
 from gemmviz.checker.profiling import trace_launch
 from gemmviz.configs import parse_config
 from gemmviz.kernels.coalesced import coalesced
@@ -71,7 +71,7 @@ def fit(traced: pd.DataFrame) -> pd.Series:
     traced = traced[[tuple(getattr(row, name) for name in UNFITTED) not in unfitted for row in traced.row]]
     counts = shares(traced)
     weights = traced.groupby("style").seconds.transform("size").to_numpy() ** -0.25
-    costs = pd.Series(INSTRUCTIONS, list(Operation))
+    costs = pd.Series(INSTRUCTIONS)
     rest = 1 - counts.drop(columns=FITTED) @ costs.drop(FITTED)
     costs[FITTED], _ = nnls(counts[FITTED].to_numpy() * weights[:, None], rest.to_numpy() * weights)
     return costs

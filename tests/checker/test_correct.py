@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from checker.by_hand import requests
 from checker.correct_kernels import CORRECT
 from checker.edited import check_edited, edited_kernel
 from numba import cuda
@@ -69,7 +70,7 @@ def test_accesses_say_who_touched_what():
     block_y, block_x = np.divmod(writes.block, 3)
     y, x = np.divmod(writes.thread, 2)
     assert (writes.cell == (2 * block_y + y) * 6 + 2 * block_x + x).all()
-    assert set(Counter(report.accesses.request.tolist()).values()) == {4}
+    assert set(Counter(requests(report.accesses).tolist()).values()) == {4}
 
 
 def test_device_functions_of_another_module_are_followed():

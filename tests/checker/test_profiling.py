@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from checker.by_hand import bank_turns, distinct
+from checker.by_hand import bank_turns, distinct, requests
 from checker.correct_kernels import CORRECT
 from checker.edited import edited_kernel
 from checker.hard_to_trace import HARD, K
@@ -74,8 +74,8 @@ def test_a_sample_of_blocks_and_passes_counts_what_a_full_check_does():
     shared, other = report.accesses[report.accesses.shared], report.accesses[~report.accesses.shared]
     barriers = report.counts.barriers * math.prod(grid)
     assert got["barriers"] == report.counts.barriers
-    assert got["shared_wavefronts"] == approx(bank_turns(shared.request, shared.address).sum() + barriers)
-    assert got["global_lines"] == approx(distinct(other.request, other.address // 128).sum(), rel=0.08)
+    assert got["shared_wavefronts"] == approx(bank_turns(requests(shared), shared.address).sum() + barriers)
+    assert got["global_lines"] == approx(distinct(requests(other), other.address // 128).sum(), rel=0.08)
 
 
 def test_the_tiled_rung_by_hand():

@@ -6,7 +6,7 @@ import numpy as np
 
 from gemmviz.checker.machine.memory import garbage
 from gemmviz.checker.machine.threads import Integer, Mask, values_of
-from gemmviz.checker.report import Site, Stop, quoting
+from gemmviz.checker.report import Site, Stop, quoting, say
 from gemmviz.devices import WARP_SIZE
 
 if TYPE_CHECKING:
@@ -25,12 +25,9 @@ def check_blocks(machine: "Machine") -> None:
         while elsewhere and site[:2] == elsewhere[:2] and site.caller and elsewhere.caller:
             site, elsewhere = site.caller, elsewhere.caller
         fate = f"waits at another one, on line {elsewhere.line}" if elsewhere else "has left the kernel"
-        message = (
-            f"{machine.who(np.flatnonzero(in_block & mask.on)[0])} waits at this barrier for its whole block, but {len(absent)} of the {block.size} threads do "
-            f"not reach it: thread {block.label(threads.thread[absent[0]])} {fate}. All threads of a block "
-            "must reach the same cuda.syncthreads(), so keep it out of any if or loop that differs between "
-            "them, and do not return before it. A thread outside C goes through every step too: put the if "
-            "around its reads of A and B and its write to C alone."
+        waiting, other = machine.who(np.argmax(in_block & mask.on)), block.label(threads.thread[absent[0]])
+        message = say(
+            "waiting.block", thread=waiting, absent=len(absent), size=block.size, other=other, fate=fate
         )
         raise Stop("divergent-barrier", quoting(message, site, elsewhere) if elsewhere else message, site)
 
@@ -43,9 +40,8 @@ def check_warps(machine: "Machine", mask: Mask, members: Integer, site: Site) ->
     stuck = sum(ballot(other, 1) for other, _ in machine.at_barrier.values())
     wrong = mask.on & ((named & stuck != 0) | (named >> machine.threads.thread % WARP_SIZE & 1 == 0))
     if wrong.any():
-        message = (
-            f"{machine.who(int(wrong.argmax()))} waits here for the lanes in mask {np.broadcast_to(named, wrong.shape)[wrong][0]:#x}, and not "
-            "all of them come. A mask must name exactly the lanes that make the call."
+        message = say(
+            "waiting.warp", machine.who(wrong.argmax()), np.broadcast_to(named, wrong.shape)[wrong][0]
         )
         raise Stop("divergent-barrier", message, site)
 

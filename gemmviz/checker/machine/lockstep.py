@@ -15,7 +15,7 @@ from gemmviz.checker.machine.memory import ATOMIC, READ, WRITE, Access, Pattern,
 from gemmviz.checker.machine.program import END, Jump, Loop, Registers, Visit
 from gemmviz.checker.machine.shortening import Shortener
 from gemmviz.checker.machine.threads import Integer, Lanes, Mask, Threads, Vector, integer, values_of
-from gemmviz.checker.report import Site, Stop
+from gemmviz.checker.report import Site, Stop, say
 
 if TYPE_CHECKING:
     from gemmviz.checker.machine.runs import Run
@@ -77,7 +77,8 @@ class Machine:
 
     def who(self, lane: int | None = None) -> str:
         lane = self.mask.lanes[0] if lane is None else lane
-        return f"Thread {self.run.who(self.threads.thread[lane], self.threads.block[lane])}"
+        thread, block = self.threads.thread[lane], self.threads.block[lane]
+        return f"Thread {self.run.block.label(thread)} of block {self.run.grid.label(block)}"
 
     def branch(self, test: Integer, taken: Jump, other: Jump) -> Jump:
         if isinstance(test, int):
@@ -154,11 +155,7 @@ class Machine:
         share = 2 * run.products // max(run.grid.size // 8, 1) + 4 * run.block.size * run.longest_side
         is_spent = self.thread_passes > (share + _SETTING_UP) * len(self.threads.blocks)
         if is_spent or passes > 2**50 or self._load() > 0.5:
-            message = (
-                f"{self.who()} has gone round this loop {passes:,} times, far more than any array is long, so it "
-                "seems never to end. Does every pass bring its condition closer to false?"
-            )
-            raise Stop("endless-loop", message, loop.site)
+            raise Stop("endless-loop", say("waiting.endless", self.who(), passes), loop.site)
 
     def _load(self) -> float:
         return max(
@@ -167,10 +164,7 @@ class Machine:
 
     def _check_limits(self) -> None:
         if self._load() > 1:
-            raise TooLargeError(
-                "This launch takes too many steps: too many to follow on the CPU. Check a smaller shape, "
-                "such as (33, 17, 40), and see that no loop runs longer than you meant."
-            )
+            raise TooLargeError(say("refusal.steps"))
 
     def _pattern(self, number: int, lanes: Lanes | None, mask: Mask) -> Pattern:
         self.run.logged_bytes += 24 * self.threads.count
@@ -184,14 +178,11 @@ class Machine:
             values = self.mask.of(value).astype(buffer.dtype, copy=False)
             self.run.logged_bytes += values.nbytes
             if not self.cells[number].flags.writeable:
-                access = (
-                    f"{self.who()} writes {buffer.cell_name(offset + pattern.lowest + pattern.cells[0])}."
-                )
-                advice = "is an input, which other threads and the caller still need: write only the result."
-                raise Stop("input-written", f"{access} {buffer.name} {advice}", self.run.program.sites[site])
-        logged = Access(
-            site, operation, pattern, offset + pattern.lowest, self.phase, self.warp_phases, values
-        )
+                name = buffer.cell_name(offset + pattern.lowest + pattern.cells[0])
+                message = say("index.input", self.who(), name, buffer.name)
+                raise Stop("input-written", message, self.run.program.sites[site])
+        start = offset + pattern.lowest
+        logged = Access(site, operation, pattern, start, self.phase, self.warp_phases, values, len(self.log))
         if buffer.space != "constant":
             self.log.append(logged)
         return logged
@@ -211,10 +202,7 @@ class Machine:
         access, cells = self._access(site, ATOMIC, number, cell, operands[-1]), self.cells[number]
         buffer, stored, lanes = access.pattern.buffer, access.stored, self.mask.lanes
         if buffer.unset is not None and (unset := buffer.unset[stored]).any():
-            message = (
-                f"{self.who(lanes[unset][0])} updates {buffer.cell_name(stored[unset][0])} before anyone has set "
-                "it. The check took C to start at zero: clear C before every launch."
-            )
+            message = say("unset.atomic", self.who(lanes[unset][0]), buffer.cell_name(stored[unset][0]))
             self.run.notice("needs-zeroed-c", site, message)
             cells[stored[unset]], buffer.unset[stored] = 0, False
         given = [self.mask.of(operand).astype(buffer.dtype) for operand in operands]

@@ -30,7 +30,7 @@ ACCESS = np.dtype(
         ("cell", "i8"),  # in the array as it is stored
         ("address", "i8"),  # bytes from the start of the global array, or of shared memory
         ("value", "f8"),  # what was written
-        ("request", "i8"),  # the same for the accesses that the lanes of a warp make together
+        ("at", "i8"),  # its place in the log, the same for all the threads that make it together
     ]
 )
 
@@ -99,14 +99,13 @@ class Access(NamedTuple):
     phase: int
     warp_phases: np.ndarray
     values: np.ndarray | None
+    at: int  # its place in the log
 
-    @property
-    def cells(self) -> np.ndarray:
-        return self.start + self.pattern.cells
+    is_shared = property(lambda self: self.pattern.buffer.space == "shared")
 
-    @property
-    def stored(self) -> np.ndarray:
-        return self.start % self.pattern.period + self.pattern.stored
+    cells = property(lambda self: self.start + self.pattern.cells)
+
+    stored = property(lambda self: self.start % self.pattern.period + self.pattern.stored)
 
     @property
     def first_byte(self) -> int:
@@ -123,21 +122,20 @@ class Access(NamedTuple):
 
 def tabulate(accesses: Iterable[Access], lines: list[int], block: int | None = None) -> np.recarray:
     """A row for each thread's access, of all blocks or of one, in the order in which they ran."""
-    parts, requests = [np.zeros(0, ACCESS)], 0
+    parts = [np.zeros(0, ACCESS)]
     for access in accesses:
         mask, buffer, threads = access.pattern.mask, access.pattern.buffer, access.pattern.mask.threads
         chosen = slice(None) if block is None else threads.block[mask.lanes] == block
         lanes, cells = mask.lanes[chosen], access.cells[chosen]
         columns = (
             *(threads.block[lanes], threads.thread[lanes], access.phase, access.warp_phases[lanes]),
-            *(access.site, lines[access.site], access.pattern.number, buffer.space == "shared"),
+            *(access.site, lines[access.site], access.pattern.number, access.is_shared),
             *(access.operation, cells, buffer.address + cells * buffer.dtype.itemsize),
-            *(0 if access.values is None else access.values[chosen], requests + threads.warp[lanes]),
+            *(0 if access.values is None else access.values[chosen], access.at),
         )
         parts.append(np.empty(len(lanes), ACCESS))
         for name, column in zip(ACCESS.names or (), columns, strict=True):
             parts[-1][name] = column
-        requests += len(threads.blocks) * threads.warps
     # As bytes, since NumPy joins records field by field.
     return np.concatenate([part.view(np.uint8) for part in parts]).view(ACCESS).view(np.recarray)
 

@@ -1,12 +1,18 @@
 """The kinds of operation that a trace counts, and the instructions that each takes."""
 
 import json
-from enum import IntEnum, auto
+from enum import Enum, IntEnum, auto
 from pathlib import Path
 
 
+class Source(Enum):
+    """What a number may depend on, besides loops. The compiler can work out any other."""
+
+    ARGUMENT, THREAD, DATA = range(3)
+
+
 class Operation(IntEnum):
-    MULTIPLY_ADD = 0
+    MULTIPLY_ADD = auto()
     FLOAT32 = auto()  # any other arithmetic on the data
     FLOAT64 = auto()  # arithmetic, or a conversion
     SHARED_ACCESS = auto()
@@ -21,7 +27,6 @@ class Operation(IntEnum):
     GUARDED_ACCESS = auto()  # under a condition
     IRREGULAR_ACCESS = auto()  # with a clamped index, or in a loop within a loop
     COMPARISON = auto()  # of numbers that differ between threads, and that was not made before
-    GUARD = auto()  # a branch that the compiler cannot work out
     CLAMP = auto()  # a minimum or a maximum of integers
     DIVISION = auto()  # by a number that the compiler does not know
     LOOP_START = auto()
@@ -36,4 +41,4 @@ _SET_INSTRUCTIONS = {
     Operation.DIVISION: 20.0,  # there is no such instruction: it refines a float's reciprocal
     Operation.LOOP_PASS: 3.0,  # an addition, a comparison and a branch
 }
-INSTRUCTIONS = [(_SET_INSTRUCTIONS | FITTED_INSTRUCTIONS).get(operation, 1.0) for operation in Operation]
+INSTRUCTIONS = dict.fromkeys(Operation, 1.0) | _SET_INSTRUCTIONS | FITTED_INSTRUCTIONS

@@ -34,6 +34,8 @@ class Program:
     codes: list[Any] = field(default_factory=list)  # what it was translated from
     loops: list[Loop] = field(default_factory=list)
     operations: list[list[tuple[int, Any]]] = field(default_factory=list)  # of each step: site and kind
+    # The sites of comparisons that the compiler cannot work out, and of accesses that come first after one.
+    guards: set[int] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)  # which show without a run
     suspects: dict[str, Finding] = field(default_factory=dict)  # what may lie behind an error, by its kind
 

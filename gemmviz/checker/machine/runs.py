@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -59,10 +60,14 @@ class Run:
         lines = [site.line for site in self.program.sites]
         return tabulate(self.accesses if accesses is None else accesses, lines, block)
 
-    def who(self, thread: int, block: int) -> str:
-        return f"{self.block.label(int(thread))} of block {self.grid.label(int(block))}"
+    def who(self, access: Any) -> str:
+        """The thread that made an access, from its row in a table."""
+        return f"{self.block.label(access.thread)} of block {self.grid.label(access.block)}"
+
+    def finding(self, kind: str, site: int, message: str) -> Finding:
+        return finding(kind, self.program.sites[site], message)
 
     def notice(self, kind: str, site: int, message: str) -> None:
         """Keeps the first finding of a kind on each line."""
         if (key := (kind, self.program.sites[site].line)) not in self.noticed:
-            self.noticed[key] = finding(kind, self.program.sites[site], message)
+            self.noticed[key] = self.finding(kind, site, message)

@@ -86,6 +86,11 @@ class Mask:
     def in_each_block(self) -> np.ndarray:
         return self.on.reshape(len(self.threads.blocks), -1).sum(1)
 
+    @cached_property
+    def thread_numbers(self) -> np.ndarray:
+        """From 1, and different in every block."""
+        return (self.threads.block << 10 | self.threads.thread)[self.lanes] + 1
+
     def of(self, register: Any) -> np.ndarray:
         """The values of these threads alone."""
         values = values_of(register)

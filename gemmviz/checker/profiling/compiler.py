@@ -1,12 +1,22 @@
-"""What a compiler makes of the source: it unrolls loops, keeps loaded values and merges neighbouring accesses."""
+"""What a compiler makes of the source: it unrolls loops, keeps loaded values and merges accesses."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from gemmviz.checker.machine import ATOMIC, READ, Access, Comparison, Loop, Mask, Operation, Vector, Visit
+from gemmviz.checker.machine import (
+    ATOMIC,
+    READ,
+    Access,
+    Comparison,
+    Loop,
+    Mask,
+    Operation,
+    Source,
+    Visit,
+)
 from gemmviz.checker.machine.shortening import MOST_UNROLLED
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.traffic import merged
@@ -18,161 +28,120 @@ _LOADS_IN_FLIGHT = 32  # that a thread has registers for
 _WAITS = {Operation.BARRIER, Operation.WARP_BARRIER}
 
 
-class Request(NamedTuple):
-    access: Access
-    width: int  # bytes
-    at: int  # its place in the log
-
-
 class Compiled:
     """The totals of a launch: warps' operations by site and kind, their requests, and what a warp waits for."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.program, self.warps = sample, sample.run.program, cache(self._warps)
-        self.operations: defaultdict[tuple[int, Operation], float] = defaultdict(float)
-        self.requests: list[Request] = []
-        self.waits = dict.fromkeys(("barriers", "l2_round_trips", "l1_round_trips"), 0.0)
+        self.kinds = [{kind for _, kind in operations} for operations in self.program.operations]
+        self.operations: Counter = Counter()
+        self.waits: Counter = Counter()
+        self.requests: list[tuple[Access, int]] = []  # with their widths in bytes
         self.rolled: dict[Loop, int] = {}  # the loops that stay, with the passes that are made into one
         self._count_steps()
-        self.window: dict[int, Access] = {}  # accesses that may merge, by their place in the log
-        self.held: dict[tuple[int, int], int] = {}  # cells that are in registers, with their buffers' numbers
-        self.held_before: dict[tuple[int, int], int] = {}
-        self.in_flight: list[int] = []
-        self.addressed: set[int] = set()
-        self.just_run: set = set()  # the kinds of operation in the last step
-        self.is_guarded = self.loads_are_guarded = self.loads_are_staged = self.clamps = False
-        self._follow_log()
+        for window in self._windows():
+            self._count_accesses([event for event in window if type(event) is Access])
+            self._count_round_trips(window)
 
     def _warps(self, mask: Mask) -> float:
         warps = np.flatnonzero(np.bincount(mask.threads.warp[mask.lanes]))
         return float(self.sample.in_blocks(mask)[warps // mask.threads.warps].sum())
 
     def _count_steps(self) -> None:
-        visits, entries, total = np.zeros(len(self.program.operations)), {}, self.operations
-        for event, weight in zip(self.sample.log, self.sample.weights.tolist(), strict=True):
+        visits, compared, total = np.zeros(len(self.kinds)), set(), self.operations
+        for event, weight in zip(self.sample.run.log, self.sample.weights.tolist(), strict=True):
             if type(event) is Visit:
                 visits[event.address] += weight * self.warps(event.mask)
+                if Operation.BARRIER in self.kinds[event.address]:
+                    self.waits["barriers"] += weight * self.sample.in_blocks(event.mask).sum()
+            elif (
+                type(event) is Comparison and event.site in self.program.guards and event[1:3] not in compared
+            ):
+                compared.add(event[1:3])
+                total[event.site, Operation.COMPARISON] += weight * self.warps(event.mask)
         for count, operations in zip(visits, self.program.operations, strict=True):
-            for site, kind in operations[1:] if count else ():
-                if isinstance(kind, Loop):
-                    entries[kind] = count
-                else:
-                    total[site, kind] += count
-        for loop in (loop for loop in self.program.loops if loop in entries):  # inner ones come first
-            made, site = visits[loop.head] - entries[loop] * loop.is_counted, loop.sites.start
-            inside: Counter[Operation] = Counter()
-            for (at, kind), count in total.items():
-                inside[kind] += count * (at in loop.sites)
-            passes, products = made / entries[loop], inside[Operation.MULTIPLY_ADD] / max(made, 1)
-            is_simple = not any(inside[kind] for kind in (*_WAITS, Operation.LOOP_PASS))
+            total.update({each: count for each in operations if isinstance(each[1], Operation)})
+        for loop in (loop for loop in self.program.loops if visits[loop.head]):  # inner ones come first
+            entries, site = visits[loop.head - 1], loop.sites.start
+            made = max(visits[loop.head] - entries * loop.is_counted, 1)
+            inside = [(kind, count) for (at, kind), count in total.items() if count and at in loop.sites]
+            products = sum(count for kind, count in inside if kind == Operation.MULTIPLY_ADD) / made
+            is_simple = not any(kind in (*_WAITS, Operation.LOOP_PASS) for kind, _ in inside)
             most = MOST_UNROLLED if is_simple else _MOST_UNROLLED_AROUND_BARRIERS
-            if loop.depends_on or passes > most or products >= _LARGE_BODY:
+            if loop.depends_on or made > most * entries or products >= _LARGE_BODY:
                 self.rolled[loop] = _UNROLL if is_simple and products < _SMALL_BODY else 1
                 total[site, Operation.LOOP_PASS] += made / self.rolled[loop]
-                total[site, Operation.LOOP_START] += entries[loop] * bool(loop.depends_on)
-                total[site, Operation.UNEVEN_LOOP_START] += entries[loop] * ("thread" in loop.depends_on)
+                total[site, Operation.LOOP_START] += entries * bool(loop.depends_on)
+                total[site, Operation.UNEVEN_LOOP_START] += entries * (Source.THREAD in loop.depends_on)
 
-    def _follow_log(self) -> None:
-        kinds = [{kind for _, kind in operations} for operations in self.program.operations]
-        heads, passes = {loop.head: loop for loop in self.rolled}, dict.fromkeys(self.rolled, 0)
-        compared, last = set(), None
-        for at, event in enumerate(self.sample.log):
-            if type(event) is Access:
-                self._access(at, event)
-            elif type(event) is Comparison and Vector in (type(event.left), type(event.right)):
-                if (event.left, event.right) not in compared:
-                    compared.add((event.left, event.right))
-                    self._count(at, event.mask, Operation.COMPARISON)
-            elif type(event) is Visit:
-                if last is not None:
-                    self._end_step(last, kinds[self.sample.log[last].address])
-                last = at
+    def _windows(self) -> Iterator[list]:
+        """The steps and accesses of each stretch with no barrier or loop, less loads of what a register holds."""
+        heads, passes, last = {loop.head: loop for loop in self.rolled}, dict.fromkeys(self.rolled, 0), 0
+        window: list = []
+        held, held_before, writes = set(), set(), Counter()  # type: ignore[var-annotated]
+        for event in self.sample.run.log:
+            if type(event) is Visit:
                 if loop := heads.get(event.address):
-                    passes[loop] = 0 if loop in self.just_run else passes[loop] + 1
-                    self.is_guarded = False
-                    if passes[loop] % self.rolled[loop] == 0:
-                        self._end_window()
-        self._end_window()
+                    passes[loop] = 0 if last == event.address - 1 else passes[loop] + 1
+                if (waited := self.kinds[last] & _WAITS) or (loop and passes[loop] % self.rolled[loop] == 0):
+                    yield window
+                    window, held, held_before = [], set(), set() if waited else held
+                window.append(event)
+                last = event.address
+            elif type(event) is Access:
+                memory = event.is_shared and event.pattern.number  # A, B and C may overlap, for all it knows
+                writes[memory] += event.operation != READ
+                cell = event.pattern.key, event.start, writes[memory]
+                window += (
+                    [event] if event.operation != READ or not (cell in held or cell in held_before) else []
+                )
+                held.add(cell if event.operation != ATOMIC else None)
+        yield window
 
-    def _end_step(self, at: int, kinds: set) -> None:
-        self.just_run = kinds
-        self.is_guarded |= Operation.GUARD in kinds
-        self.clamps |= Operation.CLAMP in kinds
-        if Operation.MULTIPLY_ADD in kinds and self.loads_are_guarded:
-            self._await_loads()
-        if kinds & _WAITS:
-            self._end_window()
-            self.held_before, self.is_guarded = {}, False
-            self._wait("barriers", at, self.sample.log[at].mask, Operation.BARRIER in kinds)
+    def _count_accesses(self, accesses: list[Access]) -> None:
+        addressed, clamps = set(), any(Operation.CLAMP in kinds for kinds in self.kinds)
+        for access, width in merged(accesses):
+            self.requests.append((access, width))
+            pattern, loops = access.pattern, sum(access.site in loop.sites for loop in self.rolled)
+            is_new = pattern.key not in addressed
+            addressed.add(pattern.key)
+            if access.is_shared:
+                kinds = [
+                    Operation.SHARED_ACCESS,
+                    (pattern.buffer.is_dynamic or is_new) and loops > 1 and Operation.SHARED_ADDRESS,
+                ]
+            elif access.site in self.program.guards:
+                kinds = [Operation.GLOBAL_ACCESS, Operation.GUARDED_ACCESS]
+            else:
+                kinds = [
+                    Operation.GLOBAL_ACCESS,
+                    Operation.IRREGULAR_ACCESS
+                    if clamps or loops > 1
+                    else is_new and access.operation == READ and Operation.GLOBAL_ADDRESS,
+                ]
+            for kind in filter(None, kinds):
+                self.operations[access.site, kind] += self.sample.weights[access.at] * self.warps(
+                    pattern.mask
+                )
 
-    def _count(self, at: int, mask: Mask, kind: Operation) -> None:
-        self.operations[self.sample.log[at].site, kind] += self.sample.weights[at] * self.warps(mask)
-
-    def _wait(self, name: str, at: int, mask: Mask, times: int = 1) -> None:
-        self.waits[name] += (
-            times * self.sample.weights[at] * self.sample.in_blocks(mask).sum() / self.sample.launch.grid.size
-        )
-
-    def _access(self, at: int, access: Access) -> None:
-        pattern, is_guarded, self.is_guarded = access.pattern, self.is_guarded, False
-        cell, is_shared = (pattern.key, access.start), pattern.buffer.space == "shared"
-        is_held = access.operation == READ and (cell in self.held or cell in self.held_before)
-        if access.operation != READ:  # the compiler cannot tell that A, B and C do not overlap
-            for held in (self.held, self.held_before):
-                for other in [
-                    key
-                    for key, number in held.items()
-                    if number == pattern.number or max(number, pattern.number) < 3
-                ]:
-                    del held[other]
-        if access.operation != ATOMIC:
-            self.held[cell] = pattern.number
-        if is_held:
-            return
-        self.window[at] = access
-        if is_shared:
-            self.loads_are_staged |= access.operation != READ and bool(self.in_flight)
-            return
-        is_nested = sum(access.site in loop.sites for loop in self.rolled) > 1
-        plain = Operation.IRREGULAR_ACCESS if self.clamps or is_nested else Operation.GLOBAL_ADDRESS
-        if is_guarded or plain != Operation.GLOBAL_ADDRESS or pattern.key not in self.addressed:
-            self._count(at, pattern.mask, Operation.GUARDED_ACCESS if is_guarded else plain)
-        self.addressed.add(pattern.key)
-        if access.operation != READ or len(self.in_flight) == _LOADS_IN_FLIGHT:
-            self._await_loads()
-        if access.operation == READ:
-            self.in_flight.append(at)
-            self.loads_are_guarded |= is_guarded
-
-    def _await_loads(self) -> None:
+    def _count_round_trips(self, window: list) -> None:
         """Loads on their way to shared memory are of new data. The others mostly hit the L1."""
-        for at in self.in_flight[-1:]:
-            self._wait(
-                "l2_round_trips" if self.loads_are_staged else "l1_round_trips",
-                at,
-                self.sample.log[at].pattern.mask,
-            )
-        self.in_flight, self.loads_are_guarded, self.loads_are_staged = [], False, False
-
-    def _end_window(self) -> None:
-        self._await_loads()
-        places, self.addressed = {id(access): at for at, access in self.window.items()}, set()
-        addressed = set()
-        shared = [access for access in self.window.values() if access.pattern.buffer.space == "shared"]
-        others = [
-            (access, access.pattern.buffer.dtype.itemsize)
-            for access in self.window.values()
-            if access.pattern.buffer.space != "shared"
-        ]
-        for access, width in (*merged(shared), *others):
-            at, pattern, is_shared = (
-                places[id(access)],
-                access.pattern,
-                access.pattern.buffer.space == "shared",
-            )
-            self.requests.append(Request(access, width, at))
-            self._count(at, pattern.mask, Operation.SHARED_ACCESS if is_shared else Operation.GLOBAL_ACCESS)
-            if is_shared and pattern.key not in addressed:
-                addressed.add(pattern.key)
-                self._count(at, pattern.mask, Operation.SHARED_ADDRESS)
-        self.window, self.held, self.held_before = {}, {}, self.held
+        loads: list[Access] = []
+        is_staged = must_wait = False
+        for event in (*window, None):
+            if type(event) is Access and not event.is_shared and event.operation == READ:
+                loads.append(event)
+            elif type(event) is Access and event.is_shared:
+                is_staged |= event.operation != READ and bool(loads)
+            elif loads and (
+                type(event) is not Visit
+                or len(loads) >= _LOADS_IN_FLIGHT
+                or (must_wait and any(each.site in self.program.guards for each in loads))
+            ):
+                count = (
+                    self.sample.weights[loads[-1].at] * self.sample.in_blocks(loads[-1].pattern.mask).sum()
+                )
+                self.waits["l2_round_trips" if is_staged else "l1_round_trips"] += count
+                loads, is_staged = [], False
+            if type(event) is Visit:
+                must_wait = Operation.MULTIPLY_ADD in self.kinds[event.address]

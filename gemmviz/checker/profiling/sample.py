@@ -6,11 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from gemmviz.checker.execution import Execution
+from gemmviz.checker.execution import run_blocks
 from gemmviz.checker.launch import Launch
-from gemmviz.checker.machine import READ, Access, Mask, Run, Skip
-from gemmviz.checker.report import Finding, finding
-from gemmviz.checker.result import coverage_hint, writes_to_c
+from gemmviz.checker.machine import Mask, Run, Skip
+from gemmviz.checker.races import find_races
+from gemmviz.checker.report import Finding, say
+from gemmviz.checker.result import unwritten_result, writes_to_c
 
 _PLAINLY_SHORT = 0.8  # of C's cells, by the sample's estimate
 
@@ -22,86 +23,62 @@ class KernelFaultError(ValueError):
 
 
 class Sample:
-    """Raises KernelFaultError if the blocks that it runs show a fault."""
+    """Raises KernelFaultError if the blocks that it runs show a fault, or cannot cover C."""
 
     def __init__(self, launch: Launch) -> None:
-        self.launch, self.in_blocks = launch, cache(self._in_blocks)
-        self._run([max(side, 1) for side in launch.grid])
-        writes = [access.pattern.mask for access in writes_to_c(self.run)]
-        if writes and not any(mask.threads.block[mask.lanes[-1]] == launch.grid.size - 1 for mask in writes):
-            self._run([self._busy_side(axis) for axis in range(3)])
-        self.log, self.weights = self.run.log, np.ones(len(self.run.log))
-        sites = np.array([event.site for event in self.log])
-        self.skips = [(at, event) for at, event in enumerate(self.log) if type(event) is Skip]
-        for at, (_, loop, start, rounds) in self.skips:
-            inside = (sites[start:at] >= loop.sites.start) & (sites[start:at] < loop.sites.stop)
-            self.weights[start:at][inside] *= rounds + 1
-        self.writes = [
-            (event, weight)
-            for event, weight in zip(self.log, self.weights, strict=True)
-            if type(event) is Access and event.operation != READ and event.pattern.number == 2
-        ]
-        self.usual = max(self._blocks_that_write(), key=self.blocks.__getitem__)  # it stands for most
+        self.launch, self.in_blocks, grid = launch, cache(self._in_blocks), launch.grid
+        written = self._run([max(side, 1) for side in grid])
+        if written[0] and not written[-1]:
+            written = self._run(
+                [self._busy_side(*axis) for axis in zip(grid, (1, grid.x, grid.x * grid.y), strict=True)]
+            )
+        estimate, cells = written @ self.shares, self.run.buffers[2].size
+        is_exact = all(self.weights[access.at] == 1 for access in self.writes)
+        if estimate < _PLAINLY_SHORT * cells or (is_exact and written.max() * grid.size < cells):
+            raise KernelFaultError(
+                launch, unwritten_result(self.run, say("unwritten.sampled", estimate, cells))
+            )
+        self.usual = self.blocks[np.argmax(self.shares * (written > 0))]  # the block that stands for most
 
-    def _run(self, busy_sides: list[int]) -> None:
+    def _run(self, busy_sides: list[int]) -> np.ndarray:
+        """Gives the most cells of C that each block can have written."""
         grid = self.launch.grid
         x, y, z = (_picks(busy, side, few=grid.z > 1) for busy, side in zip(busy_sides, grid, strict=True))
-        self.blocks = {(k * grid.y + j) * grid.x + i: x[i] * y[j] * z[k] for k, j, i in product(z, y, x)}
-        execution = Execution(self.launch, list(self.blocks), shortens=True)
-        if execution.errors:
-            raise KernelFaultError(self.launch, execution.errors[0])
-        self.run = execution.run
-
-    def _busy_side(self, axis: int) -> int:
-        """Of a grid that is larger than C needs: how many blocks along this axis write to C."""
-        grid = self.launch.grid
-        stride = (1, grid.x, grid.x * grid.y)[axis]
-
-        def is_idle(place: int) -> bool:
-            return not writes_to_c(Execution(self.launch, [place * stride], shortens=True).run)
-
-        return (
-            max(bisect_left(range(grid[axis]), True, key=is_idle), 1)
-            if is_idle(grid[axis] - 1)
-            else grid[axis]
+        picks = sorted(((k * grid.y + j) * grid.x + i, x[i] * y[j] * z[k]) for k, j, i in product(z, y, x))
+        self.blocks, self.shares = map(np.array, zip(*picks, strict=True))
+        self.run = run = run_blocks(self.launch, self.blocks.tolist(), shortens=True)
+        for fault in [run.stopped] if run.stopped else find_races(run):
+            raise KernelFaultError(self.launch, fault)
+        self.weights, self.writes, sites = (
+            np.ones(len(run.log)),
+            writes_to_c(run),
+            [each.site for each in run.log],
         )
+        self.skips = [(at, event) for at, event in enumerate(run.log) if type(event) is Skip]
+        for at, (_, loop, start, rounds) in self.skips:
+            self.weights[start:at][np.isin(sites[start:at], loop.sites)] *= rounds + 1
+        written = np.zeros(len(self.blocks))
+        for access in {(each.pattern, each.start): each for each in self.writes}.values():
+            mask = access.pattern.mask
+            written[self.blocks.searchsorted(mask.threads.blocks)] += (
+                self.weights[access.at] * mask.in_each_block
+            )
+        return written
+
+    def _busy_side(self, side: int, stride: int) -> int:
+        """Of a grid that is larger than C needs: how many blocks along an axis write to C."""
+        runs = lambda place: not writes_to_c(run_blocks(self.launch, [place * stride], shortens=True))  # noqa: E731
+        return bisect_left(range(side), True, key=runs) if runs(side - 1) else side
 
     def _in_blocks(self, mask: Mask) -> np.ndarray:
         """How many of the launch's blocks each of these threads' blocks stands for; 0 if it has none here."""
-        return np.array([self.blocks[block] for block in mask.threads.blocks.tolist()]) * (
-            mask.in_each_block > 0
-        )
-
-    def _blocks_that_write(self) -> list[int]:
-        """They must cover C."""
-        written = dict.fromkeys(self.blocks, 0.0)  # at most
-        for access, weight in {
-            (each.pattern, each.start): (each, weight) for each, weight in self.writes
-        }.values():
-            mask = access.pattern.mask
-            for block, count in zip(mask.threads.blocks.tolist(), mask.in_each_block, strict=True):
-                written[block] += weight * count
-        estimate, cells = (
-            sum(written[block] * self.blocks[block] for block in written),
-            self.run.buffers[2].size,
-        )
-        is_exact = all(weight == 1 for _, weight in self.writes)
-        if estimate < _PLAINLY_SHORT * cells or (
-            is_exact and max(written.values()) * self.launch.grid.size < cells
-        ):
-            message = (
-                f"The launch writes no more than about {estimate:,.0f} of C's {cells:,} cells, and the others "
-                f"are never written. {coverage_hint(self.run, bool(self.writes))}"
-            )
-            site = self.run.program.sites[self.writes[0][0].site if self.writes else 0]
-            raise KernelFaultError(self.launch, finding("unwritten-result", site, message))
-        return [block for block in written if written[block]]
+        return self.shares[self.blocks.searchsorted(mask.threads.blocks)] * (mask.in_each_block > 0)
 
 
 def _picks(busy: int, side: int, few: bool) -> dict[int, float]:
     """With their weights. The two inner ones are odd and even, so that their cells are aligned differently."""
     inner = [pick for pick in ([1] if few else [1, busy // 8 * 4 + 2]) if pick < busy - 1]
-    picks = {0: 1.0} | {pick: (busy - 2) / len(inner) for pick in inner} | {busy - 1: 1.0}
+    picks = {0: 1.0, busy - 1: 1.0} | {pick: (busy - 2) / len(inner) for pick in inner}
     return picks | ({side - 1: side - busy} if side > busy else {})
 
 

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gemmviz.analysis.profile import KernelProfile
-from gemmviz.checker.arguments import parse_launch
-from gemmviz.checker.launch import Sides
+from gemmviz.checker.launch import Sides, parse_launch
 from gemmviz.checker.machine.operations import INSTRUCTIONS, Operation
 from gemmviz.checker.profiling.compiler import Compiled
 from gemmviz.checker.profiling.sample import Sample, tile_of
@@ -92,7 +91,7 @@ def trace_of(sample: Sample) -> LaunchTrace:
     launch, compiled = sample.launch, Compiled(sample)
     warps = -(-launch.block.size // WARP_SIZE)
     registers, spilled = _registers(sample, compiled, warps)
-    costs, operations = defaultdict(float, traffic(sample, compiled.requests)), dict.fromkeys(Operation, 0.0)
+    costs, operations = traffic(sample, compiled.requests), dict.fromkeys(Operation, 0.0)
     for (site, kind), count in compiled.operations.items():
         operations[kind] += count
         costs[site, "instructions"] += count * INSTRUCTIONS[kind]
@@ -102,11 +101,12 @@ def trace_of(sample: Sample) -> LaunchTrace:
         costs[site, "global_wavefronts"] += barriers
         for name, each in _OF_A_SPILL.items() if kind == Operation.MULTIPLY_ADD else ():
             costs[site, name] += count * spilled * each
-    counts = dict.fromkeys((each.name for each in fields(KernelProfile)), 0.0) | compiled.waits
+    counts = dict.fromkeys((each.name for each in fields(KernelProfile)), 0.0)
+    counts |= {name: count / launch.grid.size for name, count in compiled.waits.items()}
     for (_, name), count in costs.items():
         counts[name] += count
     shared = [buffer for buffer in sample.run.buffers if buffer.space == "shared"]
-    sizes = {buffer.address: -(-buffer.size * buffer.dtype.itemsize // 4) * 4 for buffer in shared}
+    sizes = {buffer.address: buffer.size_in_bytes for buffer in shared}
     unused = 0 if any(buffer.is_dynamic for buffer in shared) else launch.shared_bytes or 0
     counts |= dict(zip(("tile_m", "tile_n"), _tile(sample), strict=True)) | {
         "blocks": launch.grid.size,
@@ -122,8 +122,8 @@ def trace_of(sample: Sample) -> LaunchTrace:
 
 def _registers(sample: Sample, compiled: Compiled, warps: int) -> tuple[int, float]:
     """An estimate from the sums that a thread holds, and the share of those that find no room."""
-    last = [each for each, _ in sample.writes if not any(each.site in loop.sites for loop in compiled.rolled)]
-    local = [each.size * each.dtype.itemsize // 4 for each in sample.run.buffers if each.space == "local"]
+    last = [each for each in sample.writes if not any(each.site in loop.sites for loop in compiled.rolled)]
+    local = [each.size_in_bytes // 4 for each in sample.run.buffers if each.space == "local"]
     held = max([sum(sample.usual in each.pattern.mask.threads.blocks for each in last), *local])
     wanted = _PLAIN_REGISTERS + (round(_REGISTERS_A_SUM * held) if held > 2 else 0)
     in_turns = -(-warps // 4) * 4  # they are shared out over four schedulers
@@ -134,7 +134,7 @@ def _registers(sample: Sample, compiled: Compiled, warps: int) -> tuple[int, flo
 def _tile(sample: Sample) -> tuple[float, float]:
     """The rows and columns of C that a block writes, with those of the passes that were skipped."""
     (m, n, _), (rows, columns) = sample.launch.sizes, tile_of(sample.run)
-    starts = np.divmod([access.start for access, weight in sample.writes if weight > 1], n)
+    starts = np.divmod([access.start for access in sample.writes if sample.weights[access.at] > 1], n)
     rows_vary, columns_vary = (len(set(side)) > 1 for side in starts)
     growth = max(m * n / sample.launch.grid.size / (rows * columns), 1)
     growth = math.sqrt(growth) if rows_vary and columns_vary else growth

@@ -12,14 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from gemmviz.checker.machine import Operation
-from gemmviz.checker.report import Site, finding
+from gemmviz.checker.machine import Operation, Source
+from gemmviz.checker.report import Site, finding, say
 from gemmviz.checker.source.runtime import Formula, register_of
 from gemmviz.checker.source.writer import out
 
 BOOL, INT32, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i4", "i8", "u8", "f4", "f8"))
-# Besides loops, a number may depend on these. The compiler can work out any other.
-ARGUMENT, THREAD, DATA = "argument", "thread", "data"
 _LONGEST_PERIOD = 64
 _SIGNS = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.truediv: "/"}
 _ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
@@ -87,7 +85,7 @@ def apply(
     target = register(formula.result, *operands)
     if dtype.kind != "f":
         return out().call("compute", out().name(formula), *operands, into=target)
-    if DATA in target.sources:
+    if Source.DATA in target.sources:
         out().count(Operation.FLOAT64 if FLOAT64 in (dtype, target.dtype) else Operation.FLOAT32)
     return out().call(out().name(formula), *operands, into=target)
 
@@ -97,9 +95,12 @@ def convert(value: Any, dtype: np.dtype, deed: str = "This line makes", site: Si
     value = number(value)
     if value.dtype == dtype or (dtype == INT64 and value.dtype.kind != "f"):
         return value if value.dtype == dtype else replace(value, dtype=dtype)
-    if DATA in value.sources and value.dtype.kind == "f" and (dtype.kind in "iu" or dtype == np.float16):
-        loss = "keeps only about three digits" if dtype.kind == "f" else "drops the fractions"
-        message = f"{deed} {dtype}, which {loss} of the float32 inputs: use float32."
+    if (
+        Source.DATA in value.sources
+        and value.dtype.kind == "f"
+        and (dtype.kind in "iu" or dtype == np.float16)
+    ):
+        message = say("numba.narrow" if dtype.kind == "f" else "numba.whole", deed, dtype)
         out().program.suspects.setdefault(
             "wrong-result", finding("wrong-result", site or out().site, message)
         )
@@ -144,7 +145,10 @@ def _integer_operation(function: Callable[..., Any], a: Number, b: Number) -> Nu
     if function in _ORDERS:
         a, b = (a, b) if function in (operator.lt, operator.le) else (b, a)
         b = b if function in (operator.lt, operator.gt) else b + 1
-        return out().call("less", out().new_site(), a, b, into=register(BOOL, a, b))
+        test = less(a, b)
+        if test.sources.intersection(Source):
+            out().program.guards.add(len(out().program.sites) - 1)
+        return test
     if function in (operator.eq, operator.ne):
         out().call("compared", out().new_site(), a, b)
     elif function in (operator.mod, operator.and_) and b.value:
@@ -157,22 +161,22 @@ def _integer_operation(function: Callable[..., Any], a: Number, b: Number) -> Nu
     return None
 
 
+def less(a: Number, b: Number) -> Number:
+    return out().call("less", out().new_site(), a, b, into=register(BOOL, a, b))
+
+
 def _float_operation(function: Callable[..., Any], a: Number, b: Number) -> Number:
     target = replace(register(a.dtype, a, b), is_product=function is operator.mul)
     out().step.lines.append((target.code, f"{a} {_SIGNS[function]} {b}"))
     adds, is_wide = function in (operator.add, operator.sub), a.dtype == FLOAT64
-    if is_data_product := target.is_product and DATA in a.sources & b.sources:
+    if is_data_product := target.is_product and Source.DATA in a.sources & b.sources:
         out().count(Operation.MULTIPLY_ADD)
     if (
-        DATA in target.sources
+        Source.DATA in target.sources
         and (is_wide or not is_data_product)
         and not (adds and (a.is_product or b.is_product))
     ):
         out().count(Operation.FLOAT64 if is_wide else Operation.FLOAT32)
-    if is_wide and adds and DATA in target.sources and out().loops:
-        message = (
-            "This sum is a float64, which gaming GPUs add 32 to 64 times slower. To Numba, 0.0, 0 and any "
-            "mix of them with a float32 are 64-bit: start the sum at float32(0), and keep its terms float32."
-        )
-        out().report("float64-accumulator", message)
+    if is_wide and adds and Source.DATA in target.sources and out().loops:
+        out().report("float64-accumulator", say("numba.float64"))
     return target

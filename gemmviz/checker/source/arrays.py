@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gemmviz.checker.machine import Buffer
-from gemmviz.checker.report import Stop, unsupported
-from gemmviz.checker.source.arithmetic import ARGUMENT, DATA, INT64, Number, apply, convert, number, register
+from gemmviz.checker.machine import Buffer, Source
+from gemmviz.checker.report import Stop, say, unsupported
+from gemmviz.checker.source.arithmetic import INT64, Number, apply, convert, number, register
 from gemmviz.checker.source.writer import out
 from gemmviz.families import STATIC_SHARED_LIMIT
 
 LOCAL_LIMIT = 512 * 1024
-_NOT_CONSTANT = (
-    "Numba compiles this only if the shape is a constant, and it does not work out even TILE + 1. Name the "
-    "value outside the kernel (WIDTH = TILE + 1)."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +78,19 @@ class Array:
 
     def __getitem__(self, key: Any) -> Any:
         view = self.select(key, "reads")
-        return view if view.shape else view.use("load", into=register(self.dtype, DATA, number(view.start)))
+        return (
+            view
+            if view.shape
+            else view.use("load", into=register(self.dtype, Source.DATA, number(view.start)))
+        )
 
     def use(
         self, function: str, *values: Any, combine: Callable[..., Any] | None = None, into: Any = None
     ) -> Any:
         """Loads, stores or updates the one cell of this view."""
-        for loop in out().loops if values and self.dtype.kind != "f" else ():
+        for loop in (
+            out().loops if values and self.dtype.kind != "f" and number(values[0]).dtype.kind != "f" else ()
+        ):
             loop.period = 0  # skipping passes would leave a count in memory behind
         buffer = out().buffers[self.buffer] if isinstance(self.buffer, int) else None
         blame = (f"{buffer.name} holds", buffer.site) if buffer else ()
@@ -96,9 +98,11 @@ class Array:
             *([out().name(combine)] if combine else []),
             *(convert(v, self.dtype, *blame) for v in values),
         ]
-        return out().call(
-            self.access + function, out().new_site(), self.buffer, self.start, *operands, into=into
-        )
+        site = out().new_site()
+        if out().is_guarded and not self.access:
+            out().program.guards.add(site)
+            out().is_guarded = False
+        return out().call(self.access + function, site, self.buffer, self.start, *operands, into=into)
 
 
 def _steps(shape: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -137,7 +141,7 @@ def declare(key: object, buffer: Buffer) -> Array:
         out().buffers.append(buffer)
         out().program.buffers.append(buffer)
     if buffer.is_dynamic:
-        return whole_array(index, (out().call("size_of", index, into=register(INT64, ARGUMENT)),))
+        return whole_array(index, (out().call("size_of", index, into=register(INT64, Source.ARGUMENT)),))
     return whole_array(index, tuple(map(number, buffer.shape)))
 
 
@@ -156,9 +160,9 @@ def allocate(space: str, shape: Any, dtype: object = None, alignment: object = N
     if (element := dtype_of(dtype)) is None:
         raise TypeError(f"a {space} array needs a tuple and a type")
     if None in sides or min(sides) < 0:
-        raise Stop("crash", _NOT_CONSTANT)
+        raise Stop("crash", say("numba.shape"))
     if any(type(side) is not int for side in given):
-        out().report("will-not-compile", f"{_NOT_CONSTANT} The check went on as if you had.")
+        out().report("will-not-compile", say("numba.shape") + " The check went on as if you had.")
     buffer, key = Buffer(f"(a {space} array)", space, sides, element, site=out().site), out().statements[-1]
     if space == "shared" and sides == (0,):
         return declare(element, replace(buffer, is_dynamic=True, address=STATIC_SHARED_LIMIT))
@@ -167,6 +171,5 @@ def allocate(space: str, shape: Any, dtype: object = None, alignment: object = N
     )
     limit, owner = (LOCAL_LIMIT, "thread") if space == "local" else (STATIC_SHARED_LIMIT, "block")
     if (size := buffer.address + buffer.size_in_bytes) > limit and (key, sides) not in out().declared:
-        message = f"The {space} arrays need {size:,} bytes, and the limit is {limit:,} a {owner}."
-        raise Stop("launch-limit", f"{message} Use smaller tiles.")
+        raise Stop("launch-limit", say("launch.arrays", space, size, limit, owner))
     return declare((key, sides), buffer)

@@ -11,11 +11,16 @@ import numpy as np
 from numba.core import ir
 
 from gemmviz.checker.machine import Buffer
-from gemmviz.checker.report import Stop, finding, unsupported
-from gemmviz.checker.source.arithmetic import INT32, Number, Numeric, convert, number, operate
+from gemmviz.checker.report import Stop, finding, say, unsupported
+from gemmviz.checker.source.arithmetic import INT32, Number, Numeric, convert, less, number, operate
 from gemmviz.checker.source.arrays import Array, declare, dtype_of
-from gemmviz.checker.source.crashes import PYTHON_ERRORS, explain_call
-from gemmviz.checker.source.functions import Blocks, function_from, python_function
+from gemmviz.checker.source.functions import (
+    PYTHON_ERRORS,
+    Blocks,
+    explain_crash,
+    function_from,
+    python_function,
+)
 from gemmviz.checker.source.joins import Position
 from gemmviz.checker.source.library import MEANINGS, item_of, items_of, place
 from gemmviz.checker.source.writer import out
@@ -23,7 +28,6 @@ from gemmviz.devices import WARP_SIZE
 from gemmviz.kernels.numba_cuda import cuda
 
 _PLACES = {id(getattr(cuda, name, name)): name for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")}
-_NO_OBJECTS = "Numba cannot make or use a list, a dict or a set on a GPU: use a tuple, or cuda.local.array."
 
 
 class NextItem(NamedTuple):
@@ -49,7 +53,7 @@ def _adopted(value: Any, name: str = "") -> Any:
         cells = np.broadcast_to(value.ravel(), value.size)  # which cannot be written
         return declare(id(value), Buffer(name, "constant", value.shape, value.dtype, cells))
     if isinstance(value, list | dict | set):
-        out().report("will-not-compile", _NO_OBJECTS)
+        out().report("will-not-compile", say("numba.objects"))
         return tuple(value) if isinstance(value, list) else value
     if value is cuda.laneid or value is cuda.warpsize:
         return place("laneid", 0) if value is cuda.laneid else convert(WARP_SIZE, INT32)
@@ -82,8 +86,7 @@ class Frame:
                 buffer = out().buffers[value.buffer]
                 buffer.name = name.partition(".")[0] if buffer.name[0] == "(" else buffer.name
             if value is cuda.syncthreads and name not in self.blocks.read:
-                message = "Without parentheses this does nothing: write cuda.syncthreads()."
-                out().program.suspects["race"] = finding("race", out().site, message)
+                out().program.suspects["race"] = finding("race", out().site, say("race.uncalled"))
         elif isinstance(statement, ir.SetItem):
             array, key, value = map(self.read, (statement.target, statement.index, statement.value))
             if not isinstance(array, Array):
@@ -150,7 +153,7 @@ class Frame:
             case "iternext":
                 items, at = vars(self.read(node.value)).values()
                 self.variables[node.value.name] = Position(items, at + 1)
-                return NextItem(partial(items.item, number(at)), operate(operator.lt, at, items.length))
+                return NextItem(partial(items.item, number(at)), less(number(at), items.length))
             case "pair_first" | "pair_second":
                 pair = self.variables[node.value.name]
                 return pair if node.op == "pair_first" else pair.exists
@@ -180,7 +183,7 @@ class Frame:
         try:
             return self._meaning(called, name)(*given, **{word: self.read(each) for word, each in call.kws})
         except PYTHON_ERRORS as error:
-            raise Stop("crash", explain_call(name, error)) from None
+            raise Stop("crash", explain_crash(str(error), name)) from None
 
     def _meaning(self, called: Any, name: str) -> Any:
         is_ours = isinstance(called, partial) or isinstance(getattr(called, "__self__", None), Array)
@@ -198,8 +201,7 @@ class Frame:
         if not function or (function.__module__ or "").partition(".")[0] in ("numba", "numpy"):
             raise unsupported(name)
         if function is called:
-            message = f"Numba cannot call a plain function: put @cuda.jit(device=True) above `def {called.__name__}`."
-            out().report("will-not-compile", message)
+            out().report("will-not-compile", say("numba.plain", called.__name__))
         return partial(self.inline, function, None)
 
 

@@ -11,8 +11,9 @@ from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 from numba.core.compiler import run_frontend
 
-from gemmviz.checker.report import Site, Stop
-from gemmviz.checker.source.crashes import explain_crash
+from gemmviz.checker.report import MESSAGES, Site, Stop, say
+
+PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, AttributeError)
 
 
 def python_function(kernel: object) -> FunctionType | None:
@@ -104,6 +105,13 @@ def blocks_of(code: CodeType, file: str) -> Blocks:
     return Blocks(code)
 
 
-def is_kernel(value: object) -> bool:
-    """Whether it can be launched, which a plain function and a device function cannot."""
-    return "cuda" in type(value).__module__ and not getattr(value, "targetoptions", {}).get("device")
+def explain_crash(reason: str, called: str = "") -> str:
+    """From one of Python's errors. `called` is such as "cuda.atomic.add", if the error came from a call."""
+    reason = re.sub(r"'(Array|Number)'", lambda ours: ours[0].lower(), reason.rstrip("."))
+    is_about_arguments = called and re.search(r"\(\) |argument|values to unpack|out of range", reason)
+    for pattern, call in MESSAGES["calls"].items():
+        if name := re.search(rf"(?:^|\.)({pattern})$", called):
+            detail = "" if is_about_arguments or "'" in reason else f": {reason}"
+            return say("numba.call", called, detail, call.format(name[1]))
+    hint = next((hint for pattern, hint in MESSAGES["hints"].items() if re.search(pattern, reason)), "")
+    return say("numba.arguments", called) if is_about_arguments else say("numba.crash", reason, hint).strip()

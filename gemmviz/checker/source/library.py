@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from gemmviz.checker.machine import Operation
+from gemmviz.checker.machine import Operation, Source
 from gemmviz.checker.source import arithmetic as numbers
 from gemmviz.checker.source.arithmetic import BOOL, INT32, INT64, apply, convert, number, operate, register
 from gemmviz.checker.source.arrays import Array, allocate, range_length
@@ -93,7 +93,7 @@ def _mathematical(function: Callable[..., Any], *given: Any, result: np.dtype | 
 
 
 def place(name: str, axis: int) -> Any:
-    source = numbers.ARGUMENT if name.endswith("Dim") else numbers.THREAD
+    source = Source.ARGUMENT if name.endswith("Dim") else Source.THREAD
     return out().call("place", name, axis, into=register(INT32, source))
 
 
@@ -110,7 +110,7 @@ def _meet(operation: Operation, members: Any = None, function: str = "", *values
     (edge,) = out().end(f"barrier({out().new_site()}, {{}}, {lanes}, {operation != Operation.SHUFFLE})")
     edge.target = out().begin()
     return (
-        out().call(function, *values, into=register(values[0].dtype, values[0], numbers.THREAD))
+        out().call(function, *values, into=register(values[0].dtype, values[0], Source.THREAD))
         if function
         else None
     )
@@ -125,13 +125,15 @@ def _ballot(mask: Any, test: Any) -> Any:
 
 
 def _shuffle(source: Callable[..., Any], mask: Any, value: Any, lanes: Any) -> Any:
+    if number(value).dtype.itemsize < 4:
+        raise TypeError("a shuffle passes 32 or 64 bits")
     return _meet(Operation.SHUFFLE, mask, "shuffle", number(value), out().name(source), number(lanes, True))
 
 
 def _atomic(combine: Callable[..., Any], ary: Any, idx: Any, val: Any, *more: Any) -> Any:
     if not isinstance(ary, Array) or ary.access or (cell := ary.select(idx, "updates")).shape:
         raise TypeError("an atomic operation takes one cell of a global or shared array")
-    return cell.use("update", val, *more, combine=combine, into=register(ary.dtype, numbers.DATA))
+    return cell.use("update", val, *more, combine=combine, into=register(ary.dtype, Source.DATA))
 
 
 def _vector(kind: Any, *parts: Any) -> Any:

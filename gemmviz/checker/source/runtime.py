@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from gemmviz.checker.machine import (
-    Buffer,
     Comparison,
     Integer,
     Machine,
@@ -22,7 +21,7 @@ from gemmviz.checker.machine import (
     integer,
     values_of,
 )
-from gemmviz.checker.report import Stop
+from gemmviz.checker.report import Stop, say
 from gemmviz.devices import WARP_SIZE
 
 
@@ -135,16 +134,14 @@ class Runtime:
         buffer, index, length = self.run.buffers[mask.of(number)[odd[0]]], key[axis], shape[axis]
         name = buffer.name if shape == buffer.sides else f"(a view of {buffer.name})"
         access = f"{self.machine.who(mask.lanes[odd[0]])} {verb} {name}[{', '.join(map(str, key))}]"
-        if outside.any():
-            message = (
-                f"{access}, but its shape is {shape}. That index must be from 0 to {length - 1}, not {index}, and "
-                f"a GPU would use some other memory without a word. {_keeping_inside(buffer, name, shape, axis)}"
+        if not outside.any():
+            return self.run.notice(
+                "negative-index", site, say("index.negative", access, index, length + index)
             )
-            raise Stop("out-of-bounds", message, self.sites[site])
-        message = f"Numba counts a negative index from the end, so {index} means {length + index}"
-        self.run.notice(
-            "negative-index", site, f"{access}. {message}. If it was meant to be outside, guard it."
-        )
+        lone = ("row", "column")[axis] if len(shape) == 2 and length == 1 else "guard"
+        cure = "tile" if buffer.space != "global" else "flat" if buffer.flat and name == buffer.name else lone
+        message = say("index.outside", access=access, shape=shape, last=length - 1, index=index)
+        raise Stop("out-of-bounds", message + say(f"index.{cure}", name=name, axis=axis), self.sites[site])
 
     def _use(self, access: Callable[..., Any], site: int, buffer: Any, *others: Any) -> Any:
         if type(buffer) is not int:
@@ -156,9 +153,8 @@ class Runtime:
         if not type(buffer) is type(cell) is int:
             return self._one_at_a_time((buffer, cell), partial(self.local_load, site))
         if (value := self.locals[buffer][cell]) is None:
-            access = f"{self.machine.who()} reads {self.run.buffers[buffer].cell_name(cell)}"
-            advice = "which it has not written. A local array starts as garbage: set it first."
-            self.run.notice("unwritten-local", site, f"{access}, {advice}")
+            name = self.run.buffers[buffer].cell_name(cell)
+            self.run.notice("unwritten-local", site, say("unset.local", self.machine.who(), name))
         return self._garbage(buffer) if value is None else value
 
     def local_store(self, site: int, buffer: Any, cell: Any, value: Any) -> None:
@@ -197,21 +193,3 @@ class Runtime:
 
     def halt(self, kind: str, site: int, message: str) -> None:
         raise Stop(kind, message, self.sites[site])
-
-
-def _keeping_inside(buffer: Buffer, name: str, shape: tuple[int, ...], axis: int) -> str:
-    guard = "Blocks and tiles can hang over the edge, so guard the access with an if that tests"
-    if buffer.space != "global":
-        return (
-            "Index this array by a place within it, such as cuda.threadIdx.x, not by a place in the matrix, "
-            "and see that it is as large as the block and the loops that use it."
-        )
-    if buffer.flat and name == buffer.name:
-        return (
-            f"{guard} its row and its column. If it has that guard, write the index as row * width + column."
-        )
-    if len(shape) == 2 and shape[axis] == 1:
-        return f"{name} has one {('row, so its first', 'column, so its second')[axis]} index must be 0."
-    return (
-        f"{guard} this index against {name}.shape[{axis}]. If it has that guard, the index itself is wrong."
-    )

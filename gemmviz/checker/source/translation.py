@@ -10,22 +10,12 @@ from typing import Any
 import numpy as np
 from numba.core import ir
 
-from gemmviz.checker.machine import Buffer, Loop, Operation, Program
-from gemmviz.checker.report import Site, Stop, definition_of, unsupported
-from gemmviz.checker.source.arithmetic import (
-    ARGUMENT,
-    BOOL,
-    INT64,
-    THREAD,
-    Numeric,
-    convert,
-    number,
-    register,
-)
+from gemmviz.checker.machine import Buffer, Loop, Operation, Program, Source
+from gemmviz.checker.report import Site, Stop, definition_of, say, unsupported
+from gemmviz.checker.source.arithmetic import BOOL, INT64, Numeric, convert, number, register
 from gemmviz.checker.source.arrays import whole_array
-from gemmviz.checker.source.crashes import PYTHON_ERRORS, explain_crash
 from gemmviz.checker.source.expressions import Frame
-from gemmviz.checker.source.functions import blocks_of
+from gemmviz.checker.source.functions import PYTHON_ERRORS, blocks_of, explain_crash
 from gemmviz.checker.source.joins import joined, leaves, move
 from gemmviz.checker.source.runtime import register_of
 from gemmviz.checker.source.writer import WRITER, Edge, Writer, out
@@ -56,7 +46,7 @@ def translate(
         WRITER.set(Writer(definition_of(kernel), buffers, edited))
         for each in arguments:
             dtypes = [INT64] * len(each.sides) if isinstance(each, Buffer) else [each.dtype]
-            parameters += (given := [register(dtype, ARGUMENT) for dtype in dtypes])
+            parameters += (given := [register(dtype, Source.ARGUMENT) for dtype in dtypes])
             values.append(
                 whole_array(buffers.index(each), (*given,)) if isinstance(each, Buffer) else given[0]
             )
@@ -138,7 +128,7 @@ class Call:
             out().begin()
         for name in live:
             if values := [variables[name] for _, variables in arrivals if name in variables]:
-                source = None if len(values) == len(arrivals) else THREAD
+                source = None if len(values) == len(arrivals) else Source.THREAD
                 self.frame.variables[name] = joined(name.partition(".")[0], values, source)
         for edge, variables in arrivals:
             edge.target = out().step
@@ -166,6 +156,7 @@ class Call:
         entry.target = step = out().begin()
         step.source, loop.head, first_site = f"again({name}, registers)", step.address, len(program.sites) - 1
         out().loops.append(loop)
+        out().is_guarded = False
         self.bodies.append(body)
         with _faults_noted():
             self._write_block(head)
@@ -199,7 +190,7 @@ class Call:
         if isinstance(statement, ir.Return):
             self.frame.variables["its result"] = self.frame.read(statement.value)
             if len(out().statements) == 1 and self.frame.variables["its result"] is not None:
-                raise Stop("crash", "The kernel returns a value: store it in an array.", self.caller)
+                raise Stop("crash", say("numba.returns"), self.caller)
         elif not isinstance(statement, ir.Jump | ir.Branch):
             raise Stop("exception", "A thread comes to this line, which raises an exception.")
         labels = statement.get_targets() or [_RETURN]
@@ -210,7 +201,7 @@ class Call:
         if self.bodies and not self.bodies[-1].issuperset(labels):
             out().loops[-1].depends_on |= unknown
         elif unknown:
-            out().count(Operation.GUARD)
+            out().is_guarded = True
         for edge, label in zip(out().end(f"branch({test}, {{}}, {{}})", 2), labels, strict=True):
             self._jump(edge, label)
 

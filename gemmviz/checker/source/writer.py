@@ -57,6 +57,7 @@ class Writer:
         self.declared: dict[object, int] = {}  # buffers' numbers, by their place in the source
         self.statements: list[int] = []  # the one that is being translated, after the calls that lead to it
         self.registers = 0
+        self.is_guarded = False  # a branch has come since the last access
         self.begin()
 
     def begin(self) -> Step:

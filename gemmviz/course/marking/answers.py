@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 from gemmviz import course
-from gemmviz.checker.source.functions import globals_read, python_function
+from gemmviz.checker.source import globals_read, python_function
 from gemmviz.course import grading
 from gemmviz.course.marking.attempts import Attempt, OwnLaunch, counting_row
 from gemmviz.course.marking.judging import judge

@@ -3,10 +3,9 @@
 import math
 from types import FunctionType
 
-from gemmviz.checker.arguments import tile_side
-from gemmviz.checker.launch import Launch
+from gemmviz.checker.launch import Launch, tile_side
 from gemmviz.checker.machine import Dim3
-from gemmviz.checker.source.functions import globals_read
+from gemmviz.checker.source import globals_read
 from gemmviz.devices import MAX_THREADS_PER_BLOCK
 from gemmviz.shapes import Shape
 

@@ -8,9 +8,8 @@ from itertools import product
 from numbers import Integral
 from types import FunctionType
 
-from gemmviz.checker.arguments import parse_launch, tile_side
-from gemmviz.checker.execution import Execution
-from gemmviz.checker.launch import Launch, refusal_of
+from gemmviz.checker.execution import Execution, run_blocks
+from gemmviz.checker.launch import MOST_PRODUCTS, MOST_THREADS, Launch, parse_launch, refusal_of, tile_side
 from gemmviz.checker.machine import Dim3
 from gemmviz.checker.parameters import (
     MATRICES,
@@ -26,7 +25,7 @@ from gemmviz.course.marking.attempts import Array, OwnLaunch
 from gemmviz.course.marking.geometry import Geometry, Sides
 from gemmviz.course.marking.rows import Assignment
 from gemmviz.course.trials import sampled_execution, shapes_for
-from gemmviz.course.verdict import Verdict, verdict_on
+from gemmviz.course.verdict import Verdict, describe_launch, verdict_on
 from gemmviz.shapes import Shape
 
 RAGGED, SQUARE = (33, 17, 40), (33, 33, 33)
@@ -99,8 +98,12 @@ class _Search:
         return run, lambda shape: geometry.launches(shape, [run.launch.block])
 
     def _fault_on_its_own_shapes(self, meanings: Meanings, guesses: Guesses) -> Execution | None:
-        probe = Execution(self._launch(_LARGE, *guesses(_LARGE)[-1], meanings), [0], shortens=True)
-        shapes = [(max(shape),) * 3 if self.square else shape for shape in shapes_for(probe.run)]
+        probe = run_blocks(self._launch(_LARGE, *guesses(_LARGE)[-1], meanings), [0], shortens=True)
+        shapes = [
+            (max(shape),) * 3 if self.square else shape
+            for shape in shapes_for(probe)
+            if not self.square or max(shape) < 256
+        ]
         runs = (self._best_run(shape, meanings, guesses) for shape in dict.fromkeys(shapes))
         return next((run for run in runs if not run.is_right), None)
 
@@ -120,10 +123,11 @@ class _Search:
             name: value for name, value in scalars.items() if self.roles.get(name) not in ("alpha", "beta")
         }
         launch = self._launch(shape, own.grid, own.block, {}, scalars)
+        is_small = math.prod(shape) <= MOST_PRODUCTS and own.grid.size * own.block.size <= MOST_THREADS
         try:
-            run = Execution(launch) if launch.is_small else sampled_execution(Sample(launch))
+            run = Execution(launch) if is_small else sampled_execution(Sample(launch))
         except KernelFaultError as error:
-            return Verdict((error.fault,), launch=str(launch))
+            return Verdict((error.fault,), launch=describe_launch(launch))
         return verdict if run is None or run.is_right else verdict_on(run)
 
     def _refuse_a_doubtful_launch(self, run: Execution) -> None:

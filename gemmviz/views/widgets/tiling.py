@@ -9,7 +9,7 @@ from ipywidgets import Button, HBox, IntSlider, Play, SelectionSlider, link
 from gemmviz.checker import check
 from gemmviz.checker.launch import Sides, parse_sides
 from gemmviz.checker.machine import Dim3
-from gemmviz.checker.source.functions import python_function
+from gemmviz.checker.source import python_function
 from gemmviz.views.drawing.panel import Panel, move, slider
 from gemmviz.views.widgets.listing import kernel_from
 from gemmviz.views.widgets.replay import Replay, replay
