@@ -2,10 +2,12 @@
 
 import ast
 import linecache
+from ast import unparse
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache
-from itertools import product
+from itertools import permutations, product
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -20,39 +22,29 @@ class Edit(NamedTuple):
     changes: dict[Any, Any]  # a node, and what takes its place
 
     def compiled(self) -> CodeType:
-        return _compile(_replaced(self.definition, self.changes), self.code)
+        source = unparse(_replaced(self.definition, self.changes)).replace("\n", "\n ")
+        code = compile(f"def enclosing({', '.join(self.code.co_freevars)}):\n {source}", "<edited>", "exec")
+        for name in ("enclosing", self.definition.name):
+            code = next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == name)
+        return code
 
 
 def usual_edits(codes: Sequence[CodeType]) -> Iterator[list[Edit]]:
     """The edits for each kind of slip in turn. Code with no source has none."""
-    definitions = {code: definition for code in codes if (definition := _definition(code))}
-    yield [edit for pair in definitions.items() for edit in _resets(*pair)]
+    functions = [unedited for code in codes for unedited in _definitions(code)]
+    yield [edit for function in functions for edit in _resets(function)]
     for slip, rules in MESSAGES["slips"].items():
-        yield [edit for rule in rules for pair in definitions.items() for edit in _edits(*pair, slip, *rule)]
+        yield [edit for rule, function in product(rules, functions) for edit in _edits(function, slip, *rule)]
 
 
-def _definition(code: CodeType) -> ast.FunctionDef | None:
-    try:
-        module = ast.parse("".join(linecache.getlines(code.co_filename)))
-    except SyntaxError:
-        return None
-    for node in ast.walk(module):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            starts_there = code.co_firstlineno == min([node.lineno, *(d.lineno for d in node.decorator_list)])
+def _definitions(code: CodeType) -> Iterator[Edit]:
+    with suppress(SyntaxError):
+        for node in _all(ast.FunctionDef, ast.parse("".join(linecache.getlines(code.co_filename)))):
+            unedited = Edit(Site(code.co_filename, node.lineno), "", code, node, {})
+            starts_there = code.co_firstlineno == min(each.lineno for each in (node, *node.decorator_list))
             # The file may have been changed since the function was defined.
-            if starts_there and _compile(node, code).co_varnames == code.co_varnames:
-                return node
-    return None
-
-
-def _compile(definition: ast.FunctionDef, original: CodeType) -> CodeType:
-    text = f"def enclosing({', '.join(original.co_freevars)}):\n{ast.unparse(definition)}".replace(
-        "\n", "\n    "
-    )
-    code = compile(text, "<edited>", "exec")
-    for name in ("enclosing", definition.name):
-        code = next(c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == name)
-    return code
+            if starts_there and unedited.compiled().co_varnames == code.co_varnames:
+                yield unedited
 
 
 def _replaced(node: Any, changes: dict[Any, Any]) -> Any:
@@ -74,100 +66,64 @@ def _matches(pattern: Any, node: Any, bound: dict[str, Any]) -> bool:
         return bound.setdefault(pattern.id, node) is node
     if type(pattern) is not type(node) or not isinstance(pattern, list | ast.AST):
         return pattern == node
-    if isinstance(pattern, list):
-        return len(pattern) == len(node) and all(
-            _matches(*pair, bound) for pair in zip(pattern, node, strict=True)
-        )
-    return all(
-        _matches(part, getattr(node, name), bound) for name, part in ast.iter_fields(pattern) if name != "ctx"
-    )
+    if isinstance(pattern, ast.AST):
+        return all(_matches(x, getattr(node, f), bound) for f, x in ast.iter_fields(pattern) if f != "ctx")
+    return len(pattern) == len(node) and all(_matches(x, node[at], bound) for at, x in enumerate(pattern))
 
 
-def _edits(code: CodeType, function: ast.FunctionDef, slip: str, written: str, meant: str) -> Iterator[Edit]:
-    inputs, pattern = [argument.arg for argument in function.args.args], _parsed(written)
-    nodes = sorted(
-        _all(type(pattern), function), key=lambda n: (isinstance(getattr(n, "ctx", 0), ast.Store), n.lineno)
-    )
-    for node in nodes:
-        if not _matches(pattern, node, bound := {}) or (
-            "A" in bound and ast.unparse(bound["A"]) not in inputs
-        ):
+def _edits(function: Edit, slip: str, written: str, meant: str) -> Iterator[Edit]:
+    tree, names = function.definition, [name for name in _all(ast.Name, _parsed(meant)) if name.id.isupper()]
+    nodes, inputs = _all(type(_parsed(written)), tree), [argument.arg for argument in tree.args.args]
+    of_inputs = [cell for cell in _all(ast.Subscript, tree) if unparse(cell.value) in inputs]
+    for node in sorted(nodes, key=lambda each: (type(getattr(each, "ctx", None)) is ast.Store, each.lineno)):
+        bound: dict[str, Any] = {}
+        if not _matches(_parsed(written), node, bound) or (written[0] == "A" and node not in of_inputs):
             continue
-        names = [name for name in _all(ast.Name, _parsed(meant)) if name.id.isupper()]
-        for chosen in product(
-            *([bound[n.id]] if n.id in bound else _choices(n.id, function, node) for n in names)
-        ):
+        choices = [[bound[x.id]] if x.id in bound else _choices(x.id, tree, inputs, node) for x in names]
+        alike = [each for each in nodes if unparse(each) == unparse(node)] if meant == "M[J, I]" else []
+        for chosen in product(*choices):
             new = _replaced(_parsed(meant), dict(zip(names, chosen, strict=True)))
-            cause = slip.format(**{name: ast.unparse(part) for name, part in bound.items()})
-            advice, site = (
-                f"{cause}: write `{ast.unparse(new)}`, not `{ast.unparse(node)}`.",
-                Site(code.co_filename, node.lineno),
-            )
-            yield Edit(site, advice, code, function, {node: new})
-            if (
-                meant == "M[J, I]"
-                and len(alike := [n for n in nodes if ast.unparse(n) == ast.unparse(node)]) > 1
-            ):
-                yield Edit(
-                    site,
-                    f"{advice} Do so in all {len(alike)} places.",
-                    code,
-                    function,
-                    dict.fromkeys(alike, new),
-                )
+            cause = slip.format(**{name: unparse(part) for name, part in bound.items()})
+            advice = f"{cause}: write `{unparse(new)}`, not `{unparse(node)}`."
+            edit = function._replace(site=function.site._replace(line=node.lineno), advice=advice)
+            yield edit._replace(changes={node: new})
+            if len(alike) > 1:
+                advice += f" Do so in all {len(alike)} places."
+                yield edit._replace(advice=advice, changes=dict.fromkeys(alike, new))
 
 
-def _choices(name: str, function: ast.FunctionDef, node: Any) -> list[Any]:
-    inputs, loops, used = (
-        [each.arg for each in function.args.args],
-        _all(ast.For, function),
-        _all(ast.Name, node),
-    )
-    groups = [
-        [x.id for x in _all(ast.Name, each.targets[0])]
-        for each in _all(ast.Assign, function)
-        if isinstance(each.targets[0], ast.Tuple)
-    ]
-    pairs = [group for group in groups if len(group) == 2]  # as in `col, row = ...`
+def _choices(name: str, tree: ast.FunctionDef, inputs: list[str], node: Any) -> list[Any]:
+    loops, used = _all(ast.For, tree), _all(ast.Name, node)
     if name == "COUNTER":  # of a loop around it, which it does not use
         around = [loop.target for loop in loops if node in ast.walk(loop)]
-        return [counter for counter in around if ast.unparse(counter) not in map(ast.unparse, used)]
+        return [counter for counter in around if unparse(counter) not in map(unparse, used)]
     if name == "TILE":  # the length of an inner loop, in the loop that holds a barrier
-        outer = [loop for loop in loops if loop.iter is node and "syncthreads" in ast.unparse(loop)]
-        return [
-            each.iter.args[0]
-            for loop in outer
-            for each in _all(ast.For, loop)[1:]
-            if isinstance(each.iter, ast.Call)
-        ]
+        outer = [loop for loop in loops if loop.iter is node and "syncthreads" in unparse(loop)]
+        return [x.iter.args[0] for loop in outer for x in _all(ast.For, loop)[1:] if type(x.iter) is ast.Call]
     if name == "OTHER_ARRAY":  # B for A, and one tile for the other
-        tiles = {
-            ast.unparse(each.value)
-            for each in _all(ast.Subscript, function)
-            if isinstance(each.slice, ast.Tuple)
-        }
-        kin = inputs[:2] if (own := ast.unparse(node.value)) in inputs else sorted(tiles - {*inputs})
+        arrays = {unparse(each.value) for each in _all(ast.Subscript, tree) if type(each.slice) is ast.Tuple}
+        kin = inputs[:2] if (own := unparse(node.value)) in inputs else sorted(arrays - {*inputs})
         return [ast.Name(other) for other in kin if own in kin and other != own]
+    # Names that are set together, as in `col, row = ...`.
+    tuples = [each for each in _all(ast.Tuple, tree) if type(each.ctx) is ast.Store and each.elts[1:]]
+    groups = [[*map(unparse, each.elts)] for each in tuples]
+    swaps = [pair for group in groups for pair in permutations(group[:2])]
     if name == "MIRROR":  # what was written for A, with rows and columns exchanged
-        swaps = {x: y for group in groups for x, y in (group[:2], group[1::-1])} | dict(
-            [inputs[:2]] if inputs[1:] else []
-        )
-        mirror = _replaced(node, {each: ast.Name(swaps.get(each.id, each.id)) for each in used})
+        names = dict([*swaps, *zip(inputs[:1], inputs[1:], strict=False)])
+        mirror = _replaced(node, {each: ast.Name(names.get(each.id, each.id)) for each in used})
         for index in _all(ast.Tuple, mirror):
             index.elts.reverse()
         return [mirror]
-    others = [(pair[at], pair[1 - at]) for pair in pairs for at in (0, 1)]  # x for y, and row for col
     if name == "SAME_AXIS":  # a place in the tile for a place in the matrix
-        others = [
-            (one[at], other[at]) for one, other in product(pairs, pairs) for at in (0, 1) if one != other
-        ]
-    return [_replaced(node, {each: ast.Name(new)}) for each in used for old, new in others if each.id == old]
+        swaps = [(a[at], b[at]) for a, b in permutations(groups, 2) for at in (0, 1) if len(a + b) == 4]
+    return [_replaced(node, {each: ast.Name(new)}) for each in used for old, new in swaps if each.id == old]
 
 
-def _resets(code: CodeType, function: ast.FunctionDef) -> Iterator[Edit]:
-    for loop in _all(ast.For, function):
+def _resets(function: Edit) -> Iterator[Edit]:
+    for loop in _all(ast.For, function.definition):
         for reset in _all(ast.Assign, loop):
             if any(_matches(_parsed(pattern), reset, {}) for pattern in ("S = 0", "S = F(0)")):
-                advice = say("reset.sum", ast.unparse(loop.target), ast.unparse(loop.iter))
+                advice = say("reset.sum", unparse(loop.target), unparse(loop.iter))
                 moved = ast.If(ast.Constant(True), [reset, _replaced(loop, {reset: ast.Pass()})], [])
-                yield Edit(Site(code.co_filename, reset.lineno), advice, code, function, {loop: moved})
+                site = function.site._replace(line=reset.lineno)
+                yield function._replace(site=site, advice=advice, changes={loop: moved})

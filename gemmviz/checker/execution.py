@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from gemmviz.checker.launch import Launch
-from gemmviz.checker.machine import READ, WRITE, Run
+from gemmviz.checker.machine import ATOMIC, READ, WRITE, Run
 from gemmviz.checker.operands import Operands, matrices
 from gemmviz.checker.races import find_races
 from gemmviz.checker.report import Counts, Finding, Report, say
 from gemmviz.checker.result import unwritten_result, writes_to_c, wrong_result
-from gemmviz.checker.source import registers_of
 from gemmviz.checker.traffic import find_slow_accesses
 from gemmviz.checker.unset import find_stale_read, find_unset_reads
 
@@ -21,11 +20,8 @@ from gemmviz.checker.unset import find_stale_read, find_unset_reads
 def run_blocks(launch: Launch, blocks: Sequence[int] | None = None, shortens: bool = False) -> Run:
     buffers = matrices(launch.problem, launch.flat, is_sampled=bool(blocks or launch.refusal))
     sizes = max(launch.sizes), math.prod(launch.sizes)
-    run = Run(launch.program, launch.grid, launch.block, [*buffers], *sizes, launch.refusal, shortens)
-    run.launch(
-        registers_of(launch.arguments(buffers)), blocks or range(launch.grid.size), launch.shared_bytes
-    )
-    return run
+    run = Run(launch.program, launch.grid, launch.block, buffers, *sizes, launch.refusal, shortens)
+    return run.launch(launch.arguments(buffers), blocks or range(launch.grid.size), launch.shared_bytes)
 
 
 class Execution:
@@ -62,27 +58,20 @@ class Execution:
         write, garbage = (writes[writes.cell == cell][-1] for cell in (wrong[0], np.append(nans, wrong)[0]))
         if unset := find_unset_reads(run, garbage.block, len(nans) > 0):
             return unset if unset[0].kind == "unwritten-shared" else [*unset, *errors]
-        if loss := run.program.suspects.get("wrong-result"):
+        if loss := run.program.suspects.get("precision"):
             return [*errors, loss]
         threads = writes.thread[(writes.block == write.block) & np.isin(writes.cell, wrong)]
         stale = find_stale_read(run, write.block, threads)
         return [*stale, *errors, wrong_result(run, self.operands, self.operands.wrong, write)]
 
 
-def report_on(
-    run: Run, errors: list[Finding], is_mended: bool = False, success: str = "C is right."
-) -> Report:
+def report_on(run: Run, errors: list[Finding], is_mended: bool = False) -> Report:
     """A slip that an edit has mended distorts the accesses, so their costs are then left out."""
     warnings = [found for found in run.noticed.values() if found.severity == "warning"]
-    warnings = sorted(
-        [*warnings, *([] if is_mended else find_slow_accesses(run))], key=lambda each: each.line
-    )
+    warnings += [] if is_mended else find_slow_accesses(run)
     made: Counter[tuple[bool, int]] = Counter()
     for access in run.accesses:
         made[access.is_shared, access.operation] += access.pattern.mask.count
-    # An atomic operation both reads and writes.
-    totals = [made[shared, own] + made[shared, 2] for shared in (False, True) for own in (READ, WRITE)]
-    names, shapes = (
-        zip(*((each.name, each.shape) for each in run.buffers), strict=True) if run.buffers else ((), ())
-    )
-    return Report((*errors, *warnings), Counts(*totals, run.barriers), run.table, names, shapes, success)
+    totals = [made[shared, own] + made[shared, ATOMIC] for shared in (False, True) for own in (READ, WRITE)]
+    counts = Counts(totals[0], totals[1], totals[2], totals[3], run.barriers)
+    return Report((*errors, *sorted(warnings, key=lambda found: found.line)), counts, run)

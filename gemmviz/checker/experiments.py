@@ -1,5 +1,6 @@
 """Finds the line behind an error, by running the kernel again with one small edit at a time."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,28 +22,20 @@ def find_slip(failed: Execution, others: Sequence[Launch]) -> Finding | None:
     symptom, budget = failed.errors[0], _BUDGET
     if failed.is_sampled or any(error.kind not in _MENDABLE for error in failed.errors):
         return None
+    # Where the grid is at fault, an edit can fit the kernel to it, and so make it slow.
+    most_slow = len(find_slow_accesses(failed.run)) if symptom.kind == "unwritten-result" else math.inf
     with suppress(TooLargeError):
         for edits in usual_edits(failed.launch.program.codes):
-            cures: dict[
-                int, Edit
-            ] = {}  # a tile that is read the wrong way round is also mended by storing it so
+            # A tile that is read the wrong way round is also mended by storing it so, but with conflicts.
+            cures: dict[int, Edit] = {}
             for edit in (edit for edit in edits if budget > failed.run.passes and 0 not in cures):
-                trial = Execution(mended := failed.launch.translated({edit.code: edit.compiled()}))
-                budget -= trial.run.passes + _TRANSLATING * len(mended.program.operations)
-                if trial.is_right and all(
-                    Execution(replace(x, program=mended.program)).is_right for x in others
-                ):
+                program = failed.launch.translated({edit.code: edit.compiled()}).program
+                trials = (Execution(replace(launch, program=program)) for launch in (failed.launch, *others))
+                budget -= (trial := next(trials)).run.passes + _TRANSLATING * len(program.operations)
+                if trial.is_right and all(each.is_right for each in trials):
                     cures.setdefault(len(find_slow_accesses(trial.run)), edit)
-            # Where the grid is at fault, an edit can fit the kernel to it, and so make it slow.
-            if cures and not (
-                failed.unwritten
-                and not failed.run.stopped
-                and min(cures) > len(find_slow_accesses(failed.run))
-            ):
+            if cures and min(cures) <= most_slow:
                 edit, happens = cures[min(cures)], symptom.message.partition(". ")[0]
-                return finding(
-                    symptom.kind,
-                    edit.site,
-                    say("wrong.mended", edit.advice, happens[0].lower() + happens[1:]),
-                )
+                message = say("wrong.mended", edit.advice, happens[0].lower() + happens[1:])
+                return finding(symptom.kind, edit.site, message)
     return None

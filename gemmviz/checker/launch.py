@@ -1,24 +1,26 @@
 """A launch of a product, from the arguments of `check`, and whether a GPU would accept it."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from types import FunctionType
+from typing import Any
 
 import numpy as np
 
-from gemmviz.checker.machine import Buffer, Dim3, Program, TooLargeError
+from gemmviz.checker.machine import Argument, Buffer, Dim3, Program, TooLargeError
 from gemmviz.checker.operands import matrices
 from gemmviz.checker.parameters import SIZES, Role, bound_roles
 from gemmviz.checker.report import Finding, definition_of, finding, say
-from gemmviz.checker.source import Argument, python_function, translate
+from gemmviz.checker.source import python_function, translate
 from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
 from gemmviz.shapes import Shape, parse_shape, parse_size
 
 MOST_PRODUCTS, MOST_THREADS = 128**3, 2**21
 _SIDE_LIMITS = {"block": Dim3(1024, 1024, 64), "grid": Dim3(2**31 - 1, 65535, 65535)}
+_OPTIONS = {"alpha": 1.5, "beta": 0.5, "layout": "nn", "shared_bytes": None}
 Sides = int | Sequence[int] | np.ndarray  # a grid or a block, as in kernel[grid, block]
 
 
@@ -37,7 +39,7 @@ class Launch:
     refusal = property(lambda self: refusal_of(self.function, self.grid, self.block, self.shared_bytes))
 
     def arguments(self, buffers: Sequence[Buffer]) -> list[Argument]:
-        values: dict = dict(zip("ABCmnk", (*buffers, *self.sizes), strict=True))
+        values: dict = dict(zip("ABCmnk", (*buffers[:3], *self.sizes), strict=True))
         values |= {"size": values["k"], "alpha": float(self.problem.alpha), "beta": float(self.problem.beta)}
         given = (values[role] if isinstance(role, str) else role for role in self.roles)
         return [{int: np.int64, float: np.float32}.get(type(each), lambda same: same)(each) for each in given]
@@ -51,23 +53,13 @@ class Launch:
         return replace(self, problem=problem, grid=parse_sides("grid", grid))
 
 
-def parse_launch(
-    caller: str,
-    kernel: object,
-    shape: Sequence[int],
-    grid: Sides,
-    block: Sides,
-    alpha: float = 1.5,
-    beta: float = 0.5,
-    layout: str = "nn",
-    shared_bytes: int | None = None,
-    scalars: Mapping[str, object] | None = None,
-) -> Launch:
-    function, sizes = parse_kernel(caller, kernel), parse_shape(shape)
+def parse_launch(kernel: object, shape: Any, grid: Sides, block: Sides, /, **options: Any) -> Launch:
+    """The options are those of `check`."""
+    function, sizes, shared_bytes = parse_kernel(kernel), parse_shape(shape), options.get("shared_bytes")
     grid, block = parse_sides("grid", grid), parse_sides("block", block)
-    roles = bound_roles(function, tile_side(block), scalars or {})
-    alpha, beta = alpha if "alpha" in roles else 1, beta if "beta" in roles else 0
-    problem = Problem(*sizes, layout=layout, alpha=alpha, beta=beta)
+    roles = bound_roles(function, tile_side(block), {k: v for k, v in options.items() if k not in _OPTIONS})
+    scaling = {name: options.get(name, _OPTIONS[name]) for name in ("alpha", "beta") if name in roles}
+    problem = Problem(*sizes, layout=options.get("layout", "nn"), **scaling)
     shared_bytes = shared_bytes and parse_size("shared_bytes", shared_bytes)
     if "size" in roles and len(set(sizes)) > 1:
         raise ValueError(say("refusal.square", function.__name__, sizes))
@@ -81,9 +73,9 @@ def parse_launch(
     return launch if any("dimensions, and gets" in each.message for each in flat.program.findings) else flat
 
 
-def parse_kernel(caller: str, kernel: object) -> FunctionType:
+def parse_kernel(kernel: object) -> FunctionType:
     if (function := python_function(kernel)) is None:
-        raise ValueError(say("refusal.kernel", caller, type(kernel).__name__))
+        raise ValueError(say("refusal.kernel", type(kernel).__name__))
     return function
 
 

@@ -43,14 +43,12 @@ def matrices(problem: Problem, flat: bool, is_sampled: bool) -> list[Buffer]:
 class Operands:
     """The rows and columns that hold the written cells of a finished launch, in float64."""
 
-    def __init__(
-        self, problem: Problem, buffers: list[Buffer], written: np.ndarray, is_sampled: bool
-    ) -> None:
+    def __init__(self, problem: Problem, buffers: list[Buffer], written: np.ndarray, zeroed: bool) -> None:
         self.problem, depth = problem, np.arange(problem.k)
         rows, columns = (np.flatnonzero(np.bincount(side)) for side in np.divmod(written, problem.n))
         self.a, self.b = _part(buffers[0], rows, depth), _part(buffers[1], depth, columns)
         self.cells, self.product = rows[:, None] * problem.n + columns, self.a @ self.b
-        self.c = _values(2)[self.cells % _PERIOD].astype(float) * (not is_sampled)
+        self.c = _values(2)[self.cells % _PERIOD].astype(float) * (not zeroed)
         self.got = np.asarray(buffers[2].cells)[self.cells].astype(float)
         # Summing in float32, in any order, stays far inside this. Inputs cut to 16 bits do not.
         of_sum = _MEAN_PRODUCT * (problem.k * 2**-21 + problem.k**0.5 * 2**-18)
@@ -59,9 +57,8 @@ class Operands:
         self.wrong = ~is_close & (self.cells.size == len(written) or np.isin(self.cells, written))
 
     def expected(self, product: np.ndarray | None = None) -> np.ndarray:
-        return (
-            self.problem.alpha * (self.product if product is None else product) + self.problem.beta * self.c
-        )
+        product = self.product if product is None else product
+        return self.problem.alpha * product + self.problem.beta * self.c
 
 
 def _part(matrix: Buffer, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

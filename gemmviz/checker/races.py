@@ -16,9 +16,8 @@ def find_races(run: Run) -> list[Finding]:
     """The first race in each kind of memory. Later ones mostly have the same cause."""
     unordered: defaultdict[object, list[Access]] = defaultdict(list)  # those that no barrier keeps apart
     for each in run.accesses:
-        unordered[each.pattern.buffer, each.is_shared and (each.pattern.mask.threads, each.phase)].append(
-            each
-        )
+        stretch = each.is_shared and (each.pattern.mask.threads, each.phase)
+        unordered[each.pattern.buffer, stretch].append(each)
     found: dict[bool, Finding] = {}
     clean = set()
     for accesses in unordered.values():
@@ -51,12 +50,8 @@ def _used_by_several(accesses: list[Access]) -> np.ndarray:
 
 def _race_among(run: Run, cell: np.ndarray) -> Finding | None:
     """Among the accesses of one cell: a write, and another thread's access that may fall on either side."""
-    block, thread, operation, bits = (
-        cell["block"],
-        cell["thread"],
-        cell["operation"],
-        cell["value"].view("i8"),
-    )
+    block, thread, operation, phase = (cell[name] for name in ("block", "thread", "operation", "phase"))
+    bits, warp, warp_phase = cell["value"].view("i8"), thread // WARP_SIZE, cell["warp_phase"]
     writes, harmless, writers = np.flatnonzero(operation != READ), np.zeros(len(cell), bool), set()
     if ATOMIC not in operation and len(set(bits[writes])) == 1:
         # All write one value, so a thread that has written it reads that value in any order.
@@ -64,12 +59,8 @@ def _race_among(run: Run, cell: np.ndarray) -> Finding | None:
             writers.add(owner if operation[row] == WRITE else None)
             harmless[row] = owner in writers
     for at in () if harmless.all() else writes:
-        in_warp = (thread // WARP_SIZE == thread[at] // WARP_SIZE) & (
-            cell["warp_phase"] != cell["warp_phase"][at]
-        )
-        ordered = (block == block[at]) & (
-            (thread == thread[at]) | (cell["phase"] != cell["phase"][at]) | in_warp
-        )
+        in_warp = (warp == warp[at]) & (warp_phase != warp_phase[at])
+        ordered = (block == block[at]) & ((thread == thread[at]) | (phase != phase[at]) | in_warp)
         agree = (operation == operation[at]) & ((operation == ATOMIC) | (bits == bits[at]))
         for other in np.flatnonzero(~(ordered | agree | harmless)):
             return _describe(run, cell.view(np.recarray), at, other)
@@ -89,13 +80,10 @@ def _describe(run: Run, cell: np.recarray, write: int, other: int) -> Finding:
     else:
         cause = "early"
     uses = (first, buffer.cell_name(first.cell)), (second, "it")
-    message = say(
-        "race.found", *(f"{run.who(x)} {_VERBS[x.operation]} {it} on line {x.line}" for x, it in uses)
-    )
+    deeds = [f"{run.who(x)} {_VERBS[x.operation]} {it} on line {x.line}" for x, it in uses]
+    message = say("race.found", *deeds) + say(f"race.{cause}", buffer.name)
     sites = [run.program.sites[each.site] for each in (first, second)]
     if first.shared and not are_alike and (slip := run.program.suspects.get("race")):
         sites.append(sites[0]._replace(line=slip.line))
-        return finding(
-            "race", sites[-1], quoting(f"{slip.message} {message}with no barrier between.", *sites)
-        )
-    return finding("race", sites[-1], quoting(message + say(f"race.{cause}", buffer.name), *sites))
+        message = say("race.uncalled") + " " + say("race.found", *deeds) + "with no barrier between."
+    return finding("race", sites[-1], quoting(message, *sites))

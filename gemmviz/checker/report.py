@@ -3,14 +3,12 @@
 import linecache
 import textwrap
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from types import FunctionType
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 MESSAGES = tomllib.loads(Path(__file__).with_name("messages.toml").read_text("utf-8"))
 WARNINGS = {"uncoalesced", "bank-conflict", "float64-accumulator", "negative-index", "will-not-compile"}
@@ -51,9 +49,7 @@ class Finding:
         if self.source:
             lines.append(f"  > {self.source}")
         prose, *quotes = self.message.split("\n")
-        lines += textwrap.wrap(
-            prose, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
-        )
+        lines += [f"  {line}" for line in textwrap.wrap(prose, 98, break_on_hyphens=False)]
         return "\n".join(lines + [f"    {line}" for line in quotes])
 
 
@@ -133,15 +129,12 @@ class Counts:
 class Report:
     findings: tuple[Finding, ...]  # errors first
     counts: Counts
-    tabulate: Callable[[], np.recarray]
-    arrays: tuple[str, ...] = ()  # the names that `accesses.array` indexes: the arguments, then the others
-    shapes: tuple[tuple[int, ...], ...] = ()  # of those arrays
+    run: Any  # the machine's record of the launch
     success: str = "C is right."
 
-    @cached_property
-    def accesses(self) -> np.recarray:
-        """A record for each thread's access, with the fields of `memory.ACCESS`, in the order in which they ran."""
-        return self.tabulate()
+    arrays = property(lambda self: tuple(each.name for each in self.run.buffers))  # by `accesses.array`
+    shapes = property(lambda self: tuple(each.shape for each in self.run.buffers))
+    accesses = cached_property(lambda self: self.run.table())  # a record for each thread's, as they ran
 
     @property
     def ok(self) -> bool:
@@ -153,12 +146,5 @@ class Report:
     def __repr__(self) -> str:
         unchecked = any(found.kind == "unsupported" for found in self.findings)
         verdict = f"OK: {self.success}" if self.ok else "Not checked." if unchecked else "Not OK."
-        c = self.counts
-        counts = (
-            f"Counted on the CPU. Global memory: {c.global_reads:,} reads, {c.global_writes:,} writes. "
-            f"Shared memory: {c.shared_reads:,} reads, {c.shared_writes:,} writes."
-        )
-        lines = [verdict, *describe(self.findings)]
-        if self.ok:
-            lines.append(counts)
-        return "\n".join(lines)
+        counted = [say("report.counts", self.counts)] if self.ok else []
+        return "\n".join([verdict, *describe(self.findings), *counted])

@@ -29,9 +29,8 @@ def wrong_result(run: Run, operands: Operands, wrong: np.ndarray, write: np.reco
     """`write` is the last one to the first wrong cell."""
     c, got, expected = run.buffers[2], operands.got[wrong], operands.expected()[wrong]
     among = f"C's {c.size:,} cells" if wrong.size == c.size else "the cells that were compared"
-    message = say(
-        "wrong.found", run.who(write), got[0], c.cell_name(write.cell), expected[0], len(got), among
-    )
+    name = c.cell_name(write.cell)
+    message = say("wrong.found", run.who(write), got[0], name, expected[0], len(got), among)
     return run.finding("wrong-result", write.site, message + next(_causes(run, operands, wrong)))
 
 

@@ -57,7 +57,8 @@ def check(
     >>> gv.check(mine, shape=(9, 8, 8), grid=(1, 2), block=(8, 8)).findings[0].kind
     'out-of-bounds'
     """
-    launch = parse_launch("check", kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
+    options = {"alpha": alpha, "beta": beta, "layout": layout, "shared_bytes": shared_bytes}
+    launch = parse_launch(kernel, shape, grid, block, **options, **scalars)
     if not launch.refusal:
         refuse_large(launch.problem, launch.grid.size * launch.block.size)
     return report_of(Execution(launch))
@@ -76,25 +77,17 @@ def report_of(run: Execution, others: Sequence[Launch] = ()) -> Report:
 def _misfit(run: Execution) -> str:
     """A sentence on how the launch may be the cause of the first error, if the kernel hints at that."""
     launch, function, kind = run.launch, run.launch.function, run.errors[0].kind if run.errors else ""
-    x, y, _ = launch.block
-    for tile in run.run.buffers if kind == "unwritten-shared" and y > 1 else ():
-        if (
-            tile.space == "shared"
-            and min(tile.shape) > max(x, y)
-            and f" {tile.name}[" in run.errors[0].message
-        ):
+    for tile in run.run.buffers if kind == "unwritten-shared" and launch.block.y > 1 else ():
+        if min(tile.shape) > max(launch.block) and f"reads {tile.name}[" in run.errors[0].message:
             return say("misfit.tile", launch.block, tile.name, "×".join(map(str, tile.shape)))
     if kind not in ("out-of-bounds", "wrong-result", "unwritten-result"):
         return ""
     if (size := lone_size(function)) and len(set(launch.sizes)) > 1:
         return say("misfit.square", size)
     constants = {name: value for name, value in globals_read(function).items() if type(value) is int}
-    knows_sizes = {*launch.roles} & {*SIZES} or any(
-        {"shape", "size"} & {*c.co_names} for c in launch.program.codes
-    )
-    if constants and not knows_sizes:
+    names = {name for code in launch.program.codes for name in code.co_names}
+    if constants and not ({*launch.roles} & {*SIZES} or names & {"shape", "size"}):
         name = max(constants, key=constants.__getitem__)
         return say("misfit.constant", name, constants[name])
-    if "gridDim" in function.__code__.co_names and "the loop ends early" in run.errors[0].message:
-        return say("misfit.grid")
-    return ""
+    ends_early = "gridDim" in names and "the loop ends early" in run.errors[0].message
+    return say("misfit.grid") if ends_early else ""

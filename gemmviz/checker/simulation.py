@@ -2,18 +2,21 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gemmviz.checker.execution import report_on
 from gemmviz.checker.launch import MOST_THREADS, Sides, parse_kernel, parse_sides, refusal_of
-from gemmviz.checker.machine import Buffer, Run, TooLargeError
+from gemmviz.checker.machine import Argument, Buffer, Run, TooLargeError
 from gemmviz.checker.races import find_races
 from gemmviz.checker.report import Finding, Report, say
-from gemmviz.checker.source import Argument, registers_of, translate
+from gemmviz.checker.source import translate
 from gemmviz.checker.unset import find_unset_reads
 from gemmviz.shapes import parse_size
+
+_TAKEN = np.ndarray | np.generic | int | float
 
 
 def simulate(
@@ -49,14 +52,8 @@ def simulate(
     >>> out
     array([1., 2., 3.])
     """
-    function, sides = (
-        parse_kernel("simulate", kernel),
-        (parse_sides("grid", grid), parse_sides("block", block)),
-    )
-    shared_bytes, threads = (
-        shared_bytes and parse_size("shared_bytes", shared_bytes),
-        sides[0].size * sides[1].size,
-    )
+    function, grid, block = parse_kernel(kernel), parse_sides("grid", grid), parse_sides("block", block)
+    shared_bytes = shared_bytes and parse_size("shared_bytes", shared_bytes)
     try:
         bound = inspect.signature(function).bind(*arguments).arguments
     except TypeError as error:
@@ -64,30 +61,24 @@ def simulate(
     by_id = {id(value): _argument(name, value) for name, value in reversed(bound.items())}
     given = [by_id[id(value)] for value in arguments]  # an array that is passed twice is one piece of memory
     buffers = [each for each in dict.fromkeys(given) if isinstance(each, Buffer)]
-    if not (refusal := refusal_of(function, *sides, shared_bytes)) and threads > MOST_THREADS:
-        raise TooLargeError(say("refusal.threads", threads, MOST_THREADS))
+    refusal = refusal_of(function, grid, block, shared_bytes)
+    if not refusal and grid.size * block.size > MOST_THREADS:
+        raise TooLargeError(say("refusal.threads", grid.size * block.size, MOST_THREADS))
     longest = max([1, *(b.size for b in buffers), *(abs(int(x)) for x in given if isinstance(x, np.integer))])
-    run = Run(translate(function, given, buffers, {}), *sides, buffers, longest, longest, refusal)
-    run.launch(registers_of(given), range(run.grid.size), shared_bytes)
+    run = Run(translate(function, given, buffers, {}), grid, block, buffers, longest, longest, refusal)
+    run.launch(given, range(grid.size), shared_bytes)
     errors = [run.stopped] if run.stopped else find_races(run) or _unset_reads(run)
-    return report_on(run, errors, success="no fault was found.")
+    return replace(report_on(run, errors), success="no fault was found.")
 
 
 def _argument(name: str, value: Any) -> Argument:
-    if isinstance(value, int | float | np.number | np.bool_) and np.asarray(value).dtype.kind in "fiub":
+    if not isinstance(value, _TAKEN) or np.asarray(value).dtype.kind not in "fiub":
+        raise ValueError(say("refusal.argument", name, getattr(value, "dtype", type(value).__name__)))
+    if not isinstance(value, np.ndarray):
         return np.asarray(value)[()]
-    if (
-        not isinstance(value, np.ndarray)
-        or value.dtype.kind not in "fiub"
-        or not (value.ndim and value.flags.forc)
-    ):
-        what = (
-            f"an array of {value.dtype} with strides {value.strides}" if isinstance(value, np.ndarray) else ""
-        )
-        raise ValueError(say("refusal.argument", name, what or f"a {type(value).__name__}"))
-    return Buffer(
-        name, "global", value.shape, value.dtype, value.ravel("K"), transposed=not value.flags.c_contiguous
-    )
+    if not value.ndim or not value.flags.forc:
+        raise ValueError(say("refusal.strided", name))
+    return Buffer(name, "global", value.shape, value.dtype, value.ravel("K"), transposed=value.flags.fnc)
 
 
 def _unset_reads(run: Run) -> list[Finding]:

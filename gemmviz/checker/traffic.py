@@ -10,7 +10,7 @@ from gemmviz.checker.machine import ATOMIC, READ, Access, Run
 from gemmviz.checker.report import Finding, say
 from gemmviz.devices import SECTOR_BYTES, WARP_SIZE
 
-_FULL_REQUEST_SECTORS = 4  # 32 neighbouring floats
+_FULL_REQUEST = 4  # sectors, of 32 neighbouring floats
 _WIDTHS = (16, 8)  # bytes
 _MOST_SAMPLED = 64  # of each instruction's accesses
 
@@ -20,11 +20,7 @@ def merged(accesses: Iterable[Access]) -> Iterator[tuple[Access, int]]:
     neighbours: defaultdict[object, dict[int, Access]] = defaultdict(dict)
     for access in accesses:
         earlier = neighbours[access.pattern.key, access.operation].setdefault(access.first_byte, access)
-        if (
-            earlier is not access
-            and access.operation != READ
-            and (earlier.site != access.site or not access.is_shared)
-        ):
+        if earlier is not access and access.operation != READ and earlier.phase == access.phase:
             yield access, access.pattern.buffer.dtype.itemsize
     for by_byte in neighbours.values():
         first = next(iter(by_byte.values()))
@@ -63,17 +59,14 @@ def _uncoalesced(run: Run, access: Access, firsts: list[Access]) -> Finding | No
     used = buffer.dtype.itemsize * (np.diff(np.sort(addresses), prepend=IDLE) > 0).sum(1)
     neighbours = active[:, 1:] & active[:, :-1]
     jumps = neighbours & (abs(np.diff(addresses)) > buffer.dtype.itemsize)
-    wastes = (
-        moved[active.any(1)].mean() > _FULL_REQUEST_SECTORS and 2 * used.sum() <= SECTOR_BYTES * moved.sum()
-    )
+    wastes = moved[moved > 0].mean() > _FULL_REQUEST and 2 * used.sum() <= SECTOR_BYTES * moved.sum()
     # Short rows waste sectors too, but no indexing cures that: warn only where most neighbours are apart.
     if not wastes or 2 * jumps.sum() <= neighbours.sum():
         return None
     warp = int(np.argmax(moved * jumps.any(1)))
     pair = addresses[warp, lanes := np.argmax(jumps[warp]) + np.arange(2)]
-    message = say(
-        "uncoalesced.found", _two_lanes(run, access, warp, lanes), np.ptp(pair), moved[warp], used[warp]
-    )
+    both = _two_lanes(run, access, warp, lanes)
+    message = say("uncoalesced.found", both, np.ptp(pair), moved[warp], used[warp])
     storage = say("uncoalesced.columns" if buffer.transposed else "uncoalesced.rows", buffer.name)
     copy = next((each for each in firsts if each.site > access.site and each.is_shared), None)
     if not np.ptp(pair // (buffer.dtype.itemsize * buffer.shape[0 if buffer.transposed else -1])):
@@ -95,11 +88,7 @@ def _bank_conflict(run: Run, access: Access, shared: list[Access]) -> Finding | 
     words, lanes = np.unique(addresses[warp] // BANK_BYTES, return_index=True)
     bank = np.argmax(np.bincount(words[words != IDLE] % BANKS))
     pair = _two_lanes(run, access, warp, lanes[(words != IDLE) & (words % BANKS == bank)][:2])
-    cure = (
-        _cure(access, [each for each in shared if each.pattern.buffer is buffer])
-        if buffer.shape[1:]
-        else "flat"
-    )
+    cure = _cure(access, [x for x in shared if x.pattern.buffer is buffer]) if buffer.shape[1:] else "flat"
     message = say("bank.found", pair, bank, turns[warp]) + say(f"bank.{cure}", buffer.name, buffer.shape[-1])
     return run.finding("bank-conflict", access.site, message)
 

@@ -42,8 +42,7 @@ def find_stale_read(run: Run, block: int, wrong_threads: np.ndarray) -> Iterator
         before, read = reads[first[at]], reads[last[at]]
         between = (writes.phase > before.phase) & (writes.phase < read.phase) & (writes.array == read.array)
         for reload in writes[between][-1:]:
-            message = say(
-                "unset.stale", run.who(read), run.buffers[read.array].cell_name(read.cell), reload.line
-            )
+            name = run.buffers[read.array].cell_name(read.cell)
+            message = say("unset.stale", run.who(read), name, reload.line)
             sites = run.program.sites[read.site], run.program.sites[reload.site]
             yield run.finding("unwritten-shared", read.site, quoting(message, *sites))

@@ -40,7 +40,7 @@ def grade_challenge(answer: FunctionType, top: Site) -> Verdict:
 
 def _grade(answer: FunctionType, top: Site) -> Verdict:
     kernel, grid, block = _entry(answer, _CONTEST.shape)
-    timed = parse_launch("check", kernel, _CONTEST.shape, grid, block, alpha=1, beta=0)
+    timed = parse_launch(kernel, _CONTEST.shape, grid, block, alpha=1, beta=0)
     if not is_kernel(kernel):
         return not_a_kernel(timed.function)
 

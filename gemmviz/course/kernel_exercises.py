@@ -30,9 +30,7 @@ class KernelExercise:
         solution, layout = self.contest.solution, self.contest.layout
         try:
             grid = solution.grid(self.whole)
-            return self._grade(
-                parse_launch("check", kernel, self.whole, grid, solution.block, layout=layout), top
-            )
+            return self._grade(parse_launch(kernel, self.whole, grid, solution.block, layout=layout), top)
         except ValueError as error:
             return Verdict((finding("cannot-check", top, str(error)),))
 

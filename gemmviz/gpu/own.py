@@ -56,9 +56,7 @@ def launched(
     scalars: Mapping[str, object] | None = None,
 ) -> OwnKernel:
     function = pickle.loads(kernel.pickled)
-    launch = parse_launch(
-        kernel.name, function, shape, grid, block, shared_bytes=shared_bytes, scalars=scalars
-    )
+    launch = parse_launch(function, shape, grid, block, shared_bytes=shared_bytes, **(scalars or {}))
     if launch.refusal:
         raise ValueError(f"{kernel} cannot launch at {'×'.join(map(str, shape))}. {launch.refusal.message}")
     return replace(

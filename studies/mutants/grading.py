@@ -16,9 +16,10 @@ _MISSED_GOALS = ("goal-missed", "uncoalesced", "bank-conflict")
 
 
 def judged() -> pd.Series:
-    """By each mutant's name, "right" or the first thing that the GPU found wrong."""
+    """By each mutant's name, "right" or the first thing that the GPU found wrong. One with no verdict is left out."""
     table = pd.read_csv(Path(__file__).with_name("verdicts.csv"), index_col="name")[STAGES]
-    return table.where(table != "right").bfill(axis=1).watched.where((table != "right").any(axis=1), "right")
+    first = table.apply(lambda row: next((found for found in row if found != "right"), "right"), axis=1)
+    return first.dropna()
 
 
 def graded(mutant: Mutant) -> Verdict:

@@ -45,6 +45,22 @@ def test_a_signal_keeps_the_finished_rows_and_ends_the_students_code(tmp_path, n
     assert not any(is_running(int(pid)) for pid in pids.read_text().split())
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def test_even_sigkill_keeps_the_finished_rows(tmp_path):
+    pids, marks = tmp_path / ".pids", tmp_path / "marks.csv"
+    (tmp_path / "a.py").write_text(solution("7"))
+    (tmp_path / "b.py").write_text(LINGERS.format(str(pids)))
+    command = psutil.Popen([sys.executable, "-m", "gemmviz", "check", tmp_path, marks])
+    while command.poll() is None and not (pids.exists() and pids.read_text()):
+        time.sleep(0.05)
+    for process in (command, *command.children(recursive=True)):
+        process.kill()
+    assert command.wait(10) == -signal.SIGKILL
+    assert [(row["file"], row["status"]) for row in csv.DictReader(marks.read_text().splitlines())] == [
+        ("a.py", "passed")
+    ]
+
+
 def test_a_console_that_lacks_a_letter_still_gets_the_marks(tmp_path):
     (tmp_path / "Łucja.py").write_text(
         solution("7").replace("    joules =", "    print('✓')\n    joules ="), "utf-8"

@@ -18,6 +18,7 @@ from gemmviz.course.speed import SOLUTION, START, YOURS, limit_of
 from gemmviz.gpu.build import build_all, compiler_versions
 from gemmviz.kernels.variant import packed_operands, variant_for
 from studies.course import plan
+from studies.student_kernels.shared import make_cells
 
 each_contest = pytest.mark.parametrize("number", CONTESTS)
 
@@ -97,9 +98,25 @@ def test_the_line_behind_the_limit_is_quoted():
     assert repr(solved("2")).endswith("> total += tile_a[y, i] * tile_b[i, x]")
 
 
-def test_an_answer_that_fails_only_at_the_timed_size_says_so():
-    verdict = course.grade(answer("1", {"C[row, col] = total": "C[row, col + (row > 999)] = total"}))
-    assert verdict.speed is None and "no predicted time" in repr(verdict) and "out-of-bounds" in repr(verdict)
+@pytest.mark.parametrize(
+    ("old", "new", "kind"),
+    [
+        ("C[row, col] =", "C[row, col + (row > 999)] =", "out-of-bounds"),
+        ("B[i, col]", "B[i % 2048, col]", "wrong-result"),
+        ("row < C.shape[0]", "row < min(C.shape[0], 1024)", "unwritten-result"),
+    ],
+)
+def test_an_answer_that_is_wrong_only_at_the_timed_size_is_not_solved(old, new, kind):
+    verdict = course.grade(answer("1", {old: new}))
+    assert verdict.speed is None and verdict.faults[0].kind == kind and "4096" in verdict.launch
+
+
+def test_an_entry_whose_sums_must_spill_is_slower_than_the_solution():
+    def seconds(side):
+        kernel, blocks = make_cells(16 * side, 16 * side, 8, side, side, True), 4096 // (16 * side)
+        return gv.model_for("H200").predict_kernel(kernel, 4096, (blocks, blocks), (16, 16)).time.item()
+
+    assert seconds(16) > 2 * seconds(8)
 
 
 def test_the_notebooks_kernels_still_compile_to_the_code_that_was_measured():

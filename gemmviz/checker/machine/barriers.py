@@ -26,24 +26,19 @@ def check_blocks(machine: "Machine") -> None:
             site, elsewhere = site.caller, elsewhere.caller
         fate = f"waits at another one, on line {elsewhere.line}" if elsewhere else "has left the kernel"
         waiting, other = machine.who(np.argmax(in_block & mask.on)), block.label(threads.thread[absent[0]])
-        message = say(
-            "waiting.block", thread=waiting, absent=len(absent), size=block.size, other=other, fate=fate
-        )
+        message = say("waiting.block", waiting, len(absent), block.size, other, fate)
         raise Stop("divergent-barrier", quoting(message, site, elsewhere) if elsewhere else message, site)
 
 
 def check_warps(machine: "Machine", mask: Mask, members: Integer, site: Site) -> None:
     """A lane that has left the kernel is not waited for, but one at a block's barrier never comes."""
-    named = values_of(members) & 0xFFFFFFFF
+    named = np.broadcast_to(values_of(members) & 0xFFFFFFFF, mask.on.shape)
     if not machine.at_barrier and (named == 0xFFFFFFFF).all():
         return
     stuck = sum(ballot(other, 1) for other, _ in machine.at_barrier.values())
     wrong = mask.on & ((named & stuck != 0) | (named >> machine.threads.thread % WARP_SIZE & 1 == 0))
-    if wrong.any():
-        message = say(
-            "waiting.warp", machine.who(wrong.argmax()), np.broadcast_to(named, wrong.shape)[wrong][0]
-        )
-        raise Stop("divergent-barrier", message, site)
+    for lane in np.flatnonzero(wrong):
+        raise Stop("divergent-barrier", say("waiting.warp", machine.who(lane), named[lane]), site)
 
 
 def ballot(mask: Mask, test: Any) -> np.ndarray:

@@ -4,14 +4,14 @@ Threads at one address form a group with its own registers. A branch splits a gr
 address goes next, and groups that reach the same address are joined.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gemmviz.checker.machine import barriers
-from gemmviz.checker.machine.memory import ATOMIC, READ, WRITE, Access, Pattern, garbage
+from gemmviz.checker.machine.memory import ATOMIC, READ, WRITE, Access, Argument, Pattern
 from gemmviz.checker.machine.program import END, Jump, Loop, Registers, Visit
 from gemmviz.checker.machine.shortening import Shortener
 from gemmviz.checker.machine.threads import Integer, Lanes, Mask, Threads, Vector, integer, values_of
@@ -36,10 +36,8 @@ class Machine:
         self.run, self.threads, self.log = run, threads, run.log
         self.caches: list[Any] = []
         self.pattern, self.mask_of = self.cached(self._pattern), self.cached(self._mask_of)
-        self.where = self.cached(
-            lambda mask, test, holds: self.mask_of((mask.on & ((values_of(test) != 0) == holds)).tobytes())
-        )
-        self.either = self.cached(lambda one, other: self.mask_of((one.on | other.on).tobytes()))
+        self.where = self.cached(lambda mask, x: self.mask_of((mask.on & (values_of(x) != 0)).tobytes()))
+        self.either = self.cached(lambda one, other: self.mask_of((one.on ^ other.on).tobytes()))  # not both
         self.select = self.cached(lambda mask, *pair: integer(np.where(mask.on, *map(values_of, pair))))
         self.mask: Mask = self.mask_of(np.ones(threads.count, bool).tobytes())
         self.ready: Groups = {}
@@ -49,18 +47,15 @@ class Machine:
         self.phase, self.warp_phases, self.thread_passes = 0, np.zeros(threads.count, np.int32), 0
         self.passes: dict[Loop, int] = {}
         self.shortener = Shortener(self.log) if run.shortens else None
-        self.cells: list[Any] = [
-            np.full(len(threads.blocks) * b.size, garbage(b.dtype)) if b.space == "shared" else b.cells
-            for b in run.buffers
-        ]
+        self.cells: list[Any] = [buffer.storage(len(threads.blocks)) for buffer in run.buffers]
 
     def cached(self, function: Callable[..., Any]) -> Any:
         self.caches.append(lru_cache(max(_CACHED_LANES // self.threads.count, 128))(function))
         return self.caches[-1]
 
     @np.errstate(all="ignore")
-    def start(self, registers: Registers) -> None:
-        steps, ready = self.run.program.bind(self), self.ready
+    def start(self, arguments: Sequence[Argument]) -> None:
+        (steps, registers), ready = self.run.program.bind(self, arguments), self.ready
         ready[0] = self.mask, registers
         while ready or self._release():
             self.mask, registers = ready.pop(address := min(ready))
@@ -83,7 +78,7 @@ class Machine:
     def branch(self, test: Integer, taken: Jump, other: Jump) -> Jump:
         if isinstance(test, int):
             return taken if test else other
-        yes, no = self.where(self.mask, test, True), self.where(self.mask, test, False)
+        no = self.either(self.mask, yes := self.where(self.mask, test))
         if not yes.count or not no.count:
             return taken if yes.count else other
         self._join(self.ready, taken, yes)
@@ -158,9 +153,8 @@ class Machine:
             raise Stop("endless-loop", say("waiting.endless", self.who(), passes), loop.site)
 
     def _load(self) -> float:
-        return max(
-            self.run.passes / MOST_PASSES, (self.run.logged_bytes + 200 * len(self.log)) / MOST_LOGGED_BYTES
-        )
+        logged = self.run.logged_bytes + 200 * len(self.log)
+        return max(self.run.passes / MOST_PASSES, logged / MOST_LOGGED_BYTES)
 
     def _check_limits(self) -> None:
         if self._load() > 1:

@@ -56,9 +56,15 @@ class Buffer:
     size_in_bytes = property(lambda self: -(-self.size * self.dtype.itemsize // 4) * 4)  # in whole words
     sides = property(lambda self: (self.size,) if self.flat else self.shape)  # as the kernel sees them
 
+    def storage(self, blocks: int) -> np.ndarray | None:
+        return np.full(blocks * self.size, garbage(self.dtype)) if self.space == "shared" else self.cells
+
     def cell_name(self, cell: int) -> str:
         index = np.unravel_index(cell, self.shape, order="F" if self.transposed else "C")
         return f"{self.name}[{', '.join(map(str, index))}]"
+
+
+Argument = Buffer | np.generic  # of a kernel
 
 
 def garbage(dtype: np.dtype) -> np.generic:

@@ -8,15 +8,14 @@ from pathlib import Path
 class Source(Enum):
     """What a number may depend on, besides loops. The compiler can work out any other."""
 
-    ARGUMENT, THREAD, DATA = range(3)
+    LAUNCH, DATA = range(2)
 
 
 class Operation(IntEnum):
     MULTIPLY_ADD = auto()
     FLOAT32 = auto()  # any other arithmetic on the data
     FLOAT64 = auto()  # arithmetic, or a conversion
-    SHARED_ACCESS = auto()
-    GLOBAL_ACCESS = auto()
+    ACCESS = auto()
     SHUFFLE = auto()
     BARRIER = auto()
     WARP_BARRIER = auto()
@@ -30,7 +29,6 @@ class Operation(IntEnum):
     CLAMP = auto()  # a minimum or a maximum of integers
     DIVISION = auto()  # by a number that the compiler does not know
     LOOP_START = auto()
-    UNEVEN_LOOP_START = auto()  # further work, if the bounds depend on the thread or the block
     LOOP_PASS = auto()  # of the loop as it is compiled
 
 

@@ -1,6 +1,6 @@
 """What a front end gives the machine, and the events that a run logs besides its accesses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ from gemmviz.checker.machine.threads import Integer, Mask
 from gemmviz.checker.report import Finding, Site
 
 Registers = Sequence[Any]  # an Integer, or floats as NumPy holds them
-Jump = tuple[int, Registers]  # the address of the next step, and the registers that it takes
-Step = Callable[[Registers], Jump]  # instructions with no branch between them
+# A step is a run of instructions with no branch. It takes registers, and gives the next address and its own.
+Jump = tuple[int, Registers]
 END: Jump = (2**31, ())  # for threads that have finished, or that the machine has put aside
 
 
@@ -28,7 +28,7 @@ class Loop:
 class Program:
     """Threads at the lowest address go next, so where branches meet must lie after them all."""
 
-    bind: Callable[[Any], list[Step]] = lambda machine: []  # gives the steps that work on a `Machine`
+    bind: Any = None  # from a `Machine` and the arguments, to its steps and what the first of them takes
     sites: list[Site] = field(default_factory=list)  # of each instruction, in the order of their addresses
     buffers: list[Buffer] = field(default_factory=list)  # those that it declares, after the arguments'
     codes: list[Any] = field(default_factory=list)  # what it was translated from
@@ -37,7 +37,7 @@ class Program:
     # The sites of comparisons that the compiler cannot work out, and of accesses that come first after one.
     guards: set[int] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)  # which show without a run
-    suspects: dict[str, Finding] = field(default_factory=dict)  # what may lie behind an error, by its kind
+    suspects: dict[str, Finding] = field(default_factory=dict)  # behind a "race", or lost "precision"
 
 
 class Visit(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gemmviz.checker.machine.lockstep import Machine
-from gemmviz.checker.machine.memory import Access, Buffer, tabulate
-from gemmviz.checker.machine.program import Program, Registers
+from gemmviz.checker.machine.memory import Access, Argument, Buffer, tabulate
+from gemmviz.checker.machine.program import Program
 from gemmviz.checker.machine.threads import Dim3, Threads
 from gemmviz.checker.report import Finding, Stop, finding
 from gemmviz.families import STATIC_SHARED_LIMIT
@@ -32,25 +32,22 @@ class Run:
     passes: int = 0  # of loops, by the threads that run together
     logged_bytes: int = 0
 
-    def launch(self, registers: Registers, blocks: Sequence[int], shared_bytes: int | None) -> None:
-        dynamic = STATIC_SHARED_LIMIT if shared_bytes is None else shared_bytes
-        for each in self.program.buffers:
-            self.buffers.append(
-                replace(each, shape=(dynamic // each.dtype.itemsize,)) if each.is_dynamic else each
-            )
+    def launch(self, arguments: Sequence[Argument], blocks: Sequence[int], shared_bytes: int | None) -> "Run":
+        size = STATIC_SHARED_LIMIT if shared_bytes is None else shared_bytes
+        for own in self.program.buffers:
+            self.buffers.append(replace(own, shape=(size // own.dtype.itemsize,)) if own.is_dynamic else own)
         self.noticed = {(found.kind, found.line): found for found in self.program.findings}
         self.stopped = self.stopped or next((f for f in self.program.findings if f.severity == "error"), None)
-        held = sum(
-            b.size_in_bytes * {"shared": 1, "local": self.block.size}.get(b.space, 0) for b in self.buffers
-        )
+        copies = {"shared": 1, "local": self.block.size}
+        held = sum(each.size_in_bytes * copies.get(each.space, 0) for each in self.buffers)
         together = max(min(_LANES // max(self.block.size, 1), _BYTES // max(held, 1)), 1)
         try:
             for first in range(0, 0 if self.stopped else len(blocks), together):
-                Machine(self, Threads(np.array(blocks[first : first + together]), self.block.size)).start(
-                    registers
-                )
+                threads = Threads(np.array(blocks[first : first + together]), self.block.size)
+                Machine(self, threads).start(arguments)
         except Stop as stop:
             self.stopped = finding(stop.kind, stop.site or self.program.sites[0], stop.message)
+        return self
 
     @cached_property
     def accesses(self) -> list[Access]:

@@ -5,7 +5,6 @@ amounts, the second stands for all that follow, up to the first comparison that 
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,18 +14,10 @@ from gemmviz.checker.machine.threads import Integer, Mask, Vector, integer, valu
 MOST_UNROLLED = 64  # passes. A constant loop runs in full up to this length, as the compiler may unroll it
 
 
-class Mark(NamedTuple):
-    """The start of a round."""
-
-    mask: Mask
-    registers: Registers
-    logged: int
-
-
 class Shortener:
     def __init__(self, log: list) -> None:
         self.log = log
-        self.marks: dict[Loop, list[Mark]] = {}
+        self.marks: dict[Loop, list] = {}  # the mask, the registers and the log's length as rounds start
 
     def skip(self, loop: Loop, passes: int, mask: Mask, registers: Registers) -> tuple[Registers, int]:
         """The registers and the number of passes made, after any that are skipped."""
@@ -34,26 +25,25 @@ class Shortener:
             self.marks[loop] = []
         if not loop.period or passes % loop.period or (not loop.depends_on and passes < MOST_UNROLLED):
             return registers, passes
-        marks = self.marks[loop] = [*self.marks[loop][-2:], Mark(mask, registers, len(self.log))]
-        if len(marks) < 3 or any(mark.mask is not mask for mark in marks):
+        marks = self.marks[loop] = [*self.marks[loop][-2:], (mask, registers, len(self.log))]
+        masks, states, logged = zip(*marks, strict=True)
+        if masks != (mask, mask, mask):
             return registers, passes
-        histories = list(zip(*(mark.registers for mark in marks), strict=True))
+        histories = list(zip(*states, strict=True))
         integers = [history for history in histories if isinstance(history[0], int | Vector)]
         if any(np.any(_difference(b, a, mask) != _difference(c, b, mask)) for a, b, c in integers):
             return registers, passes
-        rounds = self._rounds_alike(loop, *(mark.logged for mark in marks))
+        rounds = self._rounds_alike(loop, *logged)
         if not 0 < rounds < math.inf:
             return registers, passes
-        self.log.append(Skip(loop.sites.start, loop, marks[1].logged, int(rounds)))
+        self.log.append(Skip(loop.sites.start, loop, logged[1], int(rounds)))
         self.marks[loop] = []
         moved = [_moved(b, c, int(rounds)) if isinstance(c, int | Vector) else c for _, b, c in histories]
         return moved, passes + int(rounds) * loop.period
 
     def _rounds_alike(self, loop: Loop, start: int, middle: int, end: int) -> float:
-        first, second = (
-            [event for event in events if type(event) is Comparison and event.site in loop.sites]
-            for events in (self.log[start:middle], self.log[middle:end])
-        )
+        logs = self.log[start:middle], self.log[middle:end]
+        first, second = ([x for x in log if type(x) is Comparison and x.site in loop.sites] for log in logs)
         if [(each.site, each.mask) for each in first] != [(each.site, each.mask) for each in second]:
             return 0
         rounds = math.inf

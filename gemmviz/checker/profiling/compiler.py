@@ -6,17 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from gemmviz.checker.machine import (
-    ATOMIC,
-    READ,
-    Access,
-    Comparison,
-    Loop,
-    Mask,
-    Operation,
-    Source,
-    Visit,
-)
+from gemmviz.checker.machine import ATOMIC, READ, Access, Comparison, Loop, Mask, Operation, Visit
 from gemmviz.checker.machine.shortening import MOST_UNROLLED
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.traffic import merged
@@ -24,7 +14,7 @@ from gemmviz.checker.traffic import merged
 _UNROLL = 4  # passes of a small loop that the compiler makes into one
 _SMALL_BODY, _LARGE_BODY = 16, 32  # products. With a large body, even a constant loop stays a loop
 _MOST_UNROLLED_AROUND_BARRIERS = 8
-_LOADS_IN_FLIGHT = 32  # that a thread has registers for
+_IN_FLIGHT = 32  # loads that a thread has registers for
 _WAITS = {Operation.BARRIER, Operation.WARP_BARRIER}
 
 
@@ -48,15 +38,14 @@ class Compiled:
         return float(self.sample.in_blocks(mask)[warps // mask.threads.warps].sum())
 
     def _count_steps(self) -> None:
-        visits, compared, total = np.zeros(len(self.kinds)), set(), self.operations
+        visits, total = np.zeros(len(self.kinds)), self.operations
+        guards, compared = self.program.guards, set()  # a comparison is made once, and kept
         for event, weight in zip(self.sample.run.log, self.sample.weights.tolist(), strict=True):
             if type(event) is Visit:
                 visits[event.address] += weight * self.warps(event.mask)
                 if Operation.BARRIER in self.kinds[event.address]:
                     self.waits["barriers"] += weight * self.sample.in_blocks(event.mask).sum()
-            elif (
-                type(event) is Comparison and event.site in self.program.guards and event[1:3] not in compared
-            ):
+            elif type(event) is Comparison and event.site in guards and event[1:3] not in compared:
                 compared.add(event[1:3])
                 total[event.site, Operation.COMPARISON] += weight * self.warps(event.mask)
         for count, operations in zip(visits, self.program.operations, strict=True):
@@ -72,7 +61,6 @@ class Compiled:
                 self.rolled[loop] = _UNROLL if is_simple and products < _SMALL_BODY else 1
                 total[site, Operation.LOOP_PASS] += made / self.rolled[loop]
                 total[site, Operation.LOOP_START] += entries * bool(loop.depends_on)
-                total[site, Operation.UNEVEN_LOOP_START] += entries * (Source.THREAD in loop.depends_on)
 
     def _windows(self) -> Iterator[list]:
         """The steps and accesses of each stretch with no barrier or loop, less loads of what a register holds."""
@@ -92,9 +80,8 @@ class Compiled:
                 memory = event.is_shared and event.pattern.number  # A, B and C may overlap, for all it knows
                 writes[memory] += event.operation != READ
                 cell = event.pattern.key, event.start, writes[memory]
-                window += (
-                    [event] if event.operation != READ or not (cell in held or cell in held_before) else []
-                )
+                if event.operation != READ or not (cell in held or cell in held_before):
+                    window.append(event)
                 held.add(cell if event.operation != ATOMIC else None)
         yield window
 
@@ -102,46 +89,33 @@ class Compiled:
         addressed, clamps = set(), any(Operation.CLAMP in kinds for kinds in self.kinds)
         for access, width in merged(accesses):
             self.requests.append((access, width))
-            pattern, loops = access.pattern, sum(access.site in loop.sites for loop in self.rolled)
-            is_new = pattern.key not in addressed
+            pattern, is_nested = access.pattern, sum(access.site in loop.sites for loop in self.rolled) > 1
+            count = self.sample.weights[access.at] * self.warps(pattern.mask)
+            is_new = pattern.buffer.is_dynamic or (pattern.key not in addressed and access.operation == READ)
             addressed.add(pattern.key)
             if access.is_shared:
-                kinds = [
-                    Operation.SHARED_ACCESS,
-                    (pattern.buffer.is_dynamic or is_new) and loops > 1 and Operation.SHARED_ADDRESS,
-                ]
+                self.operations[access.site, Operation.SHARED_ADDRESS] += count * (is_new and is_nested)
             elif access.site in self.program.guards:
-                kinds = [Operation.GLOBAL_ACCESS, Operation.GUARDED_ACCESS]
+                self.operations[access.site, Operation.GUARDED_ACCESS] += count
+            elif clamps or is_nested:
+                self.operations[access.site, Operation.IRREGULAR_ACCESS] += count
             else:
-                kinds = [
-                    Operation.GLOBAL_ACCESS,
-                    Operation.IRREGULAR_ACCESS
-                    if clamps or loops > 1
-                    else is_new and access.operation == READ and Operation.GLOBAL_ADDRESS,
-                ]
-            for kind in filter(None, kinds):
-                self.operations[access.site, kind] += self.sample.weights[access.at] * self.warps(
-                    pattern.mask
-                )
+                self.operations[access.site, Operation.GLOBAL_ADDRESS] += count * is_new
+            self.operations[access.site, Operation.ACCESS] += count
 
     def _count_round_trips(self, window: list) -> None:
         """Loads on their way to shared memory are of new data. The others mostly hit the L1."""
-        loads: list[Access] = []
-        is_staged = must_wait = False
+        loads, is_staged, multiplies, guards = [], False, False, self.program.guards
         for event in (*window, None):
-            if type(event) is Access and not event.is_shared and event.operation == READ:
-                loads.append(event)
-            elif type(event) is Access and event.is_shared:
+            is_due = len(loads) >= _IN_FLIGHT or (multiplies and any(x.site in guards for x in loads))
+            if type(event) is Access and event.is_shared:
                 is_staged |= event.operation != READ and bool(loads)
-            elif loads and (
-                type(event) is not Visit
-                or len(loads) >= _LOADS_IN_FLIGHT
-                or (must_wait and any(each.site in self.program.guards for each in loads))
-            ):
-                count = (
-                    self.sample.weights[loads[-1].at] * self.sample.in_blocks(loads[-1].pattern.mask).sum()
-                )
-                self.waits["l2_round_trips" if is_staged else "l1_round_trips"] += count
+            elif type(event) is Access and event.operation == READ:
+                loads.append(event)
+            elif loads and (type(event) is not Visit or is_due):
+                blocks = self.sample.in_blocks(loads[-1].pattern.mask).sum()
+                name = "l2_round_trips" if is_staged else "l1_round_trips"
+                self.waits[name] += blocks * self.sample.weights[loads[-1].at]
                 loads, is_staged = [], False
             if type(event) is Visit:
-                must_wait = Operation.MULTIPLY_ADD in self.kinds[event.address]
+                multiplies = Operation.MULTIPLY_ADD in self.kinds[event.address]

@@ -29,15 +29,12 @@ class Sample:
         self.launch, self.in_blocks, grid = launch, cache(self._in_blocks), launch.grid
         written = self._run([max(side, 1) for side in grid])
         if written[0] and not written[-1]:
-            written = self._run(
-                [self._busy_side(*axis) for axis in zip(grid, (1, grid.x, grid.x * grid.y), strict=True)]
-            )
+            written = self._run([*map(self._busy_side, grid, (1, grid.x, grid.x * grid.y))])
         estimate, cells = written @ self.shares, self.run.buffers[2].size
         is_exact = all(self.weights[access.at] == 1 for access in self.writes)
         if estimate < _PLAINLY_SHORT * cells or (is_exact and written.max() * grid.size < cells):
-            raise KernelFaultError(
-                launch, unwritten_result(self.run, say("unwritten.sampled", estimate, cells))
-            )
+            symptom = say("unwritten.sampled", estimate, cells)
+            raise KernelFaultError(launch, unwritten_result(self.run, symptom))
         self.usual = self.blocks[np.argmax(self.shares * (written > 0))]  # the block that stands for most
 
     def _run(self, busy_sides: list[int]) -> np.ndarray:
@@ -49,26 +46,24 @@ class Sample:
         self.run = run = run_blocks(self.launch, self.blocks.tolist(), shortens=True)
         for fault in [run.stopped] if run.stopped else find_races(run):
             raise KernelFaultError(self.launch, fault)
-        self.weights, self.writes, sites = (
-            np.ones(len(run.log)),
-            writes_to_c(run),
-            [each.site for each in run.log],
-        )
+        self.weights, self.writes = np.ones(len(run.log)), writes_to_c(run)
+        sites = [event.site for event in run.log]
         self.skips = [(at, event) for at, event in enumerate(run.log) if type(event) is Skip]
         for at, (_, loop, start, rounds) in self.skips:
             self.weights[start:at][np.isin(sites[start:at], loop.sites)] *= rounds + 1
         written = np.zeros(len(self.blocks))
         for access in {(each.pattern, each.start): each for each in self.writes}.values():
-            mask = access.pattern.mask
-            written[self.blocks.searchsorted(mask.threads.blocks)] += (
-                self.weights[access.at] * mask.in_each_block
-            )
+            mask, weight = access.pattern.mask, self.weights[access.at]
+            written[self.blocks.searchsorted(mask.threads.blocks)] += weight * mask.in_each_block
         return written
 
     def _busy_side(self, side: int, stride: int) -> int:
         """Of a grid that is larger than C needs: how many blocks along an axis write to C."""
-        runs = lambda place: not writes_to_c(run_blocks(self.launch, [place * stride], shortens=True))  # noqa: E731
-        return bisect_left(range(side), True, key=runs) if runs(side - 1) else side
+
+        def is_idle(place: int) -> bool:
+            return not writes_to_c(run_blocks(self.launch, [place * stride], shortens=True))
+
+        return bisect_left(range(side), True, key=is_idle) if is_idle(side - 1) else side
 
     def _in_blocks(self, mask: Mask) -> np.ndarray:
         """How many of the launch's blocks each of these threads' blocks stands for; 0 if it has none here."""

@@ -83,8 +83,8 @@ def trace_launch(
     >>> trace.profile.multiply_adds.item() == 1024**3
     True
     """
-    launch = parse_launch("A trace", kernel, shape, grid, block, alpha, beta, layout, shared_bytes, scalars)
-    return trace_of(Sample(launch))
+    options = {"alpha": alpha, "beta": beta, "layout": layout, "shared_bytes": shared_bytes}
+    return trace_of(Sample(parse_launch(kernel, shape, grid, block, **options, **scalars)))
 
 
 def trace_of(sample: Sample) -> LaunchTrace:
@@ -146,9 +146,5 @@ def _lines(sample: Sample, costs: dict[tuple[int, str], float]) -> pd.DataFrame:
     for (site, name), count in costs.items():
         file, line, _ = sample.run.program.sites[site]
         if count and (name := "l2_bytes" if name.startswith("l2") else name) in _OF_LINES:
-            rows[line, file][name] += count
-    described = (
-        {"line": line, "source": linecache.getline(file, line).strip()} | rows[line, file]
-        for line, file in sorted(rows)
-    )
-    return pd.DataFrame(described)
+            rows[line, linecache.getline(file, line).strip()][name] += count
+    return pd.DataFrame({"line": line, "source": text} | rows[line, text] for line, text in sorted(rows))

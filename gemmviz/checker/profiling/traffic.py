@@ -16,23 +16,18 @@ _RECENT = 64  # loads, within which a sector that is read again takes no more ro
 
 def traffic(sample: Sample, requests: list[tuple[Access, int]]) -> Counter:
     """Totals of the launch, by site and by the name of a count."""
-    fetched = _sectors_fetched(
-        sample, [each for each, _ in requests if each.operation == READ and not each.is_shared]
-    )
-    totals, costs = Counter(), {}  # type: ignore[var-annotated]
+    loads = [access for access, _ in requests if access.operation == READ and not access.is_shared]
+    fetched, totals, costs = _sectors_fetched(sample, loads), Counter(), {}  # type: ignore[var-annotated]
     for access, width in requests:
         key = access.pattern.key, width, access.is_shared or access.first_byte % LINE_BYTES
         counts = costs[key] = costs.get(key) or _costs(sample, access, width)
         if not access.is_shared:  # every store and atomic operation goes through to the L2
             hit, miss, lines, size, asked = counts.values()
             misses = min(fetched[access.at] / max(asked, 1), 1)
-            counts = (
-                {"l2_read_bytes": misses * size} if access.operation == READ else {"l2_write_bytes": size}
-            )
+            counts = {"l2_write_bytes": size} if access.operation else {"l2_read_bytes": misses * size}
             counts |= {"global_wavefronts": hit + misses * (miss - hit), "global_lines": lines}
-        totals.update(
-            {(access.site, name): sample.weights[access.at] * count for name, count in counts.items()}
-        )
+        for name, count in counts.items():
+            totals[access.site, name] += sample.weights[access.at] * count
     return totals
 
 
@@ -42,13 +37,11 @@ def _costs(sample: Sample, access: Access, width: int) -> dict[str, float]:
     if access.is_shared:
         each = wavefronts.shared_wavefronts(addresses, width)
         return {"shared_wavefronts": each @ warps, "shared_requests": (each > 0) @ warps}
-    sectors, is_usual = (
-        wavefronts.sectors(addresses),
-        np.repeat(threads.blocks == sample.usual, threads.warps),
-    )
+    sectors = wavefronts.sectors(addresses)
+    asked = sectors @ np.repeat(threads.blocks == sample.usual, threads.warps)
     hit, miss = wavefronts.global_wavefronts(addresses, np.array([[0], [1]])) @ warps
     lines, size = wavefronts.lines(addresses) @ warps, SECTOR_BYTES * sectors @ warps
-    return {"hit": hit, "miss": miss, "lines": lines, "bytes": size, "asked by one block": sectors @ is_usual}
+    return {"hit": hit, "miss": miss, "lines": lines, "bytes": size, "asked by one block": asked}
 
 
 def _sectors_fetched(sample: Sample, loads: list[Access]) -> np.ndarray:

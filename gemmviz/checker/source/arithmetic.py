@@ -74,9 +74,7 @@ def unified(*values: Any) -> np.dtype:
     return reduce(np.promote_types, (number(each).dtype for each in values))
 
 
-def apply(
-    function: Callable[..., Any], dtype: np.dtype, *given: Any, result: np.dtype | None = None
-) -> Number:
+def apply(function: Callable, dtype: np.dtype, *given: Any, result: np.dtype | None = None) -> Number:
     """A NumPy function of numbers that it takes as `dtype`."""
     formula = _formula(function, dtype, result or dtype)
     operands = [convert(each, dtype) if dtype.kind == "f" else number(each) for each in given]
@@ -95,15 +93,9 @@ def convert(value: Any, dtype: np.dtype, deed: str = "This line makes", site: Si
     value = number(value)
     if value.dtype == dtype or (dtype == INT64 and value.dtype.kind != "f"):
         return value if value.dtype == dtype else replace(value, dtype=dtype)
-    if (
-        Source.DATA in value.sources
-        and value.dtype.kind == "f"
-        and (dtype.kind in "iu" or dtype == np.float16)
-    ):
+    if Source.DATA in value.sources and value.dtype.kind == "f" and (dtype.kind in "iu" or dtype == "f2"):
         message = say("numba.narrow" if dtype.kind == "f" else "numba.whole", deed, dtype)
-        out().program.suspects.setdefault(
-            "wrong-result", finding("wrong-result", site or out().site, message)
-        )
+        out().program.suspects.setdefault("precision", finding("wrong-result", site or out().site, message))
     return apply(np.asarray, value.dtype, value, result=dtype)
 
 
@@ -127,11 +119,8 @@ def operate(function: Callable[..., Any], *given: Any) -> Number:
 
 
 def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
-    return (
-        base**exponent
-        if base.dtype.kind == "f"
-        else base ** abs(exponent) * ((exponent >= 0) | (abs(base) == 1))
-    )
+    is_whole = base.dtype.kind != "f"
+    return base ** abs(exponent) * ((exponent >= 0) | (abs(base) == 1)) if is_whole else base**exponent
 
 
 def _integer_operation(function: Callable[..., Any], a: Number, b: Number) -> Number | None:
@@ -171,11 +160,8 @@ def _float_operation(function: Callable[..., Any], a: Number, b: Number) -> Numb
     adds, is_wide = function in (operator.add, operator.sub), a.dtype == FLOAT64
     if is_data_product := target.is_product and Source.DATA in a.sources & b.sources:
         out().count(Operation.MULTIPLY_ADD)
-    if (
-        Source.DATA in target.sources
-        and (is_wide or not is_data_product)
-        and not (adds and (a.is_product or b.is_product))
-    ):
+    is_counted = (is_data_product and not is_wide) or (adds and (a.is_product or b.is_product))
+    if Source.DATA in target.sources and not is_counted:
         out().count(Operation.FLOAT64 if is_wide else Operation.FLOAT32)
     if is_wide and adds and Source.DATA in target.sources and out().loops:
         out().report("float64-accumulator", say("numba.float64"))

@@ -1,7 +1,6 @@
 """Arrays as a kernel sees them: declaring them, indexing them, and their attributes."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from gemmviz.checker.machine import Buffer, Source
 from gemmviz.checker.report import Stop, say, unsupported
 from gemmviz.checker.source.arithmetic import INT64, Number, apply, convert, number, register
-from gemmviz.checker.source.writer import out
+from gemmviz.checker.source.writer import Name, out
 from gemmviz.families import STATIC_SHARED_LIMIT
 
 LOCAL_LIMIT = 512 * 1024
@@ -50,11 +49,9 @@ class Array:
     T, flat = property(transpose), property(ravel)
 
     def __getattr__(self, name: str) -> Any:
-        raise (
-            unsupported(f"an array's .{name}")
-            if hasattr(np.ndarray, name)
-            else AttributeError(f"an array has no .{name}")
-        )
+        if hasattr(np.ndarray, name) and name[0] != "_":
+            raise unsupported(f"an array's .{name}")
+        raise AttributeError(f"an array has no .{name}")
 
     def select(self, key: Any, verb: str) -> "Array":
         """The view that a key names. One with no axes is a cell."""
@@ -78,26 +75,16 @@ class Array:
 
     def __getitem__(self, key: Any) -> Any:
         view = self.select(key, "reads")
-        return (
-            view
-            if view.shape
-            else view.use("load", into=register(self.dtype, Source.DATA, number(view.start)))
-        )
+        return view if view.shape else view.use("load", into=register(self.dtype, Source.DATA))
 
-    def use(
-        self, function: str, *values: Any, combine: Callable[..., Any] | None = None, into: Any = None
-    ) -> Any:
-        """Loads, stores or updates the one cell of this view."""
-        for loop in (
-            out().loops if values and self.dtype.kind != "f" and number(values[0]).dtype.kind != "f" else ()
-        ):
-            loop.period = 0  # skipping passes would leave a count in memory behind
+    def use(self, function: str, *values: Any, into: Any = None) -> Any:
+        """Loads, stores or updates the one cell of this view. An update's first value is its function."""
+        if values and self.dtype.kind != "f" and number(values[-1]).dtype.kind != "f":
+            for loop in out().loops:
+                loop.period = 0  # skipping passes would leave a count in memory behind
         buffer = out().buffers[self.buffer] if isinstance(self.buffer, int) else None
         blame = (f"{buffer.name} holds", buffer.site) if buffer else ()
-        operands = [
-            *([out().name(combine)] if combine else []),
-            *(convert(v, self.dtype, *blame) for v in values),
-        ]
+        operands = [x if isinstance(x, Name) else convert(x, self.dtype, *blame) for x in values]
         site = out().new_site()
         if out().is_guarded and not self.access:
             out().program.guards.add(site)
@@ -115,9 +102,7 @@ def _taken(part: slice, length: Any) -> tuple[Any, Any, Any]:
         return 0, length, 1
     step = number(1 if part.step is None else part.step, whole=True)
     ends = (part.start, step * -(2**40)), (part.stop, step * 2**40)
-    start, stop = (
-        apply(_clamped, INT64, far if at is None else number(at, True), length, step) for at, far in ends
-    )
+    start, stop = (apply(_clamped, INT64, b if a is None else number(a, True), length, step) for a, b in ends)
     return start, apply(range_length, INT64, start, stop, step), step
 
 
@@ -141,7 +126,7 @@ def declare(key: object, buffer: Buffer) -> Array:
         out().buffers.append(buffer)
         out().program.buffers.append(buffer)
     if buffer.is_dynamic:
-        return whole_array(index, (out().call("size_of", index, into=register(INT64, Source.ARGUMENT)),))
+        return whole_array(index, (out().call("size_of", index, into=register(INT64, Source.LAUNCH)),))
     return whole_array(index, tuple(map(number, buffer.shape)))
 
 
@@ -166,9 +151,8 @@ def allocate(space: str, shape: Any, dtype: object = None, alignment: object = N
     buffer, key = Buffer(f"(a {space} array)", space, sides, element, site=out().site), out().statements[-1]
     if space == "shared" and sides == (0,):
         return declare(element, replace(buffer, is_dynamic=True, address=STATIC_SHARED_LIMIT))
-    buffer.address = sum(
-        b.size_in_bytes for b in out().buffers if b.space == space == "shared" and not b.is_dynamic
-    )
+    before = [each for each in out().buffers if each.space == space == "shared" and not each.is_dynamic]
+    buffer.address = sum(each.size_in_bytes for each in before)
     limit, owner = (LOCAL_LIMIT, "thread") if space == "local" else (STATIC_SHARED_LIMIT, "block")
     if (size := buffer.address + buffer.size_in_bytes) > limit and (key, sides) not in out().declared:
         raise Stop("launch-limit", say("launch.arrays", space, size, limit, owner))

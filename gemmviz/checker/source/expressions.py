@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from types import FunctionType
@@ -14,13 +15,7 @@ from gemmviz.checker.machine import Buffer
 from gemmviz.checker.report import Stop, finding, say, unsupported
 from gemmviz.checker.source.arithmetic import INT32, Number, Numeric, convert, less, number, operate
 from gemmviz.checker.source.arrays import Array, declare, dtype_of
-from gemmviz.checker.source.functions import (
-    PYTHON_ERRORS,
-    Blocks,
-    explain_crash,
-    function_from,
-    python_function,
-)
+from gemmviz.checker.source.functions import ERRORS, Blocks, explain_crash, function_from, python_function
 from gemmviz.checker.source.joins import Position
 from gemmviz.checker.source.library import MEANINGS, item_of, items_of, place
 from gemmviz.checker.source.writer import out
@@ -60,16 +55,14 @@ def _adopted(value: Any, name: str = "") -> Any:
     return value
 
 
+@dataclass
 class Frame:
-    """`inline` translates a call of a function. `enclosing` is the frame that defined this one, if any did."""
-
-    inline: Callable[..., Any]
-
-    def __init__(
-        self, function: FunctionType, blocks: Blocks, arguments: dict, enclosing: "Frame | None"
-    ) -> None:
-        self.function, self.blocks, self.arguments, self.enclosing = function, blocks, arguments, enclosing
-        self.variables: dict[str, Any] = {}
+    function: FunctionType
+    blocks: Blocks
+    arguments: dict[str, Any]
+    enclosing: "Frame | None"  # the frame that defined this function, if any did
+    inline: Callable[..., Any]  # translates a call
+    variables: dict[str, Any]
 
     def read(self, variable: Any) -> Any:
         if variable.name not in self.variables:
@@ -85,7 +78,7 @@ class Frame:
             if isinstance(value, Array) and name[0] != "$" and isinstance(value.buffer, int):
                 buffer = out().buffers[value.buffer]
                 buffer.name = name.partition(".")[0] if buffer.name[0] == "(" else buffer.name
-            if value is cuda.syncthreads and name not in self.blocks.read:
+            if value is cuda.syncthreads and self.blocks.mentions[name] == 1:
                 out().program.suspects["race"] = finding("race", out().site, say("race.uncalled"))
         elif isinstance(statement, ir.SetItem):
             array, key, value = map(self.read, (statement.target, statement.index, statement.value))
@@ -123,19 +116,15 @@ class Frame:
     def _expression(self, node: Any) -> Any:
         match node.op:
             case "binop" | "inplace_binop":
-                return _operate(
-                    node.fn if node.op == "binop" else node.immutable_fn,
-                    self.read(node.lhs),
-                    self.read(node.rhs),
-                )
+                function = node.fn if node.op == "binop" else node.immutable_fn
+                return _operate(function, self.read(node.lhs), self.read(node.rhs))
             case "unary":
                 return operate(node.fn, self.read(node.value))
             case "getattr":
                 return self._attribute(self.read(node.value), node.attr)
             case "getitem" | "static_getitem":
-                return item_of(
-                    self.read(node.value), self.read(node.index) if node.op == "getitem" else node.index
-                )
+                key = self.read(node.index) if node.op == "getitem" else node.index
+                return item_of(self.read(node.value), key)
             case "call":
                 return self._call(node)
             case "build_tuple":
@@ -158,9 +147,8 @@ class Frame:
                 pair = self.variables[node.value.name]
                 return pair if node.op == "pair_first" else pair.exists
             case "make_function":
-                inner = function_from(
-                    node.code, self.function.__globals__, node.defaults and self.read(node.defaults)
-                )
+                defaults = node.defaults and self.read(node.defaults)
+                inner = function_from(node.code, self.function.__globals__, defaults)
                 return partial(self.inline, inner, self)
         raise unsupported("this expression")
 
@@ -170,9 +158,7 @@ class Frame:
         if isinstance(value, Array) and name == "fill":
             return partial(self.inline, _fill, None, value)
         if value is cuda and not hasattr(cuda, name):
-            meant = "".join(
-                f" (cuda.{near} is the nearest)" for near in get_close_matches(name, dir(cuda), 1)
-            )
+            meant = "".join(f" (cuda.{x} is the nearest)" for x in get_close_matches(name, dir(cuda), 1))
             raise AttributeError(f"there is no cuda.{name}{meant}")
         found = _adopted(getattr(value, name), name)
         return number(found) if isinstance(found, int) else found  # which is then no literal
@@ -182,16 +168,12 @@ class Frame:
         given = [*map(self.read, call.args), *(self.read(call.vararg) if call.vararg else ())]
         try:
             return self._meaning(called, name)(*given, **{word: self.read(each) for word, each in call.kws})
-        except PYTHON_ERRORS as error:
+        except ERRORS as error:
             raise Stop("crash", explain_crash(str(error), name)) from None
 
     def _meaning(self, called: Any, name: str) -> Any:
         is_ours = isinstance(called, partial) or isinstance(getattr(called, "__self__", None), Array)
-        if (
-            is_ours
-            or not callable(called)
-            or (isinstance(called, type) and issubclass(called, tuple | Exception))
-        ):
+        if is_ours or not callable(called) or hasattr(called, "_fields") or hasattr(called, "with_traceback"):
             return called
         if id(called) in MEANINGS:
             return MEANINGS[id(called)]

@@ -2,6 +2,7 @@
 
 import dis
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
@@ -13,7 +14,7 @@ from numba.core.compiler import run_frontend
 
 from gemmviz.checker.report import MESSAGES, Site, Stop, say
 
-PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, AttributeError)
+ERRORS = (TypeError, ValueError, LookupError, NameError, AttributeError)
 
 
 def python_function(kernel: object) -> FunctionType | None:
@@ -63,17 +64,10 @@ class Blocks:
         self.loops = {head: loop.body for head, loop in self.graph.loops().items()}
         assignments = {label: list(block.find_insts(ir.Assign)) for label, block in self.blocks.items()}
         self.definitions = {each.target.name: each.value for some in assignments.values() for each in some}
-        self.changed = {
-            head: {name for label in body for each in assignments[label] for name in _changed(each)}
-            for head, body in self.loops.items()
-        }
-        self.read = {
-            variable.name
-            for block in self.blocks.values()
-            for statement in block.body
-            for variable in statement.list_vars()
-            if not isinstance(statement, ir.Assign) or variable is not statement.target
-        }
+        changed = {label: {name for x in some for name in _changed(x)} for label, some in assignments.items()}
+        self.changed = {head: set().union(*(changed[x] for x in body)) for head, body in self.loops.items()}
+        statements = [statement for block in self.blocks.values() for statement in block.body]
+        self.mentions = Counter(each.name for statement in statements for each in statement.list_vars())
 
     def in_order(self, labels: set[int], head: int | None = None) -> Iterator[int]:
         """Each block after all that lead to it. An inner loop is named once, by its head."""

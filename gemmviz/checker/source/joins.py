@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gemmviz.checker.machine import garbage
+from gemmviz.checker.machine import Source, garbage
 from gemmviz.checker.source.arithmetic import Number, Numeric, convert, number, register, unified
 from gemmviz.checker.source.arrays import Array
 from gemmviz.checker.source.library import Items
@@ -20,13 +20,8 @@ class Position:
 
 
 def _parts(value: Any) -> tuple[Any, ...]:
-    return (
-        tuple(vars(value).values())
-        if isinstance(value, Array | Position)
-        else value
-        if isinstance(value, tuple)
-        else ()
-    )
+    is_record = isinstance(value, Array | Position)
+    return tuple(vars(value).values()) if is_record else value if isinstance(value, tuple) else ()
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -39,19 +34,14 @@ def joined(name: str, values: Sequence[Any], source: object = None) -> Any:
     if not source and all(value is first for value in values):
         return first
     if all(isinstance(value, Numeric) for value in values):
-        return register(unified(*values), *map(number, values), source or "branch")
-    if any(
-        len(_parts(value)) != len(_parts(first)) or not (_parts(value) or value == first) for value in values
-    ):
+        own = Source.DATA if unified(*values).kind == "f" else source or Source.LAUNCH
+        return register(unified(*values), *map(number, values), own)
+    if any(len(_parts(x)) != len(_parts(first)) or not (_parts(x) or x == first) for x in values):
         raise TypeError(f"{name} has different types on two paths that meet here, and Numba needs one")
     parts = [joined(name, column, source) for column in zip(*map(_parts, values), strict=True)]
-    return (
-        tuple.__new__(type(first), parts)
-        if isinstance(first, tuple)
-        else type(first)(*parts)
-        if parts
-        else first
-    )
+    if isinstance(first, tuple):
+        return tuple.__new__(type(first), parts)
+    return type(first)(*parts) if parts else first
 
 
 def move(edge: Edge, target: Any, value: Any) -> None:
@@ -59,7 +49,6 @@ def move(edge: Edge, target: Any, value: Any) -> None:
     step, out().step, given = out().step, edge.origin, leaves(value)
     for leaf in leaves(target):
         if (source := next(given, None)) is not leaf and isinstance(leaf, Number):
-            edge.moves[leaf.code] = convert(
-                garbage(leaf.dtype) if source is None else source, leaf.dtype
-            ).code
+            source = garbage(leaf.dtype) if source is None else source
+            edge.moves[leaf.code] = convert(source, leaf.dtype).code
     out().step = step

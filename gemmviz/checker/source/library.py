@@ -53,9 +53,8 @@ def _select(test: Any, a: Any, b: Any) -> Any:
 
 
 def _range(*bounds: Any) -> Items:
-    start, stop, step = (
-        convert(each, INT64) for each in [(0, *bounds, 1), (*bounds, 1), bounds][len(bounds) - 1]
-    )
+    complete = [(0, *bounds, 1), (*bounds, 1), bounds][len(bounds) - 1]
+    start, stop, step = (convert(bound, INT64) for bound in complete)
     if step.value == 0:
         raise ValueError("the step is 0")
     length = apply(range_length, INT64, start, stop, step)
@@ -93,8 +92,7 @@ def _mathematical(function: Callable[..., Any], *given: Any, result: np.dtype | 
 
 
 def place(name: str, axis: int) -> Any:
-    source = Source.ARGUMENT if name.endswith("Dim") else Source.THREAD
-    return out().call("place", name, axis, into=register(INT32, source))
+    return out().call("place", name, axis, into=register(INT32, Source.LAUNCH))
 
 
 def _over_axes(along: Callable[[int], Any], ndim: Any) -> Any:
@@ -109,11 +107,8 @@ def _meet(operation: Operation, members: Any = None, function: str = "", *values
     lanes = None if members is None else number(members, whole=True)
     (edge,) = out().end(f"barrier({out().new_site()}, {{}}, {lanes}, {operation != Operation.SHUFFLE})")
     edge.target = out().begin()
-    return (
-        out().call(function, *values, into=register(values[0].dtype, values[0], Source.THREAD))
-        if function
-        else None
-    )
+    result = register(values[0].dtype, values[0], Source.LAUNCH) if function else None
+    return result and out().call(function, *values, into=result)
 
 
 def _count_in_block(test: Any) -> Any:
@@ -133,7 +128,7 @@ def _shuffle(source: Callable[..., Any], mask: Any, value: Any, lanes: Any) -> A
 def _atomic(combine: Callable[..., Any], ary: Any, idx: Any, val: Any, *more: Any) -> Any:
     if not isinstance(ary, Array) or ary.access or (cell := ary.select(idx, "updates")).shape:
         raise TypeError("an atomic operation takes one cell of a global or shared array")
-    return cell.use("update", val, *more, combine=combine, into=register(ary.dtype, Source.DATA))
+    return cell.use("update", out().name(combine), val, *more, into=register(ary.dtype, Source.DATA))
 
 
 def _vector(kind: Any, *parts: Any) -> Any:
@@ -144,9 +139,7 @@ _not = partial(operate, operator.not_)
 _ATOMICS = {"add": np.add, "sub": np.subtract, "max": np.fmax, "min": np.fmin, "exch": lambda old, new: new}
 _ATOMICS |= {name: getattr(operator, name) for name in ("and_", "or_", "xor")}
 _SHUFFLES = {"": lambda lane, to: to % WARP_SIZE, "_up": np.subtract, "_down": np.add, "_xor": np.bitwise_xor}
-_MATH = (
-    "ceil floor trunc fabs sqrt exp expm1 log log2 log10 log1p sin cos tan tanh atan2 hypot copysign fmod pow"
-)
+_MATH = "ceil floor trunc fabs sqrt exp expm1 log log2 log10 log1p sin cos tan tanh atan2 hypot copysign pow"
 _CUDA: dict[str, Any] = {
     "grid": partial(
         _over_axes, lambda at: place("blockIdx", at) * place("blockDim", at) + place("threadIdx", at)

@@ -10,17 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gemmviz.checker.machine import (
-    Comparison,
-    Integer,
-    Machine,
-    Mask,
-    Vector,
-    barriers,
-    garbage,
-    integer,
-    values_of,
-)
+from gemmviz.checker.machine import Comparison, Machine, barriers, garbage
+from gemmviz.checker.machine.threads import Integer, Mask, Vector, integer, values_of
 from gemmviz.checker.report import Stop, say
 from gemmviz.devices import WARP_SIZE
 
@@ -44,29 +35,18 @@ def _wrapped(value: int) -> int:
     return value if -(2**63) <= value < 2**63 else (value + 2**63) % 2**64 - 2**63
 
 
-_SUM, _PRODUCT, _LESS = (
-    Formula(each, np.dtype(int), np.dtype(int)) for each in (np.add, np.multiply, np.less)
-)
+_SUM, _PRODUCT, _LESS = (Formula(f, np.dtype(int), np.dtype(int)) for f in (np.add, np.multiply, np.less))
 
 
 class Runtime:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.run, self.sites = machine, machine.run, machine.run.program.sites
-        self.branch, self.barrier, self.enter, self.again = (
-            machine.branch,
-            machine.barrier,
-            machine.enter,
-            machine.again,
-        )
-        self.compute, self.place, self.located = map(
-            machine.cached, (Formula.__call__, self._place, self._locate)
-        )
-        self.extent = machine.cached(
-            lambda lanes, mask: [int(end(mask.of(lanes.values))) for end in (np.min, np.max)]
-        )
-        self.load, self.store, self.update = (
-            partial(self._use, f) for f in (machine.load, machine.store, machine.update)
-        )
+        self.branch, self.barrier = machine.branch, machine.barrier
+        self.enter, self.again, cached = machine.enter, machine.again, machine.cached
+        self.compute, self.place, self.located = map(cached, (Formula.__call__, self._place, self._locate))
+        self.extent = cached(lambda lanes, mask: [int(f(mask.of(lanes.values))) for f in (np.min, np.max)])
+        uses = machine.load, machine.store, machine.update
+        self.load, self.store, self.update = (partial(self._use, each) for each in uses)
         self.locals: list[Any] = [[None] * b.size if b.space == "local" else [] for b in self.run.buffers]
 
     def _place(self, name: str, axis: int) -> Integer:
@@ -106,9 +86,7 @@ class Runtime:
     def locate(self, *place: Any) -> Integer:
         return self.located(self.machine.mask, *place)
 
-    def _locate(
-        self, mask: Mask, site: int, verb: str, buffer: Any, cell: Any, key: tuple, *axes: tuple
-    ) -> Integer:
+    def _locate(self, mask: Mask, site: int, verb: str, buffer: Any, cell: Any, key: Any, *axes: Any) -> Any:
         """The cell that some indices name, given the shape and the steps. A slice's index is None."""
         for axis, (index, length, step) in enumerate(zip(key, *axes, strict=False)):
             if index is not None:
@@ -120,24 +98,19 @@ class Runtime:
                 cell = self.add(cell, self.mul(index, step))
         return cell
 
-    def _check_index(
-        self, site: int, verb: str, number: Integer, key: tuple, shape: tuple, axis: int
-    ) -> None:
+    def _check_index(self, site: int, verb: str, number: Integer, key: Any, shape: Any, axis: int) -> None:
         mask = self.machine.mask
         indices, lengths = mask.of(key[axis]), mask.of(shape[axis])
         outside = (indices >= lengths) | (indices < -lengths)
         if not (odd := np.flatnonzero(outside if outside.any() else indices < 0)).size:
             return
-        key, shape = (
-            tuple(":" if x is None else int(mask.of(x)[odd[0]]) for x in each) for each in (key, shape)
-        )
+        key, shape = ((*(":" if x is None else int(mask.of(x)[odd[0]]) for x in xs),) for xs in (key, shape))
         buffer, index, length = self.run.buffers[mask.of(number)[odd[0]]], key[axis], shape[axis]
         name = buffer.name if shape == buffer.sides else f"(a view of {buffer.name})"
         access = f"{self.machine.who(mask.lanes[odd[0]])} {verb} {name}[{', '.join(map(str, key))}]"
         if not outside.any():
-            return self.run.notice(
-                "negative-index", site, say("index.negative", access, index, length + index)
-            )
+            message = say("index.negative", access, index, length + index)
+            return self.run.notice("negative-index", site, message)
         lone = ("row", "column")[axis] if len(shape) == 2 and length == 1 else "guard"
         cure = "tile" if buffer.space != "global" else "flat" if buffer.flat and name == buffer.name else lone
         message = say("index.outside", access=access, shape=shape, last=length - 1, index=index)
@@ -162,9 +135,8 @@ class Runtime:
             return self._one_at_a_time((buffer, cell), partial(self.local_store, site, value=value))
         cells, mask = self.locals[buffer], self.machine.mask
         if mask.count < mask.threads.count:
-            value = self.machine.blend(
-                mask, value, self._garbage(buffer) if cells[cell] is None else cells[cell]
-            )
+            old = self._garbage(buffer) if cells[cell] is None else cells[cell]
+            value = self.machine.blend(mask, value, old)
         cells[cell] = value
 
     def _garbage(self, buffer: int) -> Any:
@@ -192,4 +164,4 @@ class Runtime:
         return integer(np.bincount(slot, self.machine.mask.on * values_of(test))[slot])
 
     def halt(self, kind: str, site: int, message: str) -> None:
-        raise Stop(kind, message, self.sites[site])
+        raise Stop(kind.replace("exception", "crash"), message, self.sites[site])

@@ -4,23 +4,22 @@ import inspect
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 from numba.core import ir
 
-from gemmviz.checker.machine import Buffer, Loop, Operation, Program, Source
+from gemmviz.checker.machine import Argument, Buffer, Loop, Operation, Program, Source
 from gemmviz.checker.report import Site, Stop, definition_of, say, unsupported
 from gemmviz.checker.source.arithmetic import BOOL, INT64, Numeric, convert, number, register
 from gemmviz.checker.source.arrays import whole_array
 from gemmviz.checker.source.expressions import Frame
-from gemmviz.checker.source.functions import PYTHON_ERRORS, blocks_of, explain_crash
+from gemmviz.checker.source.functions import ERRORS, blocks_of, explain_crash
 from gemmviz.checker.source.joins import joined, leaves, move
-from gemmviz.checker.source.runtime import register_of
 from gemmviz.checker.source.writer import WRITER, Edge, Writer, out
 
-Argument = Buffer | np.generic
 # By loop and variable, a value of each type that it has ended a pass with.
 Carried = dict[object, dict[object, Any]]
 _RETURN = -1  # in place of a block's label
@@ -28,17 +27,7 @@ _MOST_DEPTH = 24
 _ROUND = 8  # passes of an innermost loop with no barrier, in which it creeps along a sector
 
 
-def registers_of(arguments: Sequence[Argument]) -> list[Any]:
-    """What the first step takes."""
-    parts = (
-        each.sides if isinstance(each, Buffer) else [register_of(np.asarray(each))] for each in arguments
-    )
-    return [value for part in parts for value in part]
-
-
-def translate(
-    kernel: FunctionType, arguments: Sequence[Argument], buffers: list[Buffer], edited: dict
-) -> Program:
+def translate(kernel: FunctionType, arguments: list[Argument], buffers: list, edited: dict) -> Program:
     """The program serves all arguments of these types. `edited` gives code to use in place of a function's."""
     carried: Carried = {}
     while True:  # a loop may widen the type that a variable enters it with
@@ -46,10 +35,8 @@ def translate(
         WRITER.set(Writer(definition_of(kernel), buffers, edited))
         for each in arguments:
             dtypes = [INT64] * len(each.sides) if isinstance(each, Buffer) else [each.dtype]
-            parameters += (given := [register(dtype, Source.ARGUMENT) for dtype in dtypes])
-            values.append(
-                whole_array(buffers.index(each), (*given,)) if isinstance(each, Buffer) else given[0]
-            )
+            parameters += (given := tuple(register(dtype, Source.LAUNCH) for dtype in dtypes))
+            values.append(whole_array(buffers.index(each), given) if isinstance(each, Buffer) else given[0])
         out().count(Operation.THREAD_START)
         with _faults_noted(), np.errstate(all="ignore"):
             _inline(carried, kernel, None, *values)
@@ -65,26 +52,21 @@ def _faults_noted() -> Iterator[None]:
     except Stop as stop:
         out().site = stop.site or out().site
         if stop.kind in ("unsupported", "exception"):
-            out().call(
-                "halt", stop.kind.replace("exception", "crash"), out().new_site(), out().name(stop.message)
-            )
+            out().call("halt", stop.kind, out().new_site(), out().name(stop.message))
         elif stop.kind:
             out().report(stop.kind, stop.message)
-    except PYTHON_ERRORS as error:
+    except ERRORS as error:
         out().report("crash", explain_crash(str(error)))
 
 
-def _inline(
-    carried: Carried, function: FunctionType, enclosing: Frame | None, /, *given: Any, **named: Any
-) -> Any:
+def _inline(carried: Carried, function: Any, outer: Frame | None, /, *given: Any, **named: Any) -> Any:
     if len(out().statements) > _MOST_DEPTH:
         raise unsupported("a function that calls itself")
     code = out().edited.get(function.__code__, function.__code__)
     bound = inspect.signature(function, follow_wrapped=False).bind(*given, **named)
     bound.apply_defaults()
-    return Call(
-        carried, code, Frame(function, blocks_of(code, code.co_filename), bound.arguments, enclosing)
-    ).write()
+    blocks, inline = blocks_of(code, code.co_filename), partial(_inline, carried)
+    return Call(carried, code, Frame(function, blocks, bound.arguments, outer, inline, {})).write()
 
 
 class Call:
@@ -92,12 +74,9 @@ class Call:
 
     def __init__(self, carried: Carried, code: CodeType, frame: Frame) -> None:
         self.carried, self.frame, self.blocks, self.caller = carried, frame, frame.blocks, out().site
-        self.file = (
-            "" if code.co_filename == inspect.getfile(Frame) else code.co_filename
-        )  # ours have no lines
+        self.file = code.co_filename if code.co_filename != inspect.getfile(Frame) else ""  # ours have none
         self.arrivals: dict[int, list[tuple[Edge, dict[str, Any]]]] = {}  # ways into a block, with variables
         self.bodies: list[set[int]] = []  # the blocks of the loops that are being written
-        frame.inline = lambda *given, **named: _inline(carried, *given, **named)
         if self.file and code not in out().program.codes:
             out().program.codes.append(code)
 
@@ -128,7 +107,7 @@ class Call:
             out().begin()
         for name in live:
             if values := [variables[name] for _, variables in arrivals if name in variables]:
-                source = None if len(values) == len(arrivals) else Source.THREAD
+                source = None if len(values) == len(arrivals) else Source.LAUNCH
                 self.frame.variables[name] = joined(name.partition(".")[0], values, source)
         for edge, variables in arrivals:
             edge.target = out().step
@@ -145,9 +124,7 @@ class Call:
         out().count(loop)
         out().call("enter", name := out().name(loop))
         (entry,), changed = out().end(), [x for x in self.blocks.live[head] if x in self.blocks.changed[head]]
-        earlier = {
-            each: self.carried.setdefault((*out().statements[:-1], head, each), {}) for each in changed
-        }
+        earlier = {x: self.carried.setdefault((*out().statements[:-1], head, x), {}) for x in changed}
         for each in changed:
             if values := [*([variables[each]] if each in variables else []), *earlier[each].values()]:
                 targets[each] = joined(each.partition(".")[0], values, loop)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from gemmviz.checker.machine import END, Buffer, Loop, Program
 from gemmviz.checker.report import Site, finding
-from gemmviz.checker.source.runtime import Runtime
+from gemmviz.checker.source.runtime import Runtime, register_of
 
 WRITER: ContextVar["Writer"] = ContextVar("WRITER")
 out = WRITER.get  # the writer of the kernel that is being translated
@@ -43,9 +45,8 @@ class Step:
     def text(self, taken: list[str]) -> str:
         jumps = [(edge.target.address, edge.passed()) if edge.target else END for edge in self.edges]
         lines = [f"[{', '.join(taken)}] = {self.source}", *(f"{a} = {b}" for a, b in self.lines)]
-        return "\n    ".join(
-            ["@steps.append\ndef step(registers):", *lines, f"return {self.ending.format(*jumps)}"]
-        )
+        header, ending = "@steps.append\ndef step(registers):", f"return {self.ending.format(*jumps)}"
+        return "\n    ".join([header, *lines, ending])
 
 
 class Writer:
@@ -99,12 +100,11 @@ class Writer:
         texts = (step.text(sorted(step.live) if step.address else parameters) for step in self.steps)
         code, names = compile("\n".join(texts), "<steps>", "exec"), self.names
 
-        def bind(machine: Any) -> list:
-            runtime = Runtime(machine)
-            exec(
-                code, scope := names | {name: getattr(runtime, name) for name in dir(runtime)} | {"steps": []}
-            )
-            return scope["steps"]
+        def bind(machine: Any, arguments: list[Any]) -> tuple[list, list]:
+            runtime, steps = Runtime(machine), []  # type: ignore[var-annotated]
+            exec(code, names | {name: getattr(runtime, name) for name in dir(runtime)} | {"steps": steps})
+            parts = (x.sides if isinstance(x, Buffer) else [register_of(np.asarray(x))] for x in arguments)
+            return steps, [value for part in parts for value in part]
 
         self.program.bind = bind
         return self.program

@@ -56,9 +56,7 @@ class _Search:
         self.may_add_to_c = isinstance(c, Array) and c.is_cleared and "beta" not in self.roles.values()
         block, grid = (tuple(assignment[name] or ()) or None for name in ("block", "grid"))  # type: ignore[literal-required]
         self.own = OwnLaunch() if block or grid else own
-        self.probe = parse_launch(
-            "check", kernel, 1, 1, 1, scalars=dict.fromkeys(self.unknown, 1) | self.given
-        )
+        self.probe = parse_launch(kernel, 1, 1, 1, **dict.fromkeys(self.unknown, 1) | self.given)
         self.geometry = Geometry(self.probe, block or self.own.block, grid)
         self.geometry.parts = self.own.grid.z if self.own.grid else 1
 
