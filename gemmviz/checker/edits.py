@@ -63,7 +63,8 @@ def _parsed(text: str) -> Any:
 
 def _matches(pattern: Any, node: Any, bound: dict[str, Any]) -> bool:
     if isinstance(pattern, ast.Name) and pattern.id.isupper():
-        return bound.setdefault(pattern.id, node) is node
+        is_whole = not isinstance(node, ast.Slice | ast.Starred | ast.Tuple | ast.List)
+        return is_whole and bound.setdefault(pattern.id, node) is node
     if type(pattern) is not type(node) or not isinstance(pattern, list | ast.AST):
         return pattern == node
     if isinstance(pattern, ast.AST):
@@ -85,11 +86,10 @@ def _edits(function: Edit, slip: str, written: str, meant: str) -> Iterator[Edit
             new = _replaced(_parsed(meant), dict(zip(names, chosen, strict=True)))
             cause = slip.format(**{name: unparse(part) for name, part in bound.items()})
             advice = f"{cause}: write `{unparse(new)}`, not `{unparse(node)}`."
-            edit = function._replace(site=function.site._replace(line=node.lineno), advice=advice)
-            yield edit._replace(changes={node: new})
-            if len(alike) > 1:
-                advice += f" Do so in all {len(alike)} places."
-                yield edit._replace(advice=advice, changes=dict.fromkeys(alike, new))
+            edit = function._replace(site=function.site._replace(line=node.lineno))
+            for places in ([node], alike)[: 0 if unparse(new) == unparse(node) else 1 + (len(alike) > 1)]:
+                everywhere = f" Do so in all {len(places)} places." if places[1:] else ""
+                yield edit._replace(advice=advice + everywhere, changes=dict.fromkeys(places, new))
 
 
 def _choices(name: str, tree: ast.FunctionDef, inputs: list[str], node: Any) -> list[Any]:
@@ -106,16 +106,16 @@ def _choices(name: str, tree: ast.FunctionDef, inputs: list[str], node: Any) -> 
         return [ast.Name(other) for other in kin if own in kin and other != own]
     # Names that are set together, as in `col, row = ...`.
     tuples = [each for each in _all(ast.Tuple, tree) if type(each.ctx) is ast.Store and each.elts[1:]]
-    groups = [[*map(unparse, each.elts)] for each in tuples]
-    swaps = [pair for group in groups for pair in permutations(group[:2])]
+    groups = [[*map(unparse, x.elts[:2])] for x in tuples if name == "MIRROR" or len(x.elts) == 2]
+    swaps = [(x, y) for group in groups for x, y in permutations(group)]
     if name == "MIRROR":  # what was written for A, with rows and columns exchanged
-        names = dict([*swaps, *zip(inputs[:1], inputs[1:], strict=False)])
+        names: dict = dict([*swaps, *zip(inputs[:1], inputs[1:], strict=False)])
         mirror = _replaced(node, {each: ast.Name(names.get(each.id, each.id)) for each in used})
         for index in _all(ast.Tuple, mirror):
             index.elts.reverse()
-        return [mirror]
+        return [mirror] if groups[1:] else []
     if name == "SAME_AXIS":  # a place in the tile for a place in the matrix
-        swaps = [(a[at], b[at]) for a, b in permutations(groups, 2) for at in (0, 1) if len(a + b) == 4]
+        swaps = [(a[at], b[at]) for a, b in permutations(groups, 2) for at in (0, 1)]
     return [_replaced(node, {each: ast.Name(new)}) for each in used for old, new in swaps if each.id == old]
 
 

@@ -19,6 +19,7 @@ from gemmviz.checker.unset import find_stale_read, find_unset_reads
 
 def run_blocks(launch: Launch, blocks: Sequence[int] | None = None, shortens: bool = False) -> Run:
     buffers = matrices(launch.problem, launch.flat, is_sampled=bool(blocks or launch.refusal))
+    buffers[0].logs_reads = buffers[1].logs_reads = shortens or not blocks  # or else only C matters
     sizes = max(launch.sizes), math.prod(launch.sizes)
     run = Run(launch.program, launch.grid, launch.block, buffers, *sizes, launch.refusal, shortens)
     return run.launch(launch.arguments(buffers), blocks or range(launch.grid.size), launch.shared_bytes)

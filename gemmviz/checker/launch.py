@@ -16,7 +16,7 @@ from gemmviz.checker.report import Finding, definition_of, finding, say
 from gemmviz.checker.source import python_function, translate
 from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
-from gemmviz.shapes import Shape, parse_shape, parse_size
+from gemmviz.shapes import parse_shape, parse_size
 
 MOST_PRODUCTS, MOST_THREADS = 128**3, 2**21
 _SIDE_LIMITS = {"block": Dim3(1024, 1024, 64), "grid": Dim3(2**31 - 1, 65535, 65535)}
@@ -41,16 +41,12 @@ class Launch:
     def arguments(self, buffers: Sequence[Buffer]) -> list[Argument]:
         values: dict = dict(zip("ABCmnk", (*buffers[:3], *self.sizes), strict=True))
         values |= {"size": values["k"], "alpha": float(self.problem.alpha), "beta": float(self.problem.beta)}
-        given = (values[role] if isinstance(role, str) else role for role in self.roles)
-        return [{int: np.int64, float: np.float32}.get(type(each), lambda same: same)(each) for each in given]
+        given: Any = (values[role] if isinstance(role, str) else role for role in self.roles)
+        return [x if type(x) is Buffer else np.float32(x) if type(x) is float else np.int64(x) for x in given]
 
     def translated(self, edited: dict | None = None) -> "Launch":
         buffers = matrices(self.problem, self.flat, is_sampled=True)
         return replace(self, program=translate(self.function, self.arguments(buffers), buffers, edited or {}))
-
-    def resized(self, shape: Shape, grid: Sides) -> "Launch":
-        problem = replace(self.problem, m=shape[0], n=shape[1], k=shape[2])
-        return replace(self, problem=problem, grid=parse_sides("grid", grid))
 
 
 def parse_launch(kernel: object, shape: Any, grid: Sides, block: Sides, /, **options: Any) -> Launch:

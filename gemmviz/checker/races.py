@@ -1,6 +1,7 @@
 """Finds two threads that use one cell, at least one of them writing, with nothing to say which goes first."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def _race_among(run: Run, cell: np.ndarray) -> Finding | None:
     return None
 
 
-def _describe(run: Run, cell: np.recarray, write: int, other: int) -> Finding:
+def _describe(run: Run, cell: Any, write: Any, other: Any) -> Finding:
     first, second, plane = cell[write], cell[other], run.grid.x * run.grid.y
     buffer, are_alike = run.buffers[first.array], first.operation == second.operation
     by_second = cell.operation[(cell.phase == first.phase) & (cell.thread == second.thread)]

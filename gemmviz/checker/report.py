@@ -72,19 +72,15 @@ def _advice(found: Finding) -> tuple[str, str]:
 def finding(kind: str, site: Site, message: str) -> Finding:
     if "\n" not in message and _which_of_several(site):
         message = quoting(message, site)
-    return Finding(kind, site.line, message, _source(site.file, site.line))
+    return Finding(kind, site.line, message, linecache.getline(*site[:2]).strip())
 
 
 def quoting(message: str, *sites: Site) -> str:
     """The message, then the source of these lines: a notebook's cells show no line numbers."""
     for site in sorted({Site(site.file, site.line) for site in sites}):
-        if source := _source(site.file, site.line):
+        if source := linecache.getline(*site[:2]).strip():
             message += f"\nLine {site.line}: {source}{_which_of_several(site)}"
     return message
-
-
-def _source(file: str, line: int) -> str:
-    return linecache.getline(file, line).strip()
 
 
 def _which_of_several(site: Site) -> str:

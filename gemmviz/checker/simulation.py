@@ -1,7 +1,6 @@
 """`simulate`: any kernel, on a user's own arrays."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from gemmviz.checker.execution import report_on
 from gemmviz.checker.launch import MOST_THREADS, Sides, parse_kernel, parse_sides, refusal_of
-from gemmviz.checker.machine import Argument, Buffer, Run, TooLargeError
+from gemmviz.checker.machine import Buffer, Run, TooLargeError
 from gemmviz.checker.races import find_races
 from gemmviz.checker.report import Finding, Report, say
 from gemmviz.checker.source import translate
@@ -19,9 +18,7 @@ from gemmviz.shapes import parse_size
 _TAKEN = np.ndarray | np.generic | int | float
 
 
-def simulate(
-    kernel: Callable[..., object], grid: Sides, block: Sides, *arguments: Any, shared_bytes: int | None = None
-) -> Report:
+def simulate(kernel: Any, grid: Sides, block: Sides, *arguments: Any, shared_bytes: Any = None) -> Report:
     """Runs any `@cuda.jit` kernel on the CPU, as `kernel[grid, block](*arguments)` would on a GPU.
 
     It changes the arrays in place, and reports the faults that `check` does, except for a wrong result.
@@ -71,7 +68,7 @@ def simulate(
     return replace(report_on(run, errors), success="no fault was found.")
 
 
-def _argument(name: str, value: Any) -> Argument:
+def _argument(name: str, value: Any) -> Any:
     if not isinstance(value, _TAKEN) or np.asarray(value).dtype.kind not in "fiub":
         raise ValueError(say("refusal.argument", name, getattr(value, "dtype", type(value).__name__)))
     if not isinstance(value, np.ndarray):

@@ -13,7 +13,7 @@ from gemmviz.checker.report import Report, Site, finding
 from gemmviz.checker.source import python_function
 from gemmviz.course.contests import CONTESTS
 from gemmviz.course.speed import predict_speed
-from gemmviz.course.trials import sampled_execution, small_runs
+from gemmviz.course.trials import resized, sampled_execution, small_runs
 from gemmviz.course.verdict import (
     Verdict,
     describe_launch,
@@ -57,7 +57,7 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
             raise ValueError(
                 "Give the same kernel and block for every shape, so that what is timed is checked."
             )
-        return replace(timed, problem=scaled).resized(shape, grid)
+        return resized(replace(timed, problem=scaled), shape, grid)
 
     first = next(runs := small_runs(timed, at))
     if not (verdict := with_zeroed_c(verdict_on(first))):

@@ -39,7 +39,7 @@ class FunctionExercise:
 
 
 def _blocks_on_a_t4(answer: Answer) -> str | None:
-    sizes = product((256, 32, 128, 1024, 384, 96), (32, 64, 128, 72), (1024, 20480, 49152, 0, 24576, 16384))
+    sizes = product((256, 32, 128, 1024, 384, 96), (32, 64, 128, 72), (1024, 20480, 49152, 0, 24576, 32768))
     for threads, registers, shared in sizes:
         room = {
             "thread": 1024 / threads,

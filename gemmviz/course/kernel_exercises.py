@@ -11,7 +11,7 @@ from gemmviz.checker.profiling.sample import KernelFaultError, Sample
 from gemmviz.checker.report import Site, finding
 from gemmviz.course.contests import CONTESTS, Contest, LessonKernel
 from gemmviz.course.goals import loads_each_tile_once, reuses_registers, shares_out_k, shares_the_work
-from gemmviz.course.trials import sampled_execution, small_runs
+from gemmviz.course.trials import resized, sampled_execution, small_runs
 from gemmviz.course.verdict import Verdict, describe_launch, verdict_on, with_zeroed_c
 from gemmviz.shapes import Shape
 
@@ -39,7 +39,7 @@ class KernelExercise:
 
         def at(shape: Shape) -> Launch:
             shape = (*shape[:2], 1) if k == 1 else shape  # a multiplication table has no sum
-            return first.resized(shape, solution.grid(shape))
+            return resized(first, shape, solution.grid(shape))
 
         # On one block, several edits may seem to cure a slip.
         if not (verdict := verdict_on(Execution(first), self.forbidden, [at((2 * m, 3 * n, k))])):

@@ -1,12 +1,12 @@
-"""The launches on which an answer's C is compared: shapes that suit its own tile and step, and a large one."""
+"""Where an answer's C is compared: on shapes that suit its own tile and step, and on a large one."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
+from dataclasses import replace
 
 import numpy as np
 
 from gemmviz.checker.execution import Execution, run_blocks
-from gemmviz.checker.launch import Launch
+from gemmviz.checker.launch import Launch, Sides, parse_sides
 from gemmviz.checker.machine import ATOMIC, Access, Run, Visit
 from gemmviz.checker.operands import MOST_CELLS
 from gemmviz.checker.profiling.sample import Sample, tile_of
@@ -14,7 +14,7 @@ from gemmviz.checker.result import writes_to_c
 from gemmviz.shapes import Shape
 
 _LEAST_TILE, _MOST_TILE = 4, 256
-_UNSEEN_STEP = 32  # of a kernel with no barriers, which may still unroll its loop or share k out over a warp
+_UNSEEN_STEP = 16  # of a kernel with no barriers, which may still unroll its loop or share k out over a warp
 _MOST_PARTS = 64  # blocks along z that are run
 _MOST_STEPS, _STEPS_AN_ACCESS = 3_500_000, 12  # of the blocks that are run in full: some seconds
 _PAST_ANY_GRID = [(4099, 5, 2), (3, 4101, 2), (613, 457, 2)]
@@ -57,12 +57,17 @@ def _step(run: Run) -> int:
     )
 
 
+def resized(launch: Launch, shape: Shape, grid: Sides) -> Launch:
+    problem = replace(launch.problem, m=shape[0], n=shape[1], k=shape[2])
+    return replace(launch, problem=problem, grid=parse_sides("grid", grid))
+
+
 def small_runs(timed: Launch, at: Callable[[Shape], Launch]) -> Iterator[Execution]:
     return (Execution(at(shape)) for shape in shapes_for(run_blocks(timed, [0], shortens=True)))
 
 
 def sampled_execution(sample: Sample) -> Execution | None:
-    """The first block, the last and an inner one, each run in full.
+    """An inner block and the last that writes to C, each run in full.
 
     None if they would take too long, or if blocks that add to the same cells cannot all be run.
     """
@@ -76,6 +81,8 @@ def sampled_execution(sample: Sample) -> Execution | None:
     )  # as in split-k
     if steps > _MOST_STEPS * batches or m * n > MOST_CELLS or (adds and not only_along_z):
         return None
-    places = {(0, 0), (grid.x - 1, grid.y - 1), (grid.x * 5 // 8, grid.y * 3 // 7)}
-    parts = range(min(grid.z, _MOST_PARTS))
-    return Execution(launch, sorted((z * grid.y + y) * grid.x + x for (x, y), z in product(places, parts)))
+    last = max(each.pattern.mask.threads.block[each.pattern.mask.lanes[-1]] for each in sample.writes)
+    plane, parts = grid.x * grid.y, range(min(grid.z, _MOST_PARTS))
+    return Execution(
+        launch, sorted({z * plane + int(block) % plane for block in (sample.usual, last) for z in parts})
+    )

@@ -1,1 +1,1 @@
-"""The mutation test of grading: kernels with one change each, what a GPU makes of them, and what grading does."""
+"""The mutation test of grading: kernels with one change each, judged by a GPU and then graded."""

@@ -16,7 +16,7 @@ _MISSED_GOALS = ("goal-missed", "uncoalesced", "bank-conflict")
 
 
 def judged() -> pd.Series:
-    """By each mutant's name, "right" or the first thing that the GPU found wrong. One with no verdict is left out."""
+    """For each mutant that has a verdict, "right" or the first thing that the GPU found wrong."""
     table = pd.read_csv(Path(__file__).with_name("verdicts.csv"), index_col="name")[STAGES]
     first = table.apply(lambda row: next((found for found in row if found != "right"), "right"), axis=1)
     return first.dropna()

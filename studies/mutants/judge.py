@@ -1,7 +1,10 @@
 """Finds which mutants are wrong by running them on a GPU. It uses nothing of the checker.
 
-Each mutant first runs on many shapes, with every index and barrier tested and with unset memory holding NaN. Those that
-are right then run as they are written under memcheck and racecheck. Usage: judge.py OUTPUT.csv [SECONDS]
+Each mutant first runs on many shapes, with every index and barrier tested and with unset memory holding NaN.
+Those that are right then run as they are written, under memcheck and racecheck. A barrier that only some
+threads reach may hang, which slows all the others, so such mutants come last.
+
+Usage: python -m studies.mutants.judge studies/mutants/verdicts.csv [SECONDS]
 """
 
 import ast
@@ -13,6 +16,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -121,12 +125,12 @@ def _is_right(mutant: Mutant, kernel: Any, shapes: Sequence[tuple[int, ...]]) ->
     kernel = cuda.jit(kernel.py_func, max_registers=int(min(65536 // threads // 8 * 8, 255)))
     for m, n, k in shapes:
         k = 1 if original.exercise == "0" else k
-        scalars = np.float32([1.5, 0.5 * (k % 3 > 0)]) if "alpha" in original.source else ()
-        a, b, c, product, scale = _operands(m, n, k, original.layout)
+        scalars = np.array([1.5, 0.5 * (k % 3 > 0)] if "alpha" in original.source else [], np.float32)
+        a, b, c, exact, scale = _operands(m, n, k, original.layout)
         start = c if len(scalars) else np.full_like(c, 0 if "atomic" in original.source else np.nan)
         result = cuda.to_device(start)
         kernel[(*original.launch(m, n, k), 0, 49152 * ("array(0" in original.source))](a, b, result, *scalars)
-        expected = 1.5 * product + scalars[1] * c if len(scalars) else product
+        expected = 1.5 * exact + scalars[1] * c if len(scalars) else exact
         if not (abs(result.copy_to_host() - expected) <= 2e-6 * scale).all():
             return False
     return True
@@ -184,8 +188,9 @@ def main(output: str, seconds: float = 540) -> None:
         pd.read_csv(output, index_col="name") if os.path.exists(output) else pd.DataFrame(columns=stages)
     )
     table = table.join(earlier[stages]).astype(object).fillna("")
-    for at, stage in enumerate(stages):
-        names = list(table.index[(table[stage] == "") & (table[stages[:at]] == "right").all(axis=1)])
+    may_hang = table.change.str.contains("syncthreads() if", regex=False)
+    for group, (at, stage) in product((~may_hang, may_hang), enumerate(stages)):
+        names = list(table.index[group & (table[stage] == "") & (table[stages[:at]] == "right").all(axis=1)])
         with ThreadPoolExecutor(workers) as pool:
             shares = [names[first::workers] for first in range(workers)]
             for verdicts in pool.map(_batch, [stage] * workers, shares, [deadline] * workers):

@@ -84,7 +84,7 @@ def tiles_numbered_backwards_and_clamped(A, B, C):
     """Threads past the edge repeat the last row or column, and write the same value."""
     left, right = cuda.shared.array((T, T), float32), cuda.shared.array((T, T), float32)
     x, y = cuda.threadIdx.x, cuda.threadIdx.y
-    down, across = divmod(cuda.gridDim.x - 1 - cuda.blockIdx.x, math.ceil(C.shape[1] / T))
+    down, across = divmod(cuda.gridDim.x - 1 - cuda.blockIdx.x, int(math.ceil(C.shape[1] / T)))
     row, col = min(down * T + y, C.shape[0] - 1), min(across * T + x, C.shape[1] - 1)
     total = float32(0)
     for start in range(0, A.shape[1], T):

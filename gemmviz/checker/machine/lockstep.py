@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gemmviz.checker.machine import barriers
-from gemmviz.checker.machine.memory import ATOMIC, READ, WRITE, Access, Argument, Pattern
+from gemmviz.checker.machine.memory import ATOMIC, READ, WRITE, Access, Argument, Pattern, group
 from gemmviz.checker.machine.program import END, Jump, Loop, Registers, Visit
 from gemmviz.checker.machine.shortening import Shortener
 from gemmviz.checker.machine.threads import Integer, Lanes, Mask, Threads, Vector, integer, values_of
@@ -70,7 +70,7 @@ class Machine:
         for cache in self.caches:  # they hold arrays, and only the garbage collector would free them
             cache.cache_clear()
 
-    def who(self, lane: int | None = None) -> str:
+    def who(self, lane: Any = None) -> str:
         lane = self.mask.lanes[0] if lane is None else lane
         thread, block = self.threads.thread[lane], self.threads.block[lane]
         return f"Thread {self.run.block.label(thread)} of block {self.run.grid.label(block)}"
@@ -145,7 +145,7 @@ class Machine:
         return registers
 
     def _check_endless(self, loop: Loop, passes: int) -> None:
-        """A loop is endless once it outruns every side of the problem, and its block any fair share of work."""
+        """A loop is endless once it outruns every side, and its block any fair share of the work."""
         run = self.run
         share = 2 * run.products // max(run.grid.size // 8, 1) + 4 * run.block.size * run.longest_side
         is_spent = self.thread_passes > (share + _SETTING_UP) * len(self.threads.blocks)
@@ -164,36 +164,35 @@ class Machine:
         self.run.logged_bytes += 24 * self.threads.count
         return Pattern(number, self.run.buffers[number], lanes, mask)
 
-    def _access(self, site: int, operation: int, number: int, cell: Integer, value: Any = None) -> Access:
-        """The front end has seen that the cells lie inside the buffer."""
-        lanes, offset = (None, cell) if isinstance(cell, int) else cell
-        buffer, pattern, values = self.run.buffers[number], self.pattern(number, lanes, self.mask), None
-        if operation != READ:
-            values = self.mask.of(value).astype(buffer.dtype, copy=False)
-            self.run.logged_bytes += values.nbytes
-            if not self.cells[number].flags.writeable:
-                name = buffer.cell_name(offset + pattern.lowest + pattern.cells[0])
-                message = say("index.input", self.who(), name, buffer.name)
-                raise Stop("input-written", message, self.run.program.sites[site])
-        start = offset + pattern.lowest
-        logged = Access(site, operation, pattern, start, self.phase, self.warp_phases, values, len(self.log))
-        if buffer.space != "constant":
-            self.log.append(logged)
-        return logged
+    def load(self, site: int, number: int, cell: Any) -> np.ndarray:
+        """Here and below, the front end has seen that the cells lie inside the buffer."""
+        lanes, offset = (None, cell) if type(cell) is int else (cell.lanes, cell.offset)
+        start = offset + (pattern := self.pattern(number, lanes, self.mask)).lowest
+        if pattern.buffer.logs_reads:
+            self.log.append(Access(site, READ, pattern, start, self.phase, self.warp_phases, len(self.log)))
+        return self.cells[number][start % pattern.period :].take(pattern.loaded)
 
-    def load(self, site: int, number: int, cell: Integer) -> np.ndarray:
-        access = self._access(site, READ, number, cell)
-        return self.cells[number][access.start % access.pattern.period :].take(access.pattern.loaded)
+    def _write(self, site: int, operation: int, number: int, cell: Any, value: Any) -> Access:
+        lanes, offset = (None, cell) if type(cell) is int else (cell.lanes, cell.offset)
+        buffer, pattern = self.run.buffers[number], self.pattern(number, lanes, self.mask)
+        start, values = offset + pattern.lowest, self.mask.of(value).astype(buffer.dtype, copy=False)
+        if not self.cells[number].flags.writeable:
+            message = say("index.input", self.who(), buffer.cell_name(start + pattern.cells[0]), buffer.name)
+            raise Stop("input-written", message, self.run.program.sites[site])
+        self.run.logged_bytes += values.nbytes
+        access = Access(site, operation, pattern, start, self.phase, self.warp_phases, len(self.log), values)
+        self.log.append(access)
+        return access
 
     def store(self, site: int, number: int, cell: Integer, value: Any) -> None:
-        access = self._access(site, WRITE, number, cell, value)
+        access = self._write(site, WRITE, number, cell, value)
         self.cells[number][access.stored] = access.values
         if access.pattern.buffer.unset is not None:
             access.pattern.buffer.unset[access.stored] = False
 
     def update(self, site: int, number: int, cell: Integer, combine: Callable, *operands: Any) -> np.ndarray:
         """An atomic operation, which the threads make in their order. Gives the old values."""
-        access, cells = self._access(site, ATOMIC, number, cell, operands[-1]), self.cells[number]
+        access, cells = self._write(site, ATOMIC, number, cell, operands[-1]), self.cells[number]
         buffer, stored, lanes = access.pattern.buffer, access.stored, self.mask.lanes
         if buffer.unset is not None and (unset := buffer.unset[stored]).any():
             message = say("unset.atomic", self.who(lanes[unset][0]), buffer.cell_name(stored[unset][0]))
@@ -201,7 +200,9 @@ class Machine:
             cells[stored[unset]], buffer.unset[stored] = 0, False
         given = [self.mask.of(operand).astype(buffer.dtype) for operand in operands]
         old = np.zeros(self.threads.count, buffer.dtype)
-        for turn in [slice(None)] if np.diff(np.sort(stored)).all() else range(len(stored)):
+        order, starts = group(stored)
+        rank = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))  # at its cell
+        for turn in np.split(order[np.argsort(rank)], np.cumsum(np.bincount(rank))[:-1]):
             old[lanes[turn]] = before = cells[stored[turn]]
             cells[stored[turn]] = combine(before, *(each[turn] for each in given))
         return old

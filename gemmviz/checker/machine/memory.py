@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +16,21 @@ from gemmviz.devices import WARP_SIZE
 READ, WRITE, ATOMIC = 0, 1, 2
 _UNSET_INTEGER = 0x5A5A5A5A
 
-ACCESS = np.dtype(
-    [
-        ("block", "i8"),  # numbered with x running fastest, like the threads
-        ("thread", "i2"),
-        ("phase", "i4"),  # barriers that the block has passed
-        ("warp_phase", "i4"),  # warp barriers that the thread has passed
-        ("site", "i4"),  # the instruction
-        ("line", "i4"),
-        ("array", "i2"),
-        ("shared", "?"),
-        ("operation", "i1"),  # READ, WRITE or ATOMIC
-        ("cell", "i8"),  # in the array as it is stored
-        ("address", "i8"),  # bytes from the start of the global array, or of shared memory
-        ("value", "f8"),  # what was written
-        ("at", "i8"),  # its place in the log, the same for all the threads that make it together
-    ]
-)
+ACCESS = [
+    ("block", "i8"),  # numbered with x running fastest, like the threads
+    ("thread", "i2"),
+    ("phase", "i4"),  # barriers that the block has passed
+    ("warp_phase", "i4"),  # warp barriers that the thread has passed
+    ("site", "i4"),  # the instruction
+    ("line", "i4"),
+    ("array", "i2"),
+    ("shared", "?"),
+    ("operation", "i1"),  # READ, WRITE or ATOMIC
+    ("cell", "i8"),  # in the array as it is stored
+    ("address", "i8"),  # bytes from the start of the global array, or of shared memory
+    ("value", "f8"),  # what was written
+    ("at", "i8"),  # its place in the log, the same for all the threads that make it together
+]
 
 
 @dataclass(eq=False)
@@ -50,6 +48,7 @@ class Buffer:
     flat: bool = False  # the kernel sees a matrix as a 1-D array
     address: int = 0  # in shared memory
     is_dynamic: bool = False  # shared memory whose size the launch gives
+    logs_reads: bool = True
     site: Site | None = None  # where the kernel declares it
 
     size = property(lambda self: math.prod(self.shape))
@@ -67,7 +66,7 @@ class Buffer:
 Argument = Buffer | np.generic  # of a kernel
 
 
-def garbage(dtype: np.dtype) -> np.generic:
+def garbage(dtype: np.dtype) -> Any:
     """What memory holds before it is written. NaN shows in every result that it reaches."""
     return np.array(np.nan if dtype.kind == "f" else _UNSET_INTEGER).astype(dtype)[()]
 
@@ -95,7 +94,8 @@ class Pattern:
         return hash((self.number, self.mask, self.cells.tobytes()))
 
 
-class Access(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Access:
     """One instruction's access, by all the threads of its pattern."""
 
     site: int
@@ -104,8 +104,8 @@ class Access(NamedTuple):
     start: int  # the lowest cell
     phase: int
     warp_phases: np.ndarray
-    values: np.ndarray | None
     at: int  # its place in the log
+    values: Any = None  # those that are written
 
     is_shared = property(lambda self: self.pattern.buffer.space == "shared")
 
@@ -126,7 +126,7 @@ class Access(NamedTuple):
         return addresses
 
 
-def tabulate(accesses: Iterable[Access], lines: list[int], block: int | None = None) -> np.recarray:
+def tabulate(accesses: Iterable[Access], lines: list[int], block: int | None = None) -> Any:
     """A row for each thread's access, of all blocks or of one, in the order in which they ran."""
     parts = [np.zeros(0, ACCESS)]
     for access in accesses:
@@ -140,7 +140,7 @@ def tabulate(accesses: Iterable[Access], lines: list[int], block: int | None = N
             *(0 if access.values is None else access.values[chosen], access.at),
         )
         parts.append(np.empty(len(lanes), ACCESS))
-        for name, column in zip(ACCESS.names or (), columns, strict=True):
+        for name, column in zip(dict(ACCESS), columns, strict=True):
             parts[-1][name] = column
     # As bytes, since NumPy joins records field by field.
     return np.concatenate([part.view(np.uint8) for part in parts]).view(ACCESS).view(np.recarray)

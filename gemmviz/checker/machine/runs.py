@@ -53,7 +53,7 @@ class Run:
     def accesses(self) -> list[Access]:
         return [event for event in self.log if type(event) is Access]
 
-    def table(self, accesses: Sequence[Access] | None = None, block: int | None = None) -> np.recarray:
+    def table(self, accesses: Sequence[Access] | None = None, block: int | None = None) -> Any:
         lines = [site.line for site in self.program.sites]
         return tabulate(self.accesses if accesses is None else accesses, lines, block)
 

@@ -37,7 +37,7 @@ class Lanes:
 
     def __init__(self, values: np.ndarray, low: int, high: int) -> None:
         self.values = values
-        self.low, self.high = (low, high) if max(-low, high) < _FAR_FROM_OVERFLOW else (-math.inf, math.inf)
+        self.bounds: Any = (low, high) if max(-low, high) < _FAR_FROM_OVERFLOW else (-math.inf, math.inf)
 
 
 class Vector(NamedTuple):
@@ -47,7 +47,7 @@ class Vector(NamedTuple):
     offset: int = 0
 
     def bounds(self) -> tuple[float, float]:
-        return self.lanes.low + self.offset, self.lanes.high + self.offset
+        return self.lanes.bounds[0] + self.offset, self.lanes.bounds[1] + self.offset
 
 
 Integer = int | Vector

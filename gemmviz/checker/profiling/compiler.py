@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +20,13 @@ _WAITS = {Operation.BARRIER, Operation.WARP_BARRIER}
 
 
 class Compiled:
-    """The totals of a launch: warps' operations by site and kind, their requests, and what a warp waits for."""
+    """A launch's totals: warps' operations by site and kind, their requests, and what blocks wait for."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.program, self.warps = sample, sample.run.program, cache(self._warps)
         self.kinds = [{kind for _, kind in operations} for operations in self.program.operations]
-        self.operations: Counter = Counter()
-        self.waits: Counter = Counter()
+        self.operations: Any = Counter()
+        self.waits: Any = Counter()
         self.requests: list[tuple[Access, int]] = []  # with their widths in bytes
         self.rolled: dict[Loop, int] = {}  # the loops that stay, with the passes that are made into one
         self._count_steps()
@@ -63,7 +64,7 @@ class Compiled:
                 total[site, Operation.LOOP_START] += entries * bool(loop.depends_on)
 
     def _windows(self) -> Iterator[list]:
-        """The steps and accesses of each stretch with no barrier or loop, less loads of what a register holds."""
+        """The steps and accesses of each stretch with no barrier or loop, but no load of a held cell."""
         heads, passes, last = {loop.head: loop for loop in self.rolled}, dict.fromkeys(self.rolled, 0), 0
         window: list = []
         held, held_before, writes = set(), set(), Counter()  # type: ignore[var-annotated]
@@ -105,7 +106,8 @@ class Compiled:
 
     def _count_round_trips(self, window: list) -> None:
         """Loads on their way to shared memory are of new data. The others mostly hit the L1."""
-        loads, is_staged, multiplies, guards = [], False, False, self.program.guards
+        loads: list[Access] = []
+        is_staged, multiplies, guards = False, False, self.program.guards
         for event in (*window, None):
             is_due = len(loads) >= _IN_FLIGHT or (multiplies and any(x.site in guards for x in loads))
             if type(event) is Access and event.is_shared:

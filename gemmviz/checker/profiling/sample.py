@@ -50,7 +50,7 @@ class Sample:
         sites = [event.site for event in run.log]
         self.skips = [(at, event) for at, event in enumerate(run.log) if type(event) is Skip]
         for at, (_, loop, start, rounds) in self.skips:
-            self.weights[start:at][np.isin(sites[start:at], loop.sites)] *= rounds + 1
+            self.weights[start:at][[site in loop.sites for site in sites[start:at]]] *= rounds + 1
         written = np.zeros(len(self.blocks))
         for access in {(each.pattern, each.start): each for each in self.writes}.values():
             mask, weight = access.pattern.mask, self.weights[access.at]
@@ -71,7 +71,7 @@ class Sample:
 
 
 def _picks(busy: int, side: int, few: bool) -> dict[int, float]:
-    """With their weights. The two inner ones are odd and even, so that their cells are aligned differently."""
+    """With their weights. The inner two are odd and even, so their cells are aligned differently."""
     inner = [pick for pick in ([1] if few else [1, busy // 8 * 4 + 2]) if pick < busy - 1]
     picks = {0: 1.0, busy - 1: 1.0} | {pick: (busy - 2) / len(inner) for pick in inner}
     return picks | ({side - 1: side - busy} if side > busy else {})

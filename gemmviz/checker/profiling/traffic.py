@@ -1,6 +1,7 @@
 """What the warps' requests cost: wavefronts in the L1, and bytes to and from the L2."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _L1_BYTES, _SMS, _THREADS_AN_SM = 192 * 1024, 128, 2048
 _RECENT = 64  # loads, within which a sector that is read again takes no more room
 
 
-def traffic(sample: Sample, requests: list[tuple[Access, int]]) -> Counter:
+def traffic(sample: Sample, requests: list[tuple[Access, int]]) -> Any:
     """Totals of the launch, by site and by the name of a count."""
     loads = [access for access, _ in requests if access.operation == READ and not access.is_shared]
     fetched, totals, costs = _sectors_fetched(sample, loads), Counter(), {}  # type: ignore[var-annotated]

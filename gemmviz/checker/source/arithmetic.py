@@ -31,7 +31,7 @@ class Number:
     code: str  # its register, or its constant
     dtype: np.dtype
     value: Any = None  # of a constant
-    sources: frozenset[object] = frozenset()
+    sources: frozenset[Any] = frozenset()
     is_product: bool = False  # so that an addition can fuse with it
 
     def __repr__(self) -> str:
@@ -114,13 +114,15 @@ def operate(function: Callable[..., Any], *given: Any) -> Number:
         if dtype == INT64 and (quick := _integer_operation(function, *operands)):
             return quick
     is_test = function in (*_ORDERS, operator.eq, operator.ne, operator.not_)
-    function = {operator.not_: np.logical_not, operator.pow: _power}.get(function, function)
-    return apply(function, dtype, *operands, result=BOOL if is_test else dtype)
+    return apply(_ON_ARRAYS.get(function, function), dtype, *operands, result=BOOL if is_test else dtype)
 
 
 def _power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
     is_whole = base.dtype.kind != "f"
     return base ** abs(exponent) * ((exponent >= 0) | (abs(base) == 1)) if is_whole else base**exponent
+
+
+_ON_ARRAYS: dict = {operator.not_: np.logical_not, operator.pow: _power}
 
 
 def _integer_operation(function: Callable[..., Any], a: Number, b: Number) -> Number | None:

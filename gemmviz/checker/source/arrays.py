@@ -89,7 +89,8 @@ class Array:
         if out().is_guarded and not self.access:
             out().program.guards.add(site)
             out().is_guarded = False
-        return out().call(self.access + function, site, self.buffer, self.start, *operands, into=into)
+        prefix = self.access or ("machine." if buffer and self.dtype.kind == "f" else "")  # the quickest way
+        return out().call(prefix + function, site, self.buffer, self.start, *operands, into=into)
 
 
 def _steps(shape: tuple[Any, ...]) -> tuple[Any, ...]:

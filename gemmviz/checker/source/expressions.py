@@ -46,7 +46,7 @@ def _adopted(value: Any, name: str = "") -> Any:
     """What a global, a constant or an attribute is to the kernel."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.ndim:
         cells = np.broadcast_to(value.ravel(), value.size)  # which cannot be written
-        return declare(id(value), Buffer(name, "constant", value.shape, value.dtype, cells))
+        return declare(id(value), Buffer(name, "constant", value.shape, value.dtype, cells, logs_reads=False))
     if isinstance(value, list | dict | set):
         out().report("will-not-compile", say("numba.objects"))
         return tuple(value) if isinstance(value, list) else value

@@ -64,7 +64,9 @@ class Blocks:
         self.loops = {head: loop.body for head, loop in self.graph.loops().items()}
         assignments = {label: list(block.find_insts(ir.Assign)) for label, block in self.blocks.items()}
         self.definitions = {each.target.name: each.value for some in assignments.values() for each in some}
-        changed = {label: {name for x in some for name in _changed(x)} for label, some in assignments.items()}
+        changed = {label: {each.target.name for each in some} for label, some in assignments.items()}
+        for label, block in self.blocks.items():  # a for loop also changes its iterator
+            changed[label] |= {each.value.name for each in block.find_exprs("iternext")}
         self.changed = {head: set().union(*(changed[x] for x in body)) for head, body in self.loops.items()}
         statements = [statement for block in self.blocks.values() for statement in block.body]
         self.mentions = Counter(each.name for statement in statements for each in statement.list_vars())
@@ -85,12 +87,6 @@ class Blocks:
         if isinstance(value, ir.Expr) and value.op == "getattr":
             return f"{self.written_name(value.value)}.{value.attr}"
         return value.name.partition(".")[0] if isinstance(value, ir.Var | ir.Global | ir.FreeVar) else ""
-
-
-def _changed(assignment: Any) -> Iterator[str]:
-    yield assignment.target.name
-    if isinstance(assignment.value, ir.Expr) and assignment.value.op == "iternext":
-        yield assignment.value.value.name
 
 
 @lru_cache(maxsize=256)

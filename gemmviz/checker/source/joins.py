@@ -46,6 +46,8 @@ def joined(name: str, values: Sequence[Any], source: object = None) -> Any:
 
 def move(edge: Edge, target: Any, value: Any) -> None:
     """A variable that this path has not set holds garbage."""
+    if value is target:
+        return
     step, out().step, given = out().step, edge.origin, leaves(value)
     for leaf in leaves(target):
         if (source := next(given, None)) is not leaf and isinstance(leaf, Number):

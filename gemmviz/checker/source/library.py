@@ -136,9 +136,20 @@ def _vector(kind: Any, *parts: Any) -> Any:
 
 
 _not = partial(operate, operator.not_)
-_ATOMICS = {"add": np.add, "sub": np.subtract, "max": np.fmax, "min": np.fmin, "exch": lambda old, new: new}
+_ATOMICS: dict = {
+    "add": np.add,
+    "sub": np.subtract,
+    "max": np.fmax,
+    "min": np.fmin,
+    "exch": lambda old, new: new,
+}
 _ATOMICS |= {name: getattr(operator, name) for name in ("and_", "or_", "xor")}
-_SHUFFLES = {"": lambda lane, to: to % WARP_SIZE, "_up": np.subtract, "_down": np.add, "_xor": np.bitwise_xor}
+_SHUFFLES: dict = {
+    "": lambda _, to: to % WARP_SIZE,
+    "_up": np.subtract,
+    "_down": np.add,
+    "_xor": operator.xor,
+}
 _MATH = "ceil floor trunc fabs sqrt exp expm1 log log2 log10 log1p sin cos tan tanh atan2 hypot copysign pow"
 _CUDA: dict[str, Any] = {
     "grid": partial(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gemmviz.checker.machine import Comparison, Machine, barriers, garbage
-from gemmviz.checker.machine.threads import Integer, Mask, Vector, integer, values_of
+from gemmviz.checker.machine.threads import Integer, Lanes, Mask, Vector, integer, values_of
 from gemmviz.checker.report import Stop, say
 from gemmviz.devices import WARP_SIZE
 
@@ -43,17 +43,14 @@ class Runtime:
         self.machine, self.run, self.sites = machine, machine.run, machine.run.program.sites
         self.branch, self.barrier = machine.branch, machine.barrier
         self.enter, self.again, cached = machine.enter, machine.again, machine.cached
-        self.compute, self.place, self.located = map(cached, (Formula.__call__, self._place, self._locate))
-        self.extent = cached(lambda lanes, mask: [int(f(mask.of(lanes.values))) for f in (np.min, np.max)])
+        thread, block, run = machine.threads.thread, machine.threads.block, machine.run
+        places: dict = {"threadIdx": run.block.unravel(thread), "blockIdx": run.grid.unravel(block)}
+        places |= {"blockDim": run.block, "gridDim": run.grid, "laneid": [thread % WARP_SIZE]}
+        self.place = cached(lambda name, axis: integer(np.asarray(places[name][axis])))
+        self.compute, self.along = cached(Formula.__call__), cached(self._along)
         uses = machine.load, machine.store, machine.update
         self.load, self.store, self.update = (partial(self._use, each) for each in uses)
         self.locals: list[Any] = [[None] * b.size if b.space == "local" else [] for b in self.run.buffers]
-
-    def _place(self, name: str, axis: int) -> Integer:
-        thread, block, run = self.machine.threads.thread, self.machine.threads.block, self.run
-        places: dict = {"threadIdx": run.block.unravel(thread), "blockIdx": run.grid.unravel(block)}
-        places |= {"blockDim": run.block, "gridDim": run.grid, "laneid": [thread % WARP_SIZE]}
-        return integer(np.asarray(places[name][axis]))
 
     def size_of(self, buffer: int) -> int:
         return self.run.buffers[buffer].size
@@ -83,20 +80,24 @@ class Runtime:
         (least, most), (low, high) = ((x, x) if type(x) is int else x.bounds() for x in (a, b))
         return int(most < low) if most < low or least >= high else self.compute(_LESS, a, b)
 
-    def locate(self, *place: Any) -> Integer:
-        return self.located(self.machine.mask, *place)
-
-    def _locate(self, mask: Mask, site: int, verb: str, buffer: Any, cell: Any, key: Any, *axes: Any) -> Any:
-        """The cell that some indices name, given the shape and the steps. A slice's index is None."""
-        for axis, (index, length, step) in enumerate(zip(key, *axes, strict=False)):
+    def locate(self, site: int, verb: str, buffer: Any, cell: Any, key: Any, shape: Any, steps: Any) -> Any:
+        """The cell that some indices name. A slice's index is None."""
+        offset = 0
+        for axis, index in enumerate(key):
             if index is not None:
-                low, high = (index, index) if type(index) is int else self.extent(index.lanes, mask)
-                moved = 0 if type(index) is int else index.offset
-                if type(length) is not int or low + moved < 0 or high + moved >= length:
-                    self._check_index(site, verb, buffer, key, axes[0], axis)
-                    index = integer(values_of(index) % values_of(length))
-                cell = self.add(cell, self.mul(index, step))
-        return cell
+                lanes, at = (None, index) if type(index) is int else (index.lanes, index.offset)
+                length, step = shape[axis], steps[axis]
+                low, high, moved = self.along(self.machine.mask, cell, lanes, step) if lanes else (0, 0, cell)
+                if type(length) is type(step) is int and -low <= at < length - high:
+                    cell, offset = moved, offset + at * step
+                else:
+                    self._check_index(site, verb, buffer, key, shape, axis)
+                    cell = self.add(cell, self.mul(integer(values_of(index) % values_of(length)), step))
+        return cell + offset if type(cell) is int else Vector(cell.lanes, cell.offset + offset)
+
+    def _along(self, mask: Mask, cell: Integer, lanes: Lanes, step: Integer) -> tuple[int, int, Integer]:
+        indices = mask.of(lanes.values)
+        return int(indices.min()), int(indices.max()), self.add(cell, self.mul(Vector(lanes), step))
 
     def _check_index(self, site: int, verb: str, number: Integer, key: Any, shape: Any, axis: int) -> None:
         mask = self.machine.mask

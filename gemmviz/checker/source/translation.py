@@ -28,10 +28,10 @@ _ROUND = 8  # passes of an innermost loop with no barrier, in which it creeps al
 
 
 def translate(kernel: FunctionType, arguments: list[Argument], buffers: list, edited: dict) -> Program:
-    """The program serves all arguments of these types. `edited` gives code to use in place of a function's."""
+    """For all arguments of these types. `edited` gives code to use in place of a function's own."""
     carried: Carried = {}
     while True:  # a loop may widen the type that a variable enters it with
-        known, values, parameters = sum(map(len, carried.values())), [], []
+        known, values, parameters = sum(map(len, carried.values())), [], list[Any]()
         WRITER.set(Writer(definition_of(kernel), buffers, edited))
         for each in arguments:
             dtypes = [INT64] * len(each.sides) if isinstance(each, Buffer) else [each.dtype]

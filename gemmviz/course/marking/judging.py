@@ -3,17 +3,20 @@
 import re
 from types import FunctionType
 
+from gemmviz.checker.experiments import BUDGET
 from gemmviz.course.grading import EXERCISES, grade_as
 from gemmviz.course.marking.attempts import OwnLaunch
 from gemmviz.course.marking.launches import check_kernel
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.verdict import Verdict, not_a_kernel
 
+_SEARCH_BUDGET = 24_000  # for the line behind a fault, which changes no mark
 # These say what this machine lacks, and the student's may have had it.
 _LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
 
 
 def judge(name: str, function: FunctionType, assignment: Assignment, own: OwnLaunch, is_jitted: bool) -> Row:
+    BUDGET.set(_SEARCH_BUDGET)
     try:
         if name in EXERCISES:
             verdict = grade_as(name, function, is_jitted)

@@ -1,4 +1,4 @@
-"""Checks a kernel that is no exercise, guessing what neither the student nor the lecturer said of its launch."""
+"""Checks a kernel that is no exercise, and guesses what nobody has stated of its launch."""
 
 import math
 import re
@@ -24,7 +24,7 @@ from gemmviz.checker.report import definition_of, finding
 from gemmviz.course.marking.attempts import Array, OwnLaunch
 from gemmviz.course.marking.geometry import Geometry, Sides
 from gemmviz.course.marking.rows import Assignment
-from gemmviz.course.trials import sampled_execution, shapes_for
+from gemmviz.course.trials import resized, sampled_execution, shapes_for
 from gemmviz.course.verdict import Verdict, describe_launch, verdict_on
 from gemmviz.shapes import Shape
 
@@ -54,7 +54,7 @@ class _Search:
         self.matrices = {role: self.passed.get(name) for name, role in self.roles.items() if role in MATRICES}
         c, self.adds_to_c = self.matrices["C"], False
         self.may_add_to_c = isinstance(c, Array) and c.is_cleared and "beta" not in self.roles.values()
-        block, grid = (tuple(assignment[name] or ()) or None for name in ("block", "grid"))  # type: ignore[literal-required]
+        block, grid = (tuple(assignment[name] or ()) or None for name in ("block", "grid"))
         self.own = OwnLaunch() if block or grid else own
         self.probe = parse_launch(kernel, 1, 1, 1, **dict.fromkeys(self.unknown, 1) | self.given)
         self.geometry = Geometry(self.probe, block or self.own.block, grid)
@@ -171,7 +171,7 @@ class _Search:
         scalars = {**self._scalars(shape, Dim3(*block), meanings), **(own or {})}
         roles = bound_roles(self.kernel, tile_side(Dim3(*block)), scalars)
         launch = replace(
-            self.probe.resized(shape, grid),
+            resized(self.probe, shape, grid),
             block=Dim3(*block),
             roles=roles,
             shared_bytes=self.own.shared_bytes if own is not None else None,

@@ -39,9 +39,9 @@ def stand_in(
         _, user = first_user.setdefault(id(argument), (argument, kernel))
         return Array(argument.shape, user is not kernel or not argument.any())
 
-    def configure(kernel: object, configuration: tuple[Any, ...]) -> Callable[..., None]:
-        grid, block, _, shared_bytes = (*configuration, None, None)[:4]
-        own = OwnLaunch(parse_sides("block", block), parse_sides("grid", grid), shared_bytes)
+    def configure(kernel: object, configuration: Any) -> Callable[..., None]:
+        grid, block, *others = configuration  # those are a stream, and the bytes of shared memory
+        own = OwnLaunch(parse_sides("block", block), parse_sides("grid", grid), *others[1:2])
         on_launch(kernel, own)  # working out the arguments may fail
         return lambda *given: on_launch(
             kernel, replace(own, arguments=tuple(described(x, kernel) for x in given))
