@@ -28,10 +28,10 @@ def is_refused(kernel, side):
 def main():
     tiled, over = make_tiled(16), False
     for name, outcome, kernel, side, limit in (
-        ("tiled-16 at 32³", passes, tiled, 32, 0.5),
-        ("coalesced at 32³", passes, coalesced, 32, 0.5),
-        ("tiled-16 at 64³", passes, tiled, 64, 4),
-        ("refusing 1024³", is_refused, tiled, 1024, 0.01),
+        ("tiled-16 at 32³", passes, tiled, 32, 0.05),
+        ("coalesced at 32³", passes, coalesced, 32, 0.05),
+        ("tiled-16 at 64³", passes, tiled, 64, 0.13),
+        ("refusing 1024³", is_refused, tiled, 1024, 0.05),
     ):
         times = []
         for _ in range(7):

@@ -6,7 +6,6 @@ from ast import unparse
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from functools import cache
 from itertools import permutations, product
 from types import CodeType
 from typing import Any, NamedTuple
@@ -55,7 +54,6 @@ def _all(kind: Any, node: ast.AST) -> list[Any]:
     return [part for part in ast.walk(node) if isinstance(part, kind)]
 
 
-@cache
 def _parsed(text: str) -> Any:
     statement = ast.parse(text).body[0]
     return statement.value if isinstance(statement, ast.Expr) else statement
@@ -73,17 +71,18 @@ def _matches(pattern: Any, node: Any, bound: dict[str, Any]) -> bool:
 
 
 def _edits(function: Edit, slip: str, written: str, meant: str) -> Iterator[Edit]:
-    tree, names = function.definition, [name for name in _all(ast.Name, _parsed(meant)) if name.id.isupper()]
-    nodes, inputs = _all(type(_parsed(written)), tree), [argument.arg for argument in tree.args.args]
+    tree, pattern, template = function.definition, _parsed(written), _parsed(meant)
+    names = [name for name in _all(ast.Name, template) if name.id.isupper()]
+    nodes, inputs = _all(type(pattern), tree), [argument.arg for argument in tree.args.args]
     of_inputs = [cell for cell in _all(ast.Subscript, tree) if unparse(cell.value) in inputs]
     for node in sorted(nodes, key=lambda each: (type(getattr(each, "ctx", None)) is ast.Store, each.lineno)):
         bound: dict[str, Any] = {}
-        if not _matches(_parsed(written), node, bound) or (written[0] == "A" and node not in of_inputs):
+        if not _matches(pattern, node, bound) or (written[0] == "A" and node not in of_inputs):
             continue
         choices = [[bound[x.id]] if x.id in bound else _choices(x.id, tree, inputs, node) for x in names]
         alike = [each for each in nodes if unparse(each) == unparse(node)] if meant == "M[J, I]" else []
         for chosen in product(*choices):
-            new = _replaced(_parsed(meant), dict(zip(names, chosen, strict=True)))
+            new = _replaced(template, dict(zip(names, chosen, strict=True)))
             cause = slip.format(**{name: unparse(part) for name, part in bound.items()})
             advice = f"{cause}: write `{unparse(new)}`, not `{unparse(node)}`."
             edit = function._replace(site=function.site._replace(line=node.lineno))

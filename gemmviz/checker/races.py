@@ -42,7 +42,7 @@ def _places(access: Access) -> np.ndarray:
 
 def _used_by_several(accesses: list[Access]) -> np.ndarray:
     """The places that one thread writes and another uses. This needs no sorting, so it is quick."""
-    uses = [(each.operation, _places(each), each.pattern.mask.thread_numbers) for each in accesses]
+    uses = [(x.operation, _places(x), x.pattern.mask.of(x.pattern.mask.threads.number)) for x in accesses]
     owners = np.zeros(max(places.max() for _, places, _ in uses) + 1, np.int64)
     for _, places, threads in (use for use in uses if use[0] != READ):
         owners[places] = threads

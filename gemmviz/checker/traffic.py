@@ -21,10 +21,10 @@ def merged(accesses: Iterable[Access]) -> Iterator[tuple[Access, int]]:
     for access in accesses:
         earlier = neighbours[access.pattern.key, access.operation].setdefault(access.first_byte, access)
         if earlier is not access and access.operation != READ and earlier.phase == access.phase:
-            yield access, access.pattern.buffer.dtype.itemsize
+            yield access, access.pattern.itemsize
     for by_byte in neighbours.values():
         first = next(iter(by_byte.values()))
-        size = first.pattern.buffer.dtype.itemsize
+        size = first.pattern.itemsize
         may_merge = first.is_shared and not first.pattern.buffer.is_dynamic and first.operation != ATOMIC
         for width in (width for width in _WIDTHS if may_merge and len(by_byte) * size >= width > size):
             for byte in [] if (first.pattern.cells * size % width).any() else list(by_byte):

@@ -20,7 +20,7 @@ from gemmviz.checker.report import Site, Stop, say
 if TYPE_CHECKING:
     from gemmviz.checker.machine.runs import Run
 
-MOST_PASSES, MOST_LOGGED_BYTES = 3_000_000, 2**29  # about half a minute, and half a gigabyte
+MOST_PASSES, MOST_LOGGED_BYTES = 3_000_000, 400_000_000  # those passes take about half a minute
 _CACHED_LANES = 2**21  # in each cache
 _LANES_A_PASS = 2048  # with which a pass takes twice as long as with one
 _SETTING_UP = 60_000  # passes of a block's threads that do not grow with the problem
@@ -67,8 +67,12 @@ class Machine:
             if address != END[0]:
                 self._join(ready, (address, registers), self.mask)
         self._check_limits()
-        for cache in self.caches:  # they hold arrays, and only the garbage collector would free them
+
+    def close(self) -> None:
+        """It lies in cycles, so its arrays and the log would otherwise wait for the garbage collector."""
+        for cache in self.caches:
             cache.cache_clear()
+        vars(self).clear()
 
     def who(self, lane: Any = None) -> str:
         lane = self.mask.lanes[0] if lane is None else lane

@@ -76,7 +76,7 @@ class Pattern:
 
     def __init__(self, number: int, buffer: Buffer, lanes: Lanes | None, mask: Mask) -> None:
         self.number, self.buffer, self.mask = number, buffer, mask
-        self.period = buffer.period or buffer.size
+        self.period, self.itemsize = buffer.period or buffer.size, buffer.dtype.itemsize
         cells = mask.of(lanes.values if lanes else 0)
         self.lowest = int(cells.min())
         self.cells = cells - self.lowest
@@ -113,15 +113,13 @@ class Access:
 
     stored = property(lambda self: self.start % self.pattern.period + self.pattern.stored)
 
-    @property
-    def first_byte(self) -> int:
-        return self.pattern.buffer.address + self.start * self.pattern.buffer.dtype.itemsize
+    first_byte = property(lambda self: self.pattern.buffer.address + self.start * self.pattern.itemsize)
 
     def addresses(self) -> np.ndarray:
         """In bytes, with a row for each warp."""
         mask, threads = self.pattern.mask, self.pattern.mask.threads
         addresses = np.full((len(threads.blocks) * threads.warps, WARP_SIZE), IDLE)
-        used = self.first_byte + self.pattern.cells * self.pattern.buffer.dtype.itemsize
+        used = self.first_byte + self.pattern.cells * self.pattern.itemsize
         addresses[threads.warp[mask.lanes], threads.thread[mask.lanes] % WARP_SIZE] = used
         return addresses
 

@@ -1,6 +1,7 @@
 """A launch of a program, and the record of what it did."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -44,7 +45,8 @@ class Run:
         try:
             for first in range(0, 0 if self.stopped else len(blocks), together):
                 threads = Threads(np.array(blocks[first : first + together]), self.block.size)
-                Machine(self, threads).start(arguments)
+                with closing(Machine(self, threads)) as machine:
+                    machine.start(arguments)
         except Stop as stop:
             self.stopped = finding(stop.kind, stop.site or self.program.sites[0], stop.message)
         return self

@@ -71,6 +71,7 @@ class Threads:
         self.blocks, self.count = blocks, len(blocks) * size
         self.slot, self.thread = np.divmod(np.arange(self.count), size)  # a slot is a place in `blocks`
         self.block = blocks[self.slot]
+        self.number = self.block * size + self.thread + 1  # from 1, over the whole grid
         self.warps = -(-size // WARP_SIZE)  # of a block
         self.warp = self.slot * self.warps + self.thread // WARP_SIZE
 
@@ -85,11 +86,6 @@ class Mask:
     @cached_property
     def in_each_block(self) -> np.ndarray:
         return self.on.reshape(len(self.threads.blocks), -1).sum(1)
-
-    @cached_property
-    def thread_numbers(self) -> np.ndarray:
-        """From 1, and different in every block."""
-        return (self.threads.block << 10 | self.threads.thread)[self.lanes] + 1
 
     def of(self, register: Any) -> np.ndarray:
         """The values of these threads alone."""

@@ -165,6 +165,7 @@ def _float_operation(function: Callable[..., Any], a: Number, b: Number) -> Numb
     is_counted = (is_data_product and not is_wide) or (adds and (a.is_product or b.is_product))
     if Source.DATA in target.sources and not is_counted:
         out().count(Operation.FLOAT64 if is_wide else Operation.FLOAT32)
-    if is_wide and adds and Source.DATA in target.sources and out().loops:
+    takes_float64 = any(each.dtype == FLOAT64 for each in out().buffers if each.space == "global")
+    if is_wide and adds and Source.DATA in target.sources and out().loops and not takes_float64:
         out().report("float64-accumulator", say("numba.float64"))
     return target

@@ -127,7 +127,7 @@ def declare(key: object, buffer: Buffer) -> Array:
         out().buffers.append(buffer)
         out().program.buffers.append(buffer)
     if buffer.is_dynamic:
-        return whole_array(index, (out().call("size_of", index, into=register(INT64, Source.LAUNCH)),))
+        return whole_array(index, (out().call("place", "size", index, into=register(INT64, Source.LAUNCH)),))
     return whole_array(index, tuple(map(number, buffer.shape)))
 
 

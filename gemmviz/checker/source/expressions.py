@@ -4,12 +4,13 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import partial
+from functools import partial, reduce
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import ir
+from numba.core.typing.templates import builtin_registry
 
 from gemmviz.checker.machine import Buffer
 from gemmviz.checker.report import Stop, finding, say, unsupported
@@ -182,7 +183,7 @@ class Frame:
         function = python_function(called)
         if not function or (function.__module__ or "").partition(".")[0] in ("numba", "numpy"):
             raise unsupported(name)
-        if function is called:
+        if function is called and all(each is not called for each, _ in builtin_registry.globals):
             out().report("will-not-compile", say("numba.plain", called.__name__))
         return partial(self.inline, function, None)
 
@@ -190,8 +191,8 @@ class Frame:
 def _operate(function: Callable[..., Any], a: Any, b: Any) -> Any:
     if function in (operator.is_, operator.is_not) or any(isinstance(each, str) for each in (a, b)):
         return function(a, b)
-    if isinstance(a, tuple) and isinstance(b, tuple):
-        if function is not operator.add:
-            raise unsupported("this operator on tuples")
-        return a + b
-    return operate(function, a, b)
+    if function is operator.contains and isinstance(a, tuple):
+        return reduce(partial(operate, operator.or_), (operate(operator.eq, each, b) for each in a))
+    if isinstance(a, tuple) and isinstance(b, tuple) and function is not operator.add:
+        raise unsupported("this operator on tuples")
+    return a + b if isinstance(a, tuple) and isinstance(b, tuple) else operate(function, a, b)

@@ -9,7 +9,6 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from numba.core import ir
-from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 from numba.core.compiler import run_frontend
 
 from gemmviz.checker.report import MESSAGES, Site, Stop, say
@@ -53,13 +52,16 @@ class Blocks:
 
     def __init__(self, code: CodeType) -> None:
         try:
-            self.blocks = run_frontend(function_from(code, {"__name__": "__main__"})).blocks
+            read = run_frontend(function_from(code, {"__name__": "__main__"}))
         except Exception as error:  # Numba refuses bytecode with several types of error
             line = getattr(getattr(error, "loc", None), "line", None) or code.co_firstlineno
             reason = re.sub(r"\x1b\[\d+m| Raised from .*", "", str(error)).strip().splitlines()[0]
             raise Stop("crash", explain_crash(reason), Site(code.co_filename, line)) from None
-        self.graph, uses = compute_cfg_from_blocks(self.blocks), compute_use_defs(self.blocks)
-        live = compute_live_map(self.graph, self.blocks, uses.usemap, uses.defmap)
+        self.blocks, self.graph, live = (
+            read.blocks,
+            read.variable_lifetime.cfg,
+            read.variable_lifetime.livemap,
+        )
         self.live = {label: sorted({*names, *code.co_cellvars}) for label, names in live.items()}
         self.loops = {head: loop.body for head, loop in self.graph.loops().items()}
         assignments = {label: list(block.find_insts(ir.Assign)) for label, block in self.blocks.items()}

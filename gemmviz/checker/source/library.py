@@ -91,6 +91,10 @@ def _mathematical(function: Callable[..., Any], *given: Any, result: np.dtype | 
     return apply(function, dtype if dtype.kind == "f" else numbers.FLOAT64, *given, result=result)
 
 
+def _rounded(x: Any, digits: Any) -> Any:
+    return apply(lambda x, n: np.rint(x * 10**n) / 10**n, number(x).dtype, x, digits)
+
+
 def place(name: str, axis: int) -> Any:
     return out().call("place", name, axis, into=register(INT32, Source.LAUNCH))
 
@@ -150,7 +154,7 @@ _SHUFFLES: dict = {
     "_down": np.add,
     "_xor": operator.xor,
 }
-_MATH = "ceil floor trunc fabs sqrt exp expm1 log log2 log10 log1p sin cos tan tanh atan2 hypot copysign pow"
+_MATH = [name for name in dir(math) if {"d->d", "dd->d"} & {*getattr(getattr(np, name, None), "types", ())}]
 _CUDA: dict[str, Any] = {
     "grid": partial(
         _over_axes, lambda at: place("blockIdx", at) * place("blockDim", at) + place("threadIdx", at)
@@ -185,7 +189,7 @@ _CUDA: dict[str, Any] = {
 }
 _FUNCTIONS = {
     **{f"cuda.{name}": function for name, function in _CUDA.items()},
-    **{f"math.{name}": partial(_mathematical, getattr(np, name)) for name in _MATH.split()},
+    **{f"math.{name}": partial(_mathematical, getattr(np, name)) for name in _MATH},
     **{
         f"math.is{x}": partial(_mathematical, getattr(np, f"is{x}"), result=BOOL)
         for x in ("nan", "inf", "finite")
@@ -203,7 +207,7 @@ _FUNCTIONS = {
     "len": lambda items: items_of(items).length,
     "pow": partial(operate, operator.pow),
     "print": lambda *values: None,
-    "round": partial(_mathematical, np.rint, result=INT64),
+    "round": lambda x, n=None: _mathematical(np.rint, x, result=INT64) if n is None else _rounded(x, n),
     "slice": slice,
     "zip": _zip,
     "np.ndindex": _ndindex,

@@ -40,20 +40,18 @@ _SUM, _PRODUCT, _LESS = (Formula(f, np.dtype(int), np.dtype(int)) for f in (np.a
 
 class Runtime:
     def __init__(self, machine: Machine) -> None:
-        self.machine, self.run, self.sites = machine, machine.run, machine.run.program.sites
+        self.machine, self.buffers, self.sites = machine, machine.run.buffers, machine.run.program.sites
         self.branch, self.barrier = machine.branch, machine.barrier
         self.enter, self.again, cached = machine.enter, machine.again, machine.cached
         thread, block, run = machine.threads.thread, machine.threads.block, machine.run
         places: dict = {"threadIdx": run.block.unravel(thread), "blockIdx": run.grid.unravel(block)}
         places |= {"blockDim": run.block, "gridDim": run.grid, "laneid": [thread % WARP_SIZE]}
+        places["size"] = [buffer.size for buffer in self.buffers]  # the launch gives that of dynamic memory
         self.place = cached(lambda name, axis: integer(np.asarray(places[name][axis])))
         self.compute, self.along = cached(Formula.__call__), cached(self._along)
         uses = machine.load, machine.store, machine.update
         self.load, self.store, self.update = (partial(self._use, each) for each in uses)
-        self.locals: list[Any] = [[None] * b.size if b.space == "local" else [] for b in self.run.buffers]
-
-    def size_of(self, buffer: int) -> int:
-        return self.run.buffers[buffer].size
+        self.locals: list[Any] = [[None] * b.size if b.space == "local" else [] for b in self.buffers]
 
     def add(self, a: Any, b: Any) -> Integer:
         if type(a) is int:
@@ -70,8 +68,8 @@ class Runtime:
         return self.compute(_PRODUCT, a, b)
 
     def compared(self, site: int, a: Integer, b: Integer) -> None:
-        if self.run.shortens:
-            self.run.log.append(Comparison(site, a, b, self.machine.mask))
+        if self.machine.shortener:
+            self.machine.log.append(Comparison(site, a, b, self.machine.mask))
 
     def less(self, site: int, a: Any, b: Any) -> Integer:
         self.compared(site, a, b)
@@ -106,12 +104,12 @@ class Runtime:
         if not (odd := np.flatnonzero(outside if outside.any() else indices < 0)).size:
             return
         key, shape = ((*(":" if x is None else int(mask.of(x)[odd[0]]) for x in xs),) for xs in (key, shape))
-        buffer, index, length = self.run.buffers[mask.of(number)[odd[0]]], key[axis], shape[axis]
+        buffer, index, length = self.buffers[mask.of(number)[odd[0]]], key[axis], shape[axis]
         name = buffer.name if shape == buffer.sides else f"(a view of {buffer.name})"
         access = f"{self.machine.who(mask.lanes[odd[0]])} {verb} {name}[{', '.join(map(str, key))}]"
         if not outside.any():
             message = say("index.negative", access, index, length + index)
-            return self.run.notice("negative-index", site, message)
+            return self.machine.run.notice("negative-index", site, message)
         lone = ("row", "column")[axis] if len(shape) == 2 and length == 1 else "guard"
         cure = "tile" if buffer.space != "global" else "flat" if buffer.flat and name == buffer.name else lone
         message = say("index.outside", access=access, shape=shape, last=length - 1, index=index)
@@ -127,8 +125,8 @@ class Runtime:
         if not type(buffer) is type(cell) is int:
             return self._one_at_a_time((buffer, cell), partial(self.local_load, site))
         if (value := self.locals[buffer][cell]) is None:
-            name = self.run.buffers[buffer].cell_name(cell)
-            self.run.notice("unwritten-local", site, say("unset.local", self.machine.who(), name))
+            name = self.buffers[buffer].cell_name(cell)
+            self.machine.run.notice("unwritten-local", site, say("unset.local", self.machine.who(), name))
         return self._garbage(buffer) if value is None else value
 
     def local_store(self, site: int, buffer: Any, cell: Any, value: Any) -> None:
@@ -141,7 +139,7 @@ class Runtime:
         cells[cell] = value
 
     def _garbage(self, buffer: int) -> Any:
-        return register_of(np.asarray(garbage(self.run.buffers[buffer].dtype)))
+        return register_of(np.asarray(garbage(self.buffers[buffer].dtype)))
 
     def _one_at_a_time(self, choices: tuple[Integer, ...], call: Callable[..., Any]) -> Any:
         """Calls with each set of values that some threads have chosen, and with only those threads on."""

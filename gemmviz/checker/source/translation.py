@@ -88,7 +88,7 @@ class Call:
         out().site = self.caller
         if not self._arrive(_RETURN, ["its result"]):
             raise Stop("", "")  # its own faults are noted already
-        return self.frame.variables["its result"]
+        return self.frame.variables.get("its result")
 
     def _write_all(self, labels: set[int], head: int | None = None) -> None:
         for label in self.blocks.in_order(labels, head):
@@ -164,11 +164,11 @@ class Call:
             (self._leave if statement.is_terminator else self.frame.execute)(statement)
 
     def _leave(self, statement: Any) -> None:
-        if isinstance(statement, ir.Return):
-            self.frame.variables["its result"] = self.frame.read(statement.value)
-            if len(out().statements) == 1 and self.frame.variables["its result"] is not None:
+        if isinstance(statement, ir.Return) and (result := self.frame.read(statement.value)) is not None:
+            self.frame.variables["its result"] = result
+            if len(out().statements) == 1:
                 raise Stop("crash", say("numba.returns"), self.caller)
-        elif not isinstance(statement, ir.Jump | ir.Branch):
+        elif not isinstance(statement, ir.Jump | ir.Branch | ir.Return):
             raise Stop("exception", "A thread comes to this line, which raises an exception.")
         labels = statement.get_targets() or [_RETURN]
         test = convert(self.frame.read(statement.cond) if len(labels) == 2 else True, BOOL)
