@@ -33,6 +33,7 @@ def find_races(run: Run) -> list[Finding]:
         cells = (np.asarray(table)[rows] for rows in np.split(order, starts[1:]))
         if race := next(filter(None, (_race_among(run, cell) for cell in cells)), None):
             found[accesses[0].is_shared] = race
+        clean.add(table.value.any() and frozenset(distinct))  # zeros at an edge may agree by chance
     return list(found.values())
 
 

@@ -7,12 +7,14 @@ import numpy as np
 from gemmviz.checker.machine import READ, WRITE, Run, group
 from gemmviz.checker.report import Finding, quoting, say
 
+_MOST_ROWS = 2**20  # of the last accesses, since it is the last tile that hangs over the edge
+
 
 def find_unset_reads(run: Run, block: int, is_nan: bool) -> list[Finding]:
     """Of a block whose result is wrong. A float that is unset is to blame only if it shows there as NaN."""
-    buffers = [b for b in run.buffers if b.space == "shared" or b.unset is not None]
-    buffers = [b for b in buffers if is_nan or b.dtype.kind != "f"]
-    table = run.table([access for access in run.accesses if access.pattern.buffer in buffers], block)
+    buffers = [b for b in run.buffers if b.starts_unset and (is_nan or b.dtype.kind != "f")]
+    distinct = {(x.pattern, x.start): x for x in reversed(run.accesses) if x.pattern.buffer in buffers}
+    table = run.table(sorted(distinct.values(), key=lambda access: access.at), block)
     order, starts = group(table.array, table.cell)
     firsts = table[np.sort(order[starts])]
     shared = firsts[firsts.shared & (firsts.operation != WRITE)]
@@ -29,7 +31,7 @@ def find_stale_read(run: Run, block: int, wrong_threads: np.ndarray) -> Iterator
 
     Only a thread that goes on to write a wrong cell counts: an idle one may read what it likes.
     """
-    shared = run.table([access for access in run.accesses if access.is_shared], block)
+    shared = run.table([x for x in run.accesses if x.is_shared][-_MOST_ROWS // run.block.size :], block)
     order, _ = group(shared.array, shared.cell)
     version = np.empty(len(shared), np.int64)  # the same for all the reads of one write
     version[order] = np.cumsum(shared.operation[order] != READ)

@@ -31,7 +31,8 @@ def graded(mutant: Mutant) -> Verdict:
 
 def disagreement(mutant: Mutant, verdict: Verdict, on_gpu: str) -> str:
     """Empty if grading passes no wrong mutant, and finds no fault in a right one."""
-    has_fault = not verdict.ok and verdict.faults[0].kind not in _MISSED_GOALS
+    is_wasteful = "times the m·n·k products" in str(verdict)  # which the challenge's own rule refuses
+    has_fault = not verdict.ok and verdict.faults[0].kind not in _MISSED_GOALS and not is_wasteful
     if has_fault if on_gpu == "right" else verdict.ok:
         return f"{mutant.name}, {mutant.original.name}, {mutant.change}. On the GPU: {on_gpu}.\n{verdict}"
     return ""

@@ -51,6 +51,7 @@ class Buffer:
     logs_reads: bool = True
     site: Site | None = None  # where the kernel declares it
 
+    starts_unset = property(lambda self: self.space == "shared" or self.unset is not None)
     size = property(lambda self: math.prod(self.shape))
     size_in_bytes = property(lambda self: -(-self.size * self.dtype.itemsize // 4) * 4)  # in whole words
     sides = property(lambda self: (self.size,) if self.flat else self.shape)  # as the kernel sees them

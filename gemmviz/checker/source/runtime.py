@@ -35,7 +35,8 @@ def _wrapped(value: int) -> int:
     return value if -(2**63) <= value < 2**63 else (value + 2**63) % 2**64 - 2**63
 
 
-_SUM, _PRODUCT, _LESS = (Formula(f, np.dtype(int), np.dtype(int)) for f in (np.add, np.multiply, np.less))
+_WHOLE = np.dtype(np.int64)
+_SUM, _PRODUCT, _LESS, _REST = (Formula(f, _WHOLE, _WHOLE) for f in (np.add, np.multiply, np.less, np.mod))
 
 
 class Runtime:
@@ -90,7 +91,7 @@ class Runtime:
                     cell, offset = moved, offset + at * step
                 else:
                     self._check_index(site, verb, buffer, key, shape, axis)
-                    cell = self.add(cell, self.mul(integer(values_of(index) % values_of(length)), step))
+                    cell = self.add(cell, self.mul(self.compute(_REST, index, length), step))
         return cell + offset if type(cell) is int else Vector(cell.lanes, cell.offset + offset)
 
     def _along(self, mask: Mask, cell: Integer, lanes: Lanes, step: Integer) -> tuple[int, int, Integer]:

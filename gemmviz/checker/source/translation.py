@@ -40,7 +40,8 @@ def translate(kernel: FunctionType, arguments: list[Argument], buffers: list, ed
         out().count(Operation.THREAD_START)
         with _faults_noted(), np.errstate(all="ignore"):
             _inline(carried, kernel, None, *values)
-        if known == sum(map(len, carried.values())):
+        # Numba refuses a narrow shuffle at once, before it has widened anything.
+        if known == sum(map(len, carried.values())) or "a shuffle passes" in str(out().program.findings):
             return out().finish([each.code for each in parameters])
 
 
