@@ -55,7 +55,7 @@ class Execution:
             errors.append(unwritten_result(run, say("unwritten.found", first, self.unwritten, c.size)))
         if not len(wrong := self.operands.cells[self.operands.wrong]):
             return errors
-        writes, nans = run.table(writes_to_c(run)), wrong[np.isnan(np.asarray(c.cells)[wrong])]
+        writes, nans = run.table(writes_to_c(run)), wrong[np.isnan(c.cells[wrong])]
         write, garbage = (writes[writes.cell == cell][-1] for cell in (wrong[0], np.append(nans, wrong)[0]))
         if unset := find_unset_reads(run, garbage.block, len(nans) > 0):
             return unset if unset[0].kind == "unwritten-shared" else [*unset, *errors]

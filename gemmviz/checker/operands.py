@@ -49,7 +49,7 @@ class Operands:
         self.a, self.b = _part(buffers[0], rows, depth), _part(buffers[1], depth, columns)
         self.cells, self.product = rows[:, None] * problem.n + columns, self.a @ self.b
         self.c = _values(2)[self.cells % _PERIOD].astype(float) * (not zeroed)
-        self.got = np.asarray(buffers[2].cells)[self.cells].astype(float)
+        self.got = buffers[2].cells[self.cells].astype(float)
         # Summing in float32, in any order, stays far inside this. Inputs cut to 16 bits do not.
         of_sum = _MEAN_PRODUCT * (problem.k * 2**-21 + problem.k**0.5 * 2**-18)
         self.tolerance = abs(problem.alpha) * of_sum + abs(problem.beta) * 2**-16
@@ -63,4 +63,4 @@ class Operands:
 
 def _part(matrix: Buffer, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     down, across = (1, matrix.shape[0]) if matrix.transposed else (matrix.shape[1], 1)
-    return np.asarray(matrix.cells)[rows[:, None] * down % _PERIOD + columns * across % _PERIOD].astype(float)
+    return matrix.cells.take(rows[:, None] * down % _PERIOD + columns * across % _PERIOD).astype(float)

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -201,3 +203,32 @@ def test_a_launch_that_outgrows_its_shape_is_refused():
 def test_what_is_not_a_gemm_kernel_is_refused(kernel, words):
     with pytest.raises(ValueError, match=words):
         gv.check(kernel, (1, 1, 1), 1, 1)
+
+
+ENDLESS = """
+import resource, time, gemmviz as gv
+from numba import cuda
+def kernel(A, B, C):
+    j = cuda.grid(1)
+    {}
+        j = (j * j + 1) % 127
+        C[j, j] += A[j, 0]
+began = time.process_time()
+try:
+    print(gv.check(kernel, 128, 16, 1024).findings[0].kind)
+except ValueError as refusal:
+    print("refused" if "too many to follow" in str(refusal) else refusal)
+print(time.process_time() - began < 10, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2**20)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of memory")
+@pytest.mark.parametrize(
+    ("loop", "end"), [("while True:", "endless-loop"), ("for _ in range(10**9):", "refused")]
+)
+def test_a_launch_that_would_fill_the_memory_is_stopped_within_a_gigabyte(loop, end):
+    assert subprocess.check_output([sys.executable, "-c", ENDLESS.format(loop)], text=True).split() == [
+        end,
+        "True",
+        "True",
+    ]

@@ -41,7 +41,7 @@ class Buffer:
     space: str  # global, shared, local or constant
     shape: tuple[int, ...]
     dtype: np.dtype
-    cells: np.ndarray | None = None  # of global and constant memory. The others have a copy for each owner
+    cells: Any = None  # of global and constant memory. The others have a copy for each owner
     period: int = 0  # if set, the values repeat after so many cells, and `cells` holds two rounds of them
     unset: np.ndarray | None = None  # which cells are still garbage, if it starts so
     transposed: bool = False

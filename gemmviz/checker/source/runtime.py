@@ -35,7 +35,7 @@ def _wrapped(value: int) -> int:
     return value if -(2**63) <= value < 2**63 else (value + 2**63) % 2**64 - 2**63
 
 
-_WHOLE = np.dtype(np.int64)
+_WHOLE, _new = np.dtype(np.int64), tuple.__new__  # that is twice as quick as a named tuple's own
 _SUM, _PRODUCT, _LESS, _REST = (Formula(f, _WHOLE, _WHOLE) for f in (np.add, np.multiply, np.less, np.mod))
 
 
@@ -56,9 +56,9 @@ class Runtime:
 
     def add(self, a: Any, b: Any) -> Integer:
         if type(a) is int:
-            return _wrapped(a + b) if type(b) is int else Vector(b.lanes, _wrapped(b.offset + a))
+            return _wrapped(a + b) if type(b) is int else self.add(b, a)
         if type(b) is int:
-            return Vector(a.lanes, _wrapped(a.offset + b))
+            return _new(Vector, (a.lanes, _wrapped(a.offset + b)))
         return self.add(self.compute(_SUM, Vector(a.lanes), Vector(b.lanes)), a.offset + b.offset)
 
     def mul(self, a: Any, b: Any) -> Integer:
@@ -92,7 +92,7 @@ class Runtime:
                 else:
                     self._check_index(site, verb, buffer, key, shape, axis)
                     cell = self.add(cell, self.mul(self.compute(_REST, index, length), step))
-        return cell + offset if type(cell) is int else Vector(cell.lanes, cell.offset + offset)
+        return cell + offset if type(cell) is int else _new(Vector, (cell.lanes, cell.offset + offset))
 
     def _along(self, mask: Mask, cell: Integer, lanes: Lanes, step: Integer) -> tuple[int, int, Integer]:
         indices = mask.of(lanes.values)

@@ -10,7 +10,7 @@ from gemmviz.course.marking.launches import check_kernel
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.verdict import Verdict, not_a_kernel
 
-_SEARCH_BUDGET = 24_000  # for the line behind a fault, which changes no mark
+_SEARCH_BUDGET = 16_000  # for the line behind a fault, which changes no mark
 # These say what this machine lacks, and the student's may have had it.
 _LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
 
