@@ -37,7 +37,7 @@ def find_stale_read(run: Run, block: int, wrong_threads: np.ndarray) -> Iterator
     version[order] = np.cumsum(shared.operation[order] != READ)
     counts = (shared.operation == READ) & np.isin(shared.thread, wrong_threads)
     reads, writes = shared[counts], shared[shared.operation != READ]
-    order, starts = group(version[counts], reads.thread, reads.site)
+    order, starts = group(version[counts], reads.cell, reads.thread, reads.site)
     first, last = order[starts], order[np.roll(starts, -1) - 1]
     again = np.flatnonzero(reads.phase[first] != reads.phase[last])
     for at in again[np.argsort(last[again])][:1]:

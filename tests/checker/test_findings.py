@@ -206,7 +206,7 @@ def test_what_is_not_a_gemm_kernel_is_refused(kernel, words):
 
 
 ENDLESS = """
-import resource, time, gemmviz as gv
+import re, time, gemmviz as gv
 from numba import cuda
 def kernel(A, B, C):
     j = cuda.grid(1)
@@ -218,7 +218,9 @@ try:
     print(gv.check(kernel, 128, 16, 1024).findings[0].kind)
 except ValueError as refusal:
     print("refused" if "too many to follow" in str(refusal) else refusal)
-print(time.process_time() - began < 10, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2**20)
+# Unlike ru_maxrss, this peak does not start at that of the parent process.
+peak_kib = int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
+print(time.process_time() - began < 10, peak_kib < 2**20)
 """
 
 

@@ -69,7 +69,7 @@ def test_a_transpose_is_numpys(order):
         ("tile[y, x] = A[top + y, left + x]", "pass", "unwritten-shared", r"tile\[0, 0\]"),
         ("T[left + y, top + x] =", "T[y, x] =", "race", "own part of T"),
         ("    cuda.syncthreads()", "        cuda.syncthreads()", "divergent-barrier", "has left"),
-        ("= tile[x, y]", "= tile[x, y]; T[top + x, 0] + 1", "uncoalesced", "T is stored row by row"),
+        ("= tile[x, y]", "= tile[x, y] + 0 * A[top + x, 0]", "uncoalesced", "A is stored row by row"),
     ],
 )
 def test_it_reports_the_faults_that_check_does(old, new, kind, words):

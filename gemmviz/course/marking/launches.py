@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from numbers import Integral
 from types import FunctionType
@@ -56,9 +57,13 @@ class _Search:
         self.may_add_to_c = isinstance(c, Array) and c.is_cleared and "beta" not in self.roles.values()
         block, grid = (tuple(assignment[name] or ()) or None for name in ("block", "grid"))
         self.own = OwnLaunch() if block or grid else own
-        self.probe = parse_launch(kernel, 1, 1, 1, **dict.fromkeys(self.unknown, 1) | self.given)
-        self.geometry = Geometry(self.probe, block or self.own.block, grid)
+        self.translated = cache(self._translated)
+        self.geometry = Geometry(self.translated(frozenset(self.unknown)), block or self.own.block, grid)
         self.geometry.parts = self.own.grid.z if self.own.grid else 1
+
+    def _translated(self, whole_numbers: frozenset[str]) -> Launch:
+        """Which parameters are whole numbers decides the kernel's types, and whether it takes an alpha."""
+        return parse_launch(self.kernel, 1, 1, 1, **dict.fromkeys(whole_numbers, 1) | self.given)
 
     def verdict(self) -> Verdict:
         own = self.own
@@ -171,7 +176,7 @@ class _Search:
         scalars = {**self._scalars(shape, Dim3(*block), meanings), **(own or {})}
         roles = bound_roles(self.kernel, tile_side(Dim3(*block)), scalars)
         launch = replace(
-            resized(self.probe, shape, grid),
+            resized(self.translated(frozenset(scalars)), shape, grid),
             block=Dim3(*block),
             roles=roles,
             shared_bytes=self.own.shared_bytes if own is not None else None,
