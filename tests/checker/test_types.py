@@ -61,9 +61,9 @@ def test_an_expression_has_numbas_type(expression, monkeypatch):
     )
     seen = []
     monkeypatch.setitem(expressions.MEANINGS, id(print), lambda value: seen.append(number(value).dtype))
-    assert gv.simulate(
-        function_of(NUMBERS, f"print({expression})"), 1, 32, *(each(1) for each in NUMBERS.values())
-    ).ok
+    # From 3.12 on, Python copies a short last statement into both branches, so that they never join.
+    kernel = function_of(NUMBERS, f"value = {expression}; print(value); cuda.syncthreads()")
+    assert gv.simulate(kernel, 1, 32, *(each(1) for each in NUMBERS.values())).ok
     assert from_dtype(seen[0]) == expected
 
 
