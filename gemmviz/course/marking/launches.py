@@ -32,6 +32,7 @@ from gemmviz.shapes import Shape
 RAGGED, SQUARE = (33, 17, 40), (33, 33, 33)
 _TINY, _LARGE = (2, 3, 5), (1024, 1024, 1024)
 _MOST_GUESSED_SCALARS = 4
+_NEEDS_A_SQUARE = "It takes one size, so it is written for square matrices: give a square --shape."
 _PLACE_IN_GRID = {"blockIdx", "grid"}
 _TRANSPOSED = re.compile(r"(?:d_)?[ab]_?(?:t|tr|trans\w*)", re.I)
 Meanings = Mapping[str, str]  # by a parameter's name: "m", "n", "k" or "tile"
@@ -135,9 +136,7 @@ class _Search:
 
     def _refuse_a_doubtful_launch(self, run: Execution) -> None:
         if self.square and len(set(self.shape)) > 1:
-            raise ValueError(
-                "It takes one size, so it is written for square matrices: give a square --shape."
-            )
+            raise ValueError(_NEEDS_A_SQUARE)
         for name, role in self.roles.items():
             if role in MATRICES and _TRANSPOSED.fullmatch(name):
                 raise ValueError(f"By its name {name} is transposed, and the marker passes {role} as it is.")
@@ -189,9 +188,7 @@ class _Search:
         if launch.refusal:
             raise ValueError(launch.refusal.message)
         if "size" in launch.roles and len(set(shape)) > 1:
-            raise ValueError(
-                "It takes one size, so it is written for square matrices: give a square --shape."
-            )
+            raise ValueError(_NEEDS_A_SQUARE)
         return Execution(launch)
 
     def _best_run(self, shape: Shape, meanings: Meanings, guesses: Guesses) -> Execution:
