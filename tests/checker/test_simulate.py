@@ -239,3 +239,44 @@ def test_random_programs_give_what_numbas_own_compiler_does(seed):
     for i in range(96):
         on_host(x, theirs, i, np.zeros(4, int))
     assert (ours == theirs).all(), body
+
+
+TYPES = ["float32", "int32", "float64", "int64", "uint16", "uint8"]
+
+
+@pytest.mark.parametrize("first", TYPES)
+@pytest.mark.parametrize("second", TYPES)
+def test_dynamic_shared_arrays_of_any_two_types_are_the_same_bytes(first, second):
+    kernel = kernel_of(f"""def kernel(x, out):
+    one, other = cuda.shared.array(0, np.{first}), cuda.shared.array(0, np.{second})
+    for i in range(cuda.threadIdx.x, x.shape[1], 32):
+        one[i] = x[cuda.blockIdx.x, i]
+    cuda.syncthreads()
+    for i in range(cuda.threadIdx.x, out.shape[1], 32):
+        out[cuda.blockIdx.x, i] = other[i]
+""")
+    x = np.random.default_rng(0).integers(1, 100, (3, 512), np.uint8).view(first)
+    out = np.zeros_like(x.view(second))
+    assert gv.simulate(kernel, 3, 32, x, out, shared_bytes=512).ok
+    assert out.tobytes() == x.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("lines", "kinds", "result"),
+    [
+        ("f[i] = 1; n[i] = 0", [], 0),
+        ("f[i] = 1; n[32 + i] = 0", [], 1),
+        ("f[i] = 1; n[31 - i] = 0", ["race"], None),
+        ("n[32 + i] = 0", ["unwritten-shared"], None),
+        ("n[i] = 0; cuda.syncthreads(); cuda.atomic.add(f, i // 2, 1.5); cuda.syncthreads()", [], 3),
+    ],
+)
+def test_faults_are_found_across_dynamic_shared_arrays_of_two_types(lines, kinds, result):
+    kernel = kernel_of(f"""def kernel(out):
+    f, n, i = cuda.shared.array(0, np.float32), cuda.shared.array(0, np.int32), cuda.threadIdx.x
+    {lines}
+    out[i] = f[i]
+""")
+    out = np.full(32, 7, np.float32)
+    assert [found.kind for found in gv.simulate(kernel, 1, 32, out).findings] == kinds
+    assert result is None or out[0] == result

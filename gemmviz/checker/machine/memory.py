@@ -57,7 +57,10 @@ class Buffer:
     sides = property(lambda self: (self.size,) if self.flat else self.shape)  # as the kernel sees them
 
     def storage(self, blocks: int) -> np.ndarray | None:
-        return np.full(blocks * self.size, garbage(self.dtype)) if self.space == "shared" else self.cells
+        # Dynamic memory may be read as any type, and bits that are all set are NaN in each.
+        unset = np.array(-1, f"i{self.dtype.itemsize}").view(self.dtype)[()]
+        unset = unset if self.is_dynamic else garbage(self.dtype)
+        return np.full(blocks * self.size, unset) if self.space == "shared" else self.cells
 
     def cell_name(self, cell: int) -> str:
         index = np.unravel_index(cell, self.shape, order="F" if self.transposed else "C")
@@ -70,6 +73,11 @@ Argument = Buffer | np.generic  # of a kernel
 def garbage(dtype: np.dtype) -> Any:
     """What memory holds before it is written. NaN shows in every result that it reaches."""
     return np.array(np.nan if dtype.kind == "f" else _UNSET_INTEGER).astype(dtype)[()]
+
+
+def recut(parts: list[np.ndarray], dtype: np.dtype) -> list[np.ndarray]:
+    """The bytes of each thread's neighbouring numbers, as numbers of another type."""
+    return list(np.stack(np.broadcast_arrays(*parts), -1).view(dtype).T.copy())
 
 
 class Pattern:

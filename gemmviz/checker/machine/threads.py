@@ -89,4 +89,4 @@ class Mask:
 
     def of(self, register: Any) -> np.ndarray:
         """The values of these threads alone."""
-        return values[self.lanes] if (values := values_of(register)).ndim else np.full(self.count, values)
+        return values[self.lanes] if (values := values_of(register)).size > 1 else np.full(self.count, values)

@@ -89,7 +89,8 @@ class Array:
         if out().is_guarded and not self.access:
             out().program.guards.add(site)
             out().is_guarded = False
-        prefix = self.access or ("machine." if buffer and self.dtype.kind == "f" else "")  # the quickest way
+        is_plain = buffer and not buffer.is_dynamic and self.dtype.kind == "f"
+        prefix = self.access or ("machine." if is_plain else "")  # the quickest way
         return out().call(prefix + function, site, self.buffer, self.start, *operands, into=into)
 
 

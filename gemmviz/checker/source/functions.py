@@ -57,11 +57,8 @@ class Blocks:
             line = getattr(getattr(error, "loc", None), "line", None) or code.co_firstlineno
             reason = re.sub(r"\x1b\[\d+m| Raised from .*", "", str(error)).strip().splitlines()[0]
             raise Stop("crash", explain_crash(reason), Site(code.co_filename, line)) from None
-        self.blocks, self.graph, live = (
-            read.blocks,
-            read.variable_lifetime.cfg,
-            read.variable_lifetime.livemap,
-        )
+        self.blocks, self.graph = read.blocks, read.variable_lifetime.cfg
+        live = read.variable_lifetime.livemap
         self.live = {label: sorted({*names, *code.co_cellvars}) for label, names in live.items()}
         self.loops = {head: loop.body for head, loop in self.graph.loops().items()}
         assignments = {label: list(block.find_insts(ir.Assign)) for label, block in self.blocks.items()}

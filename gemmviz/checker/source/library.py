@@ -140,20 +140,10 @@ def _vector(kind: Any, *parts: Any) -> Any:
 
 
 _not = partial(operate, operator.not_)
-_ATOMICS: dict = {
-    "add": np.add,
-    "sub": np.subtract,
-    "max": np.fmax,
-    "min": np.fmin,
-    "exch": lambda old, new: new,
-}
-_ATOMICS |= {name: getattr(operator, name) for name in ("and_", "or_", "xor")}
-_SHUFFLES: dict = {
-    "": lambda _, to: to % WARP_SIZE,
-    "_up": np.subtract,
-    "_down": np.add,
-    "_xor": operator.xor,
-}
+_ATOMICS: dict = {name: getattr(operator, name) for name in ("add", "sub", "and_", "or_", "xor")}
+_ATOMICS |= {"max": np.fmax, "min": np.fmin, "exch": lambda old, new: new}
+_SHUFFLES: dict = {"": lambda _, x: x % WARP_SIZE, "_up": np.subtract, "_down": np.add, "_xor": operator.xor}
+_FLOAT_TESTS = ("isnan", "isinf", "isfinite")
 _MATH = [name for name in dir(math) if {"d->d", "dd->d"} & {*getattr(getattr(np, name, None), "types", ())}]
 _CUDA: dict[str, Any] = {
     "grid": partial(
@@ -178,22 +168,15 @@ _CUDA: dict[str, Any] = {
     **dict.fromkeys(("threadfence", "threadfence_block", "threadfence_system"), lambda: None),
     **dict.fromkeys(("fma", "libdevice.fma", "libdevice.fmaf"), lambda a, b, c: number(a) * b + c),
     **dict.fromkeys(("ldca", "ldcg", "ldcs", "ldlu", "ldcv"), operator.getitem),
-    **dict.fromkeys(
-        ("stcg", "stcs", "stwb", "stwt"), lambda a, at, x: a.select(at, "writes").use("store", x)
-    ),
+    **dict.fromkeys(("stcg", "stcs", "stwb", "stwt"), lambda a, i, x: a.select(i, "writes").use("store", x)),
     "selp": _select,
-    "popc": lambda bits: apply(
-        np.bitwise_count, np.dtype(f"u{number(bits).dtype.itemsize}"), bits, result=INT32
-    ),
+    "popc": lambda x: apply(np.bitwise_count, np.dtype(f"u{number(x).dtype.itemsize}"), x, result=INT32),
     "cbrt": partial(_mathematical, np.cbrt),
 }
 _FUNCTIONS = {
     **{f"cuda.{name}": function for name, function in _CUDA.items()},
     **{f"math.{name}": partial(_mathematical, getattr(np, name)) for name in _MATH},
-    **{
-        f"math.is{x}": partial(_mathematical, getattr(np, f"is{x}"), result=BOOL)
-        for x in ("nan", "inf", "finite")
-    },
+    **{f"math.{name}": partial(_mathematical, getattr(np, name), result=BOOL) for name in _FLOAT_TESTS},
     "math.erf": partial(_mathematical, np.vectorize(math.erf)),
     **dict.fromkeys(("range", "numba.prange"), _range),
     **dict.fromkeys(("min", "np.minimum"), partial(_extreme, np.fmin)),

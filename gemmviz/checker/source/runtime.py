@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gemmviz.checker.machine import Comparison, Machine, barriers, garbage
+from gemmviz.checker.machine.memory import recut
 from gemmviz.checker.machine.threads import Integer, Lanes, Mask, Vector, integer, values_of
 from gemmviz.checker.report import Stop, say
 from gemmviz.devices import WARP_SIZE
@@ -52,6 +53,9 @@ class Runtime:
         self.compute, self.along = cached(Formula.__call__), cached(self._along)
         uses = machine.load, machine.store, machine.update
         self.load, self.store, self.update = (partial(self._use, each) for each in uses)
+        # Dynamic shared arrays all start at one address, so that of the narrowest type holds them all.
+        dynamic = {at: b.dtype for at, b in enumerate(self.buffers) if b.is_dynamic}
+        self.holder = min(dynamic, key=lambda at: (dynamic[at].itemsize, dynamic[at].kind == "f"), default=0)
         self.locals: list[Any] = [[None] * b.size if b.space == "local" else [] for b in self.buffers]
 
     def add(self, a: Any, b: Any) -> Integer:
@@ -119,7 +123,21 @@ class Runtime:
     def _use(self, access: Callable[..., Any], site: int, buffer: Any, *others: Any) -> Any:
         if type(buffer) is not int:
             return self._one_at_a_time((buffer,), lambda each: self._use(access, site, each, *others))
+        if self.buffers[buffer].is_dynamic and buffer != self.holder:
+            access = partial(self._overlapping, access)
         return None if (values := access(site, buffer, *others)) is None else register_of(values)
+
+    def _overlapping(self, access: Callable[..., Any], site: int, buffer: int, cell: Any, *given: Any) -> Any:
+        """A load, a store or an update of the holder's cells that lie under this one."""
+        own, held = self.buffers[buffer].dtype, self.buffers[self.holder].dtype
+        count = own.itemsize // held.itemsize
+        cells = [self.add(self.mul(cell, count), part) for part in range(count)]
+        operands = [recut([values_of(x).astype(own).ravel()], held) for x in given if not callable(x)]
+        if len(given) > 1 and count > 1:
+            self.halt("unsupported", site, say("numba.unsupported", "an atomic update of several types"))
+        combine = [lambda *parts: given[0](*(part.view(own) for part in parts)).view(held)][: len(given) > 1]
+        parts = [access(site, self.holder, at, *combine, *x) for at, *x in zip(cells, *operands, strict=True)]
+        return None if len(given) == 1 else recut(parts, own)[0]
 
     def local_load(self, site: int, buffer: Any, cell: Any) -> Any:
         """Each cell of a local array is a register."""
