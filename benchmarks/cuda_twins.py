@@ -13,11 +13,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from gemmviz.compiling.cubin import describe_binary
+from gemmviz.compiling.toolkit import find_tool
 from gemmviz.configs import parse_config
 from gemmviz.gpu.bench import Bench
 from gemmviz.gpu.build import build_all
-from gemmviz.gpu.cubin import describe_binary
-from gemmviz.gpu.toolkit import find_tool
 from gemmviz.kernels.variant import packed_operands, variant_for
 from gemmviz.problem import Problem
 

@@ -6,6 +6,7 @@ from .datasets.storage import load as load
 from .datasets.storage import save as save
 from .devices import Device as Device
 from .devices import device as device
+from .gpu.compiled import compile_kernel as compile_kernel
 from .gpu.power import PowerSampler as PowerSampler
 from .matmul.gemm import gemm as gemm
 from .models import fit as fit

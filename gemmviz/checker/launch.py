@@ -4,16 +4,19 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from gemmviz.checker import sass
 from gemmviz.checker.machine import Argument, Buffer, Dim3, Program, TooLargeError
 from gemmviz.checker.operands import matrices
-from gemmviz.checker.parameters import SIZES, Role, bound_roles
+from gemmviz.checker.parameters import SIZES, Role, asks_shapes, bound_roles
 from gemmviz.checker.report import Finding, definition_of, finding, say
 from gemmviz.checker.source import python_function, translate
+from gemmviz.compiling.cubin import Binary, assemble
+from gemmviz.compiling.cuda_c import HOPPER, CudaFunction
+from gemmviz.compiling.kernels import Array, Function, is_small, passed, ptx_for, values_of
 from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
 from gemmviz.shapes import parse_shape, parse_size
@@ -26,7 +29,7 @@ Sides = int | Sequence[int] | np.ndarray  # a grid or a block, as in kernel[grid
 
 @dataclass(frozen=True)
 class Launch:
-    function: FunctionType
+    function: Function
     problem: Problem
     grid: Dim3
     block: Dim3
@@ -39,14 +42,16 @@ class Launch:
     refusal = property(lambda self: refusal_of(self.function, self.grid, self.block, self.shared_bytes))
 
     def arguments(self, buffers: Sequence[Buffer]) -> list[Argument]:
-        values: dict = dict(zip("ABCmnk", (*buffers[:3], *self.sizes), strict=True))
-        values |= {"size": values["k"], "alpha": float(self.problem.alpha), "beta": float(self.problem.beta)}
-        given: Any = (values[role] if isinstance(role, str) else role for role in self.roles)
-        return [x if type(x) is Buffer else np.float32(x) if type(x) is float else np.int64(x) for x in given]
+        values = values_of(self.roles, self.problem, range(3))  # with its number for each matrix's address
+        return [buffers[value.address] if isinstance(value, Array) else value for value in values]
 
     def translated(self, edited: dict | None = None) -> "Launch":
         buffers = matrices(self.problem, self.flat, is_sampled=True)
-        return replace(self, program=translate(self.function, self.arguments(buffers), buffers, edited or {}))
+        return replace(self, program=program_of(self.function, self.arguments(buffers), buffers, edited))
+
+    def binary(self, cc: tuple[int, int] = HOPPER) -> Binary:
+        values = values_of(self.roles, self.problem, flat=self.flat)
+        return assemble(ptx_for(self.function, values, cc, self.block.size, is_small(values, self.grid)))
 
 
 def parse_launch(kernel: object, shape: Any, grid: Sides, block: Sides, /, **options: Any) -> Launch:
@@ -59,18 +64,34 @@ def parse_launch(kernel: object, shape: Any, grid: Sides, block: Sides, /, **opt
     shared_bytes = shared_bytes and parse_size("shared_bytes", shared_bytes)
     if "size" in roles and len(set(sizes)) > 1:
         raise ValueError(say("refusal.square", function.__name__, sizes))
+    if isinstance(function, CudaFunction):
+        passed(function, values_of(roles, problem))  # refuses other types, and sizes that do not fit theirs
+        return Launch(function, problem, grid, block, shared_bytes, roles, flat=True).translated()
     launch = Launch(function, problem, grid, block, shared_bytes, roles).translated()
     # The matrices are 1-D if the kernel cannot be compiled for 2-D ones, and gives none two indices.
     has_sizes = any(role in SIZES or isinstance(role, int) for role in roles)
-    may_be_flat = has_sizes or "shape" not in function.__code__.co_names
+    may_be_flat = has_sizes or not asks_shapes(function)
     if not may_be_flat or all(found.kind != "crash" for found in launch.program.findings):
         return launch
     flat = replace(launch, flat=True).translated()
     return launch if any("dimensions, and gets" in each.message for each in flat.program.findings) else flat
 
 
-def parse_kernel(kernel: object) -> FunctionType:
-    if (function := python_function(kernel)) is None:
+def program_of(function: Function, arguments: list, buffers: list, edited: dict | None = None) -> Program:
+    """The one that is searched for faults."""
+    if isinstance(function, CudaFunction):
+        return sass.checked_program(function)
+    return translate(function, arguments, buffers, edited or {})
+
+
+def function_of(kernel: object) -> Function | None:
+    """The function under `@cuda.jit` or in a compiled kernel, or a function itself."""
+    definition = getattr(kernel, "definition", kernel)
+    return definition if isinstance(definition, CudaFunction) else python_function(definition)
+
+
+def parse_kernel(kernel: object) -> Function:
+    if (function := function_of(kernel)) is None:
         raise ValueError(say("refusal.kernel", type(kernel).__name__))
     return function
 
@@ -88,7 +109,7 @@ def tile_side(block: Dim3) -> int:
     return block.x if block.y > 1 else max(math.isqrt(max(block.x, 0)), 1)
 
 
-def refusal_of(function: FunctionType, grid: Dim3, block: Dim3, shared_bytes: int | None) -> Finding | None:
+def refusal_of(function: Function, grid: Dim3, block: Dim3, shared_bytes: int | None) -> Finding | None:
     reasons = [say("launch.empty", grid=(*grid,), block=(*block,))] if min(*grid, *block) < 1 else []
     if block.size > MAX_THREADS_PER_BLOCK:
         reasons.append(say("launch.threads", block, MAX_THREADS_PER_BLOCK))

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from numbers import Integral, Real
-from types import FunctionType
 
 from gemmviz.checker.report import say
+from gemmviz.compiling.kernels import Function, parameter_names
 
 MATRICES = ("A", "B", "C")
 SIZES = ("m", "n", "k", "size")  # "size" stands for all three
@@ -22,17 +22,17 @@ _SPELLINGS = {
     for axis, size in zip((_ROWS, _COLUMNS), sizes, strict=True)
 } | {
     "(?:num|n)?rows": "m",
-    "(?:num|n)?col(?:umn)?s|ld[bc]": "n",
-    "(?:inner|common|shared)(?:dim|size)?|depth|lda": "k",
+    "(?:num|n)?col(?:umn)?s|ld[bc]|[bc](?:stride|ld)": "n",
+    "(?:inner|common|shared)(?:dim|size)?|depth|lda|a(?:stride|ld)": "k",
     "(?:mat(?:rix)?)?(?:size|width|dim|side)": "size",
     "(?:tile|block)(?:size|width|dim)?|t[sw]|bs|tpb": "tile",
 }
 _RESULT = re.compile(r"(?:d_?|dev_)?(?:c|out|output|res|result|dst)(?:_(?:d|dev|gpu))?", re.I)
 
 
-def parameter_roles(function: FunctionType) -> dict[str, str]:
+def parameter_roles(function: Function) -> dict[str, str]:
     """By name: a role, "tile" or UNKNOWN. A last one such as `tile=16` keeps its default, and has none."""
-    names = _names(function)
+    names = parameter_names(function)
     for _ in function.__defaults__ or ():
         if len(names) > 3 and names[-1].lower() not in _PLAIN:
             names = names[:-1]
@@ -44,18 +44,16 @@ def parameter_roles(function: FunctionType) -> dict[str, str]:
     # Matrices may be called M and N too.
     in_front = len(unnamed) < 3 or _RESULT.fullmatch(names[2])
     matrices = lettered if len(lettered) == 3 else names[:3] if in_front else unnamed[:3]
+    if len(pointers := [each.name for each in getattr(function, "parameters", ()) if each.is_pointer]) == 3:
+        matrices = matrices if {*matrices} == {*pointers} else pointers
     roles |= zip(matrices, "CAB" if _RESULT.fullmatch(matrices[0]) else "ABC", strict=True)
     if list(roles.values())[3:] == [UNKNOWN, UNKNOWN]:
         roles |= zip(names[3:], ("alpha", "beta"), strict=True)
     return roles
 
 
-def _names(function: FunctionType) -> tuple[str, ...]:
-    return function.__code__.co_varnames[: function.__code__.co_argcount]
-
-
-def _takes(function: FunctionType) -> str:
-    return f"{function.__name__} takes ({', '.join(_names(function))})"
+def _takes(function: Function) -> str:
+    return f"{function.__name__} takes ({', '.join(parameter_names(function))})"
 
 
 def _role(name: str) -> str:
@@ -64,14 +62,14 @@ def _role(name: str) -> str:
     return _PLAIN.get(name.lower()) or next(spelt, UNKNOWN)
 
 
-def scalar_names(function: FunctionType) -> list[str]:
+def scalar_names(function: Function) -> list[str]:
     roles = parameter_roles(function)
-    return [name for name in _names(function) if roles.get(name) not in MATRICES]
+    return [name for name in parameter_names(function) if roles.get(name) not in MATRICES]
 
 
-def bound_roles(function: FunctionType, tile: int, scalars: Mapping[str, object]) -> tuple[Role, ...]:
+def bound_roles(function: Function, tile: int, scalars: Mapping[str, object]) -> tuple[Role, ...]:
     """Each argument of a launch, in order. A number in `scalars` wins over what its name suggests."""
-    names = _names(function)
+    names = parameter_names(function)
     roles: dict[str, Role] = {n: tile if r == "tile" else r for n, r in parameter_roles(function).items()}
     for name, value in scalars.items():
         if name not in scalar_names(function):
@@ -86,7 +84,11 @@ def bound_roles(function: FunctionType, tile: int, scalars: Mapping[str, object]
     return tuple(roles[name] if name in roles else defaults[name] for name in names[: last + 1])
 
 
-def lone_size(function: FunctionType) -> str | None:
+def asks_shapes(function: Function) -> bool:
+    return hasattr(function, "__code__") and "shape" in function.__code__.co_names
+
+
+def lone_size(function: Function) -> str | None:
     """The name of the only size that it takes, which means square matrices.
 
     A kernel that takes k or m, and asks the matrices for the other sizes, is written for any shape.
@@ -95,4 +97,4 @@ def lone_size(function: FunctionType) -> str | None:
     if len(sizes) != 1:
         return None
     ((name, role),) = sizes.items()
-    return None if role in ("m", "k") and "shape" in function.__code__.co_names else name
+    return None if role in ("m", "k") and asks_shapes(function) else name

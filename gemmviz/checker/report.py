@@ -1,6 +1,7 @@
 """What a check gives back."""
 
 import linecache
+import re
 import textwrap
 import tomllib
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 MESSAGES = tomllib.loads(Path(__file__).with_name("messages.toml").read_text("utf-8"))
 WARNINGS = {"uncoalesced", "bank-conflict", "float64-accumulator", "negative-index", "will-not-compile"}
 WARNINGS |= {"needs-zeroed-c", "one-block"}
+_C_FILES = (".cu", ".cuh", ".h", ".hpp", ".c", ".cpp")
 
 
 def say(key: str, *values: object, **named: object) -> str:
@@ -29,7 +31,13 @@ class Site(NamedTuple):
     caller: "Site | None" = None  # in a device function, the call
 
 
-def definition_of(function: FunctionType) -> Site:
+def source_of(site: Site) -> str:
+    return linecache.getline(site.file, site.line).strip()
+
+
+def definition_of(function: Any) -> Site:
+    if not isinstance(function, FunctionType):
+        return Site(function.file, function.lines.start)
     return Site(function.__code__.co_filename, function.__code__.co_firstlineno)
 
 
@@ -69,16 +77,25 @@ def _advice(found: Finding) -> tuple[str, str]:
     return found.kind, found.message.partition("\n")[0].rpartition(". ")[2]
 
 
+def in_its_words(site: Site, message: str) -> str:
+    """Messages are written for Numba, and reworded for CUDA C. Quoted lines follow the first, and stay."""
+    prose, *quotes = message.split("\n")
+    for words, in_c in MESSAGES["in_c"].items() if site.file.endswith(_C_FILES) else ():
+        prose = re.sub(words, in_c, prose)
+    return "\n".join([prose, *quotes])
+
+
 def finding(kind: str, site: Site, message: str) -> Finding:
+    message = in_its_words(site, message)
     if "\n" not in message and _which_of_several(site):
         message = quoting(message, site)
-    return Finding(kind, site.line, message, linecache.getline(*site[:2]).strip())
+    return Finding(kind, site.line, message, source_of(site))
 
 
 def quoting(message: str, *sites: Site) -> str:
     """The message, then the source of these lines: a notebook's cells show no line numbers."""
     for site in sorted({Site(site.file, site.line) for site in sites}):
-        if source := linecache.getline(*site[:2]).strip():
+        if source := source_of(site):
             message += f"\nLine {site.line}: {source}{_which_of_several(site)}"
     return message
 
@@ -89,7 +106,7 @@ def _which_of_several(site: Site) -> str:
     if not 1 < site.line <= len(lines):
         return ""
     at = site.line - 1
-    definitions = [number for number, line in enumerate(lines) if line.startswith("def ")]
+    definitions = [number for number, line in enumerate(lines) if line.startswith(("def ", "__global__"))]
     start = max((number for number in definitions if number <= at), default=at)
     end = min((number for number in definitions if number > at), default=len(lines))
     twins = [number for number in range(start, end) if lines[number] == lines[at]]

@@ -1,6 +1,6 @@
 """`check`: one launch on the CPU, from the arguments to the report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gemmviz.checker.execution import Execution, report_on
@@ -12,7 +12,7 @@ from gemmviz.checker.source import globals_read
 
 
 def check(
-    kernel: Callable[..., object],
+    kernel: object,
     shape: Sequence[int],
     grid: Sides,
     block: Sides,

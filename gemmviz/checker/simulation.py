@@ -1,18 +1,17 @@
 """`simulate`: any kernel, on a user's own arrays."""
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gemmviz.checker.execution import report_on
-from gemmviz.checker.launch import MOST_THREADS, Sides, parse_kernel, parse_sides, refusal_of
+from gemmviz.checker.launch import MOST_THREADS, Sides, parse_kernel, parse_sides, program_of, refusal_of
 from gemmviz.checker.machine import Buffer, Run, TooLargeError
 from gemmviz.checker.races import find_races
 from gemmviz.checker.report import Finding, Report, say
-from gemmviz.checker.source import translate
 from gemmviz.checker.unset import find_unset_reads
+from gemmviz.compiling.kernels import parameter_names
 from gemmviz.shapes import parse_size
 
 _TAKEN = np.ndarray | np.generic | int | float
@@ -51,10 +50,12 @@ def simulate(kernel: Any, grid: Sides, block: Sides, *arguments: Any, shared_byt
     """
     function, grid, block = parse_kernel(kernel), parse_sides("grid", grid), parse_sides("block", block)
     shared_bytes = shared_bytes and parse_size("shared_bytes", shared_bytes)
-    try:
-        bound = inspect.signature(function).bind(*arguments).arguments
-    except TypeError as error:
-        raise ValueError(f"{function.__name__} gets {len(arguments)} arguments: {error}.") from None
+    names = parameter_names(function)
+    if not 0 <= len(names) - len(arguments) <= len(function.__defaults__ or ()):
+        raise ValueError(
+            f"{function.__name__} gets {len(arguments)} arguments, and takes {', '.join(names)}."
+        )
+    bound = dict(zip(names, arguments, strict=False))
     by_id = {id(value): _argument(name, value) for name, value in reversed(bound.items())}
     given = [by_id[id(value)] for value in arguments]  # an array that is passed twice is one piece of memory
     buffers = [each for each in dict.fromkeys(given) if isinstance(each, Buffer)]
@@ -62,7 +63,7 @@ def simulate(kernel: Any, grid: Sides, block: Sides, *arguments: Any, shared_byt
     if not refusal and grid.size * block.size > MOST_THREADS:
         raise TooLargeError(say("refusal.threads", grid.size * block.size, MOST_THREADS))
     longest = max([1, *(b.size for b in buffers), *(abs(int(x)) for x in given if isinstance(x, np.integer))])
-    run = Run(translate(function, given, buffers, {}), grid, block, buffers, longest, longest, refusal)
+    run = Run(program_of(function, given, buffers), grid, block, buffers, longest, longest, refusal)
     run.launch(given, range(grid.size), shared_bytes)
     errors = [run.stopped] if run.stopped else find_races(run) or _unset_reads(run)
     return replace(report_on(run, errors), success="no fault was found.")

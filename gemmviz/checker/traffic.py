@@ -33,6 +33,13 @@ def merged(accesses: Iterable[Access]) -> Iterator[tuple[Access, int]]:
         yield from ((access, size) for access in by_byte.values())
 
 
+def requests(run: Run, accesses: Iterable[Access]) -> Iterator[tuple[Access, int]]:
+    """With their widths in bytes. Machine code states those, and logs a wide request cell by cell."""
+    if not (widths := run.program.widths):
+        return merged(accesses)
+    return ((x, widths[x.site]) for x in accesses if not x.first_byte % widths[x.site])
+
+
 def find_slow_accesses(run: Run) -> list[Finding]:
     """The first of each kind on each line."""
     by_site: defaultdict[int, list[Access]] = defaultdict(list)
@@ -41,8 +48,8 @@ def find_slow_accesses(run: Run) -> list[Finding]:
             by_site[access.site].append(access)
     firsts = [sample[0] for sample in by_site.values()]
     shared = [access for sample in by_site.values() for access in sample if access.is_shared]
-    requests = {(each.site, each.pattern.key, width): each for each, width in reversed([*merged(shared)])}
-    conflicts = {key[0]: each for key, each in requests.items() if _turns(each.addresses(), key[2]).max() > 1}
+    made = {(x.site, x.pattern.key, width): x for x, width in reversed([*requests(run, shared)])}
+    conflicts = {key[0]: each for key, each in made.items() if _turns(each.addresses(), key[2]).max() > 1}
     found = [_uncoalesced(run, each, firsts) for each in firsts if not each.is_shared]
     found += [_bank_conflict(run, conflicts[site], shared) for site in sorted(conflicts)]
     return [*{(each.kind, each.line): each for each in reversed(found) if each}.values()][::-1]
@@ -56,9 +63,10 @@ def _turns(addresses: np.ndarray, width: int) -> np.ndarray:
 def _uncoalesced(run: Run, access: Access, firsts: list[Access]) -> Finding | None:
     addresses, buffer = access.addresses(), access.pattern.buffer
     moved, active = sectors(addresses), addresses != IDLE
-    used = buffer.dtype.itemsize * (np.diff(np.sort(addresses), prepend=IDLE) > 0).sum(1)
+    width = run.program.widths.get(access.site, buffer.dtype.itemsize)
+    used = width * (np.diff(np.sort(addresses), prepend=IDLE) > 0).sum(1)
     neighbours = active[:, 1:] & active[:, :-1]
-    jumps = neighbours & (abs(np.diff(addresses)) > buffer.dtype.itemsize)
+    jumps = neighbours & (abs(np.diff(addresses)) > width)
     wastes = moved[moved > 0].mean() > _FULL_REQUEST and 2 * used.sum() <= SECTOR_BYTES * moved.sum()
     # Short rows waste sectors too, but no indexing cures that: warn only where most neighbours are apart.
     if not wastes or 2 * jumps.sum() <= neighbours.sum():
@@ -82,13 +90,14 @@ def _uncoalesced(run: Run, access: Access, firsts: list[Access]) -> Finding | No
 
 def _bank_conflict(run: Run, access: Access, shared: list[Access]) -> Finding | None:
     addresses, buffer = access.addresses(), access.pattern.buffer
-    turns = _turns(addresses, buffer.dtype.itemsize)
+    turns = _turns(addresses, run.program.widths.get(access.site, buffer.dtype.itemsize))
     if turns[warp := int(np.argmax(turns))] == 1:
         return None
     words, lanes = np.unique(addresses[warp] // BANK_BYTES, return_index=True)
     bank = np.argmax(np.bincount(words[words != IDLE] % BANKS))
     pair = _two_lanes(run, access, warp, lanes[(words != IDLE) & (words % BANKS == bank)][:2])
-    cure = _cure(access, [x for x in shared if x.pattern.buffer is buffer]) if buffer.shape[1:] else "flat"
+    is_plain = buffer.shape[1:] and run.program.widths.get(access.site, 0) <= buffer.dtype.itemsize
+    cure = _cure(access, [x for x in shared if x.pattern.buffer is buffer]) if is_plain else "flat"
     message = say("bank.found", pair, bank, turns[warp]) + say(f"bank.{cure}", buffer.name, buffer.shape[-1])
     return run.finding("bank-conflict", access.site, message)
 

@@ -33,8 +33,8 @@ def add_commands(commands: Commands) -> None:
     parser = commands.add_parser(
         "check",
         help="mark a folder of students' scripts and notebooks, into a CSV",
-        description="Marks the lessons' exercises in each .py and .ipynb file or, where a file has none, its "
-        "@cuda.jit kernels. This runs the students' code with your rights: use a container.",
+        description="Marks the lessons' exercises in each .py, .cu and .ipynb file or, where a file has "
+        "none, its kernels. This runs the students' code with your rights: use a container.",
         epilog="example: gemmviz check submissions marks.csv --exercise 2",
     )
     add = parser.add_argument
@@ -121,7 +121,7 @@ def run(arguments: Namespace) -> None:
         found = find_submissions(folder, Path(scratch))
         submissions = [each for each in found if not output or each.path.resolve() != output.resolve()]
         if not submissions:
-            raise ValueError(f"{folder} holds no .py or .ipynb file, and no zip.")
+            raise ValueError(f"{folder} holds no .py, .cu or .ipynb file, and no zip.")
         marks: dict[Submission, list[Row]] = {}
         is_saved = False
         try:
@@ -169,7 +169,9 @@ def _table(submissions: list[Submission], marked: dict[Submission, list[Row]]) -
 
     rows = [{"file": each.name} | row for each in submissions for row in marked.get(each, ())]
     marks = pd.DataFrame(rows, columns=COLUMNS)
-    marks["rank"] = marks.predicted_time.astype(float).rank(method="min")
+    marks["rank"] = (
+        marks.predicted_time.astype(float).where(marks.counted_from == "machine code").rank(method="min")
+    )
     return marks.astype(dict.fromkeys(("cell", "line", "global_reads", "shared_reads", "rank"), "Int64"))
 
 

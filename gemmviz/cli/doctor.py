@@ -54,9 +54,16 @@ def _read_power() -> str:
     return f"the GPU draws {watts:.0f} W now."
 
 
+def _compile() -> str:
+    from gemmviz.compiling.toolkit import require_compiler, tool_version
+
+    require_compiler()
+    return f"CUDA {tool_version('ptxas')}."
+
+
 def _build_cutlass() -> str:
-    from gemmviz.gpu.cutlass import find_headers, require_host_compiler
-    from gemmviz.gpu.toolkit import tool_version
+    from gemmviz.compiling.toolkit import require_host_compiler, tool_version
+    from gemmviz.gpu.cutlass import find_headers
 
     find_headers()
     require_host_compiler()
@@ -79,6 +86,7 @@ def _use_dask() -> str:
 
 _ABILITIES: dict[str, Callable[[], str]] = {
     "Explore, predict and check kernels": _explore,
+    "Compile CUDA C, and count machine code": _compile,
     "Run kernels on a GPU": _run_kernels,
     "Load the CUDA packages": _have_packages,
     "Read power": _read_power,

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import replace
-from types import FunctionType
+from typing import Any
 
 from gemmviz.checker.execution import Execution
-from gemmviz.checker.launch import Launch, parse_launch, parse_sides
+from gemmviz.checker.launch import Launch, function_of, parse_launch, parse_sides
 from gemmviz.checker.profiling import LaunchTrace
 from gemmviz.checker.profiling.sample import KernelFaultError, Sample
 from gemmviz.checker.profiling.trace import trace_of
-from gemmviz.checker.report import Report, Site, finding
-from gemmviz.checker.source import python_function
+from gemmviz.checker.report import Report, Site, finding, source_of
+from gemmviz.compiling.cuda_c import CudaFunction
+from gemmviz.compiling.declarations import stated_launch
 from gemmviz.course.contests import CONTESTS
 from gemmviz.course.speed import predict_speed
 from gemmviz.course.trials import resized, sampled_execution, small_runs
@@ -22,6 +23,7 @@ from gemmviz.course.verdict import (
     verdict_on,
     with_zeroed_c,
 )
+from gemmviz.gpu.compiled import CompiledKernel
 from gemmviz.shapes import Shape
 
 _CONTEST = CONTESTS["11"]
@@ -30,15 +32,15 @@ _LEAST_SHARE = 0.05  # of the wavefronts, for a line's accesses to be worth a wa
 Sides = tuple[int, ...]
 
 
-def grade_challenge(answer: FunctionType, top: Site) -> Verdict:
-    """The answer takes m, n and k, and gives (kernel, grid, block)."""
+def grade_challenge(answer: Any, top: Site) -> Verdict:
+    """The answer takes m, n and k, and gives (kernel, grid, block). Or it is CUDA C that states its launch."""
     try:
         return _grade(answer, top)
     except ValueError as refusal:
         return Verdict((finding("cannot-check", top, str(refusal)),))
 
 
-def _grade(answer: FunctionType, top: Site) -> Verdict:
+def _grade(answer: Any, top: Site) -> Verdict:
     kernel, grid, block = _entry(answer, _CONTEST.shape)
     timed = parse_launch(kernel, _CONTEST.shape, grid, block, alpha=1, beta=0)
     if not is_kernel(kernel):
@@ -50,10 +52,8 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
 
     def at(shape: Shape) -> Launch:
         other, grid, other_block = _entry(answer, shape)
-        if (
-            getattr(python_function(other), "__code__", None) != timed.function.__code__
-            or other_block != block
-        ):
+        codes = (getattr(each, "__code__", each) for each in (function_of(other), timed.function))
+        if len(set(codes)) > 1 or other_block != block:
             raise ValueError(
                 "Give the same kernel and block for every shape, so that what is timed is checked."
             )
@@ -76,9 +76,7 @@ def _grade(answer: FunctionType, top: Site) -> Verdict:
         if not run.is_right:
             return verdict_on(run)
         checked_sites |= {access.site for access in run.run.accesses}
-    if missing := _work_left_out(trace) or _unchecked_line(
-        trace, {timed.program.sites[at].line for at in checked_sites}
-    ):
+    if missing := _work_left_out(trace) or _unchecked_line(sample, checked_sites):
         return replace(verdict, faults=(finding("goal-missed", top, missing),), launch="")
     # Blocks that would take minutes are given less of C, and still all of k.
     blocks = sampled_execution(sample) or Execution(at((3, 5, _CONTEST.shape[2])))
@@ -100,13 +98,18 @@ def _without_trifles(report: Report, trace: LaunchTrace) -> Report:
     return replace(report, findings=tuple(kept))
 
 
-def _entry(answer: FunctionType, shape: Shape) -> tuple[object, Sides, Sides]:
-    wanted = "exercise_11(m, n, k) must return three things: your @cuda.jit kernel, its grid and its block."
+def _entry(answer: Any, shape: Shape) -> tuple[object, Sides, Sides]:
+    if isinstance(answer, CudaFunction):
+        block, tile = stated_launch(answer.source)
+        if not block or 0 in tile:
+            raise ValueError("State its launch in a comment, such as `// block 16x16, tile 128x128`.")
+        return CompiledKernel(answer), (-(-shape[1] // tile[1]), -(-shape[0] // tile[0])), block
+    wanted = "exercise_11(m, n, k) must return three things: your kernel, its grid and its block."
     try:
         given = answer(*shape)
     except Exception as error:
         raise ValueError(f"{wanted} Called with {shape}, it stops with {error!r}.") from None
-    if not (isinstance(given, tuple | list) and len(given) == 3 and python_function(given[0])):
+    if not (isinstance(given, tuple | list) and len(given) == 3 and function_of(given[0])):
         raise ValueError(wanted)
     return given[0], (*parse_sides("grid", given[1]),), (*parse_sides("block", given[2]),)
 
@@ -121,12 +124,13 @@ def _work_left_out(trace: LaunchTrace) -> str | None:
     )
 
 
-def _unchecked_line(trace: LaunchTrace, checked: set[int]) -> str | None:
-    unchecked = trace.lines[(trace.lines.l2_bytes > 0) & ~trace.lines.line.isin(checked)]
-    if unchecked.empty:
+def _unchecked_line(sample: Sample, checked_sites: set[int]) -> str | None:
+    sites = sample.launch.program.sites
+    checked = {sites[at].line for at in checked_sites}
+    used = (sites[access.site] for access in sample.run.accesses if not access.is_shared)
+    if not (first := next((site for site in used if site.line not in checked), None)):
         return None
-    first = unchecked.iloc[0]
     return (
         f"Line {first.line} runs at the timed shape but on no small one, so its result cannot be checked: "
-        f"`{first.source}`. Let whole tiles take the same path at every size."
+        f"`{source_of(first)}`. Let whole tiles take the same path at every size."
     )

@@ -4,12 +4,12 @@ import dis
 import linecache
 import textwrap
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from types import CodeType, FunctionType
 
-from gemmviz.checker.report import Site, finding
-from gemmviz.checker.source import python_function
+from gemmviz.checker.launch import function_of
+from gemmviz.checker.report import Site, definition_of, finding, in_its_words
+from gemmviz.compiling.cuda_c import CudaFunction
+from gemmviz.compiling.kernels import Function
 from gemmviz.course.function_exercises import FUNCTION_EXERCISES
 from gemmviz.course.hints import HINTS
 from gemmviz.course.kernel_exercises import KERNEL_EXERCISES
@@ -20,7 +20,7 @@ NUMBERS = tuple(name.removeprefix("exercise_") for name in EXERCISES)
 _hints_asked: Counter[str] = Counter()
 
 
-def grade(answer: Callable[..., object]) -> Verdict:
+def grade(answer: object) -> Verdict:
     """Checks an answer to a lesson's exercise.
 
     A solved kernel also gets its predicted time and energy on an H200, in `speed`.
@@ -49,7 +49,7 @@ def grade(answer: Callable[..., object]) -> Verdict:
     return replace(verdict, speed=predict_speed(exercise.contest, trace_of(verdict.sample)), sample=None)
 
 
-def hint(answer: Callable[..., object]) -> None:
+def hint(answer: object) -> None:
     """Prints the exercise's hints: one more each time that it is called.
 
     Parameters
@@ -66,17 +66,18 @@ def hint(answer: Callable[..., object]) -> None:
     Hint 1 of 3: Energy is seconds times watts.
     ...
     """
-    name = _answer_to_an_exercise("hint", answer).__name__
+    function = _answer_to_an_exercise("hint", answer)
+    name = function.__name__
     _hints_asked[name] += 1
-    hints = HINTS[name]
+    hints = [in_its_words(definition_of(function), words) for words in HINTS[name]]
     for number, words in enumerate(hints[: _hints_asked[name]], 1):
         print(textwrap.fill(f"Hint {number} of {len(hints)}: {words}", 100, subsequent_indent="  "))
     if _hints_asked[name] < len(hints):
         print("Run this again for the next.")
 
 
-def _answer_to_an_exercise(caller: str, answer: object) -> FunctionType:
-    function = python_function(answer)
+def _answer_to_an_exercise(caller: str, answer: object) -> Function:
+    function = function_of(answer)
     if function is None or function.__name__ not in EXERCISES:
         given = function.__name__ if function else f"a {type(answer).__name__}"
         raise ValueError(
@@ -86,34 +87,35 @@ def _answer_to_an_exercise(caller: str, answer: object) -> FunctionType:
     return function
 
 
-def grade_as(name: str, function: FunctionType, is_jitted: bool = True) -> Verdict:
+def grade_as(name: str, function: Function, is_jitted: bool = True) -> Verdict:
     """Only the challenge is timed here, since its time is its score."""
-    code, number = function.__code__, name.removeprefix("exercise_")
-    top = _definition(code)
+    number, top = name.removeprefix("exercise_"), _definition(function)
+    if isinstance(function, CudaFunction) and number in FUNCTION_EXERCISES:
+        raise ValueError(f"{name} is no kernel: answer it with a Python function.")
     if number in KERNEL_EXERCISES and not is_jitted:
         verdict = not_a_kernel(function)
     elif exercise := (KERNEL_EXERCISES | FUNCTION_EXERCISES).get(number):
-        verdict = exercise.grade(function, top)
+        verdict = exercise.grade(function, top)  # type: ignore[arg-type]
     else:
         from gemmviz.course.challenge import grade_challenge  # it loads the model, which takes seconds
 
         verdict = grade_challenge(function, top)
-    if not verdict.ok and (line := first_blank(code)):
-        blank = finding("blank", Site(code.co_filename, line), "Replace each ... with your own code.")
+    if not verdict.ok and (line := first_blank(function)):
+        blank = finding("blank", Site(top.file, line), "Replace each ... with your own code.")
         verdict = Verdict((blank,))
     return replace(verdict, hint=HINTS[name][0], exercise=name)
 
 
-def _definition(code: CodeType) -> Site:
+def _definition(function: Function) -> Site:
     """The line of `def`, below the decorator."""
-    decorated = linecache.getline(code.co_filename, code.co_firstlineno).lstrip().startswith("@")
-    return Site(code.co_filename, code.co_firstlineno + decorated)
+    file, line, _ = definition_of(function)
+    return Site(file, line + linecache.getline(file, line).lstrip().startswith("@"))
 
 
-def first_blank(code: CodeType) -> int | None:
+def first_blank(function: Function) -> int | None:
     """The line of the first `...` that is not an index, as in `tile[...] = 0`."""
-    instructions = list(dis.get_instructions(code))
-    for blank, after in zip(instructions, [*instructions[1:], instructions[-1]], strict=True):
+    instructions = [] if isinstance(function, CudaFunction) else list(dis.get_instructions(function))
+    for blank, after in zip(instructions, [*instructions[1:], *instructions[-1:]], strict=True):
         index = "SUBSCR" in after.opname or after.argrepr == "[]"
         values = blank.argval if isinstance(blank.argval, tuple) else (blank.argval,)
         if Ellipsis in values and not index and blank.positions:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import FunctionType
 
 from gemmviz.checker import Report
 from gemmviz.checker.execution import Execution
 from gemmviz.checker.launch import Launch, parse_launch
 from gemmviz.checker.profiling.sample import KernelFaultError, Sample
 from gemmviz.checker.report import Site, finding
+from gemmviz.compiling.kernels import Function
 from gemmviz.course.contests import CONTESTS, Contest, LessonKernel
 from gemmviz.course.goals import loads_each_tile_once, reuses_registers, shares_out_k, shares_the_work
 from gemmviz.course.trials import resized, sampled_execution, small_runs
@@ -26,7 +26,7 @@ class KernelExercise:
     forbidden: tuple[str, ...] = ()  # warnings that fail it
     goals: tuple[Goal, ...] = ()
 
-    def grade(self, kernel: FunctionType, top: Site) -> Verdict:
+    def grade(self, kernel: Function, top: Site) -> Verdict:
         solution, layout = self.contest.solution, self.contest.layout
         try:
             grid = solution.grid(self.whole)

@@ -1,14 +1,17 @@
 """What a right kernel is worth: its predicted time and energy, its place on the ladder, and its limit."""
 
+import json
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import xarray as xr
 
 from gemmviz.checker.profiling import LaunchTrace
+from gemmviz.checker.profiling.trace import SOURCE
 from gemmviz.configs import parse_config
 from gemmviz.course.contests import LADDER, Contest
 from gemmviz.datasets.storage import load
@@ -18,6 +21,10 @@ from gemmviz.views.words import digits, quantity, shape_name
 
 GPU = "H200"
 START, SOLUTION, YOURS = "the lesson's start", "our solution", "yours"
+TIMES_FILE = Path(__file__).with_name("times.json")  # of each start and solution, predicted by `make fits`
+_AN_ESTIMATE = (
+    "This is an estimate, and is not ranked. With the extra `compile`, the machine code is counted."
+)
 _BUSY_ENOUGH = 0.5  # of the launch: when no unit works for this long, the kernel mostly waits
 _LIMITS = {
     "instructions": "starting them keeps the SMs busier than anything else does",
@@ -48,24 +55,27 @@ class Speed:
     time_high: float
     energy: float
     limit: str
+    counted_from: str  # "machine code", or "source" for an estimate
     costliest: str  # the line that adds most to that limit, if one does
+
+    _rungs = property(lambda self: _rungs(self.contest, self.counted_from))
 
     @property
     def speedup(self) -> float:
-        return _rungs(self.contest)[START].predicted / self.time
+        return self._rungs[START].predicted / self.time
 
     @property
     def ladder(self) -> list[Rung]:
         """Slowest first."""
-        return sorted([*_rungs(self.contest).values(), Rung(YOURS, self.time)], key=lambda r: -r.predicted)
+        return sorted([*self._rungs.values(), Rung(YOURS, self.time)], key=lambda r: -r.predicted)
 
     def __str__(self) -> str:
-        contest, ours = self.contest, _rungs(self.contest)[SOLUTION].predicted
+        contest, ours = self.contest, self._rungs[SOLUTION].predicted
         stored = ", with B stored transposed" if contest.layout == "nt" else ""
         limit = f"What limits it now is {self.limit}: {_LIMITS[self.limit]}."
         return "\n".join(
             [
-                f"Predicted for an {GPU} at m×n×k = {shape_name(contest.shape)}{stored}:",
+                f"Predicted for an {GPU} at m×n×k = {shape_name(contest.shape)}{stored}, from its {self.counted_from}:",
                 f"  time    {quantity(self.time, 's')} "
                 f"(90% interval: {quantity(self.time_low, 's')} to {quantity(self.time_high, 's')})",
                 f"  energy  {quantity(self.energy, 'J')}",
@@ -75,6 +85,7 @@ class Speed:
                 "",
                 textwrap.fill(limit, 100),
                 self.costliest,
+                _AN_ESTIMATE if self.counted_from == SOURCE else "",
             ]
         ).rstrip()
 
@@ -94,7 +105,7 @@ def predict_speed(contest: Contest, trace: LaunchTrace) -> Speed:
         line = trace.lines.loc[trace.lines[_COSTS[limit]].idxmax()]
         costliest = f"The largest part of that comes from line {line.line}:\n  > {line.source}"
     time, low, high, energy = (found[name].item() for name in ("time", "time_low", "time_high", "energy"))
-    return Speed(contest, time, low, high, energy, limit, costliest)
+    return Speed(contest, time, low, high, energy, limit, trace.counted_from, costliest)
 
 
 def limit_of(launch: xr.Dataset) -> str:
@@ -113,7 +124,7 @@ def limit_of(launch: xr.Dataset) -> str:
 
 
 @cache
-def _rungs(contest: Contest) -> dict[str, Rung]:
+def _rungs(contest: Contest, counted_from: str) -> dict[str, Rung]:
     (m, n, k), model = contest.shape, model_for(GPU)
     rows = _course_runs()
     here = (rows.m == m) & (rows.n == n) & (rows.k == k) & (rows.layout == contest.layout)
@@ -122,10 +133,9 @@ def _rungs(contest: Contest) -> dict[str, Rung]:
     rungs = [
         Rung(name, time, measured[parse_config(name).name]) for name, time in zip(LADDER, times, strict=True)
     ]
-    for name, (row, kernel) in zip((START, SOLUTION), contest.kernels.items(), strict=True):
-        launch = contest.shape, kernel.grid(contest.shape), kernel.block
-        time = model.predict_kernel(kernel.load(), *launch, layout=contest.layout).time.item()
-        rungs.append(Rung(name, time, measured[row]))
+    predicted = json.loads(TIMES_FILE.read_bytes())[counted_from]
+    for name, row in zip((START, SOLUTION), contest.kernels, strict=True):
+        rungs.append(Rung(name, predicted[row], measured[row]))
     return {rung.name: rung for rung in rungs}
 
 

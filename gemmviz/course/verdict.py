@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from types import FunctionType
 from typing import TYPE_CHECKING
 
 from gemmviz.checker import Finding, Report
@@ -11,6 +10,8 @@ from gemmviz.checker.launch import Launch
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.report import definition_of, describe, finding
 from gemmviz.checker.run import report_of
+from gemmviz.compiling.kernels import Function
+from gemmviz.gpu.compiled import CompiledKernel
 
 if TYPE_CHECKING:
     from gemmviz.course.speed import Speed
@@ -47,7 +48,7 @@ class Verdict:
         )
 
 
-def not_a_kernel(function: FunctionType) -> Verdict:
+def not_a_kernel(function: Function) -> Verdict:
     message = f"Numba cannot launch {function.__name__}: put @cuda.jit above it, with no device=True."
     return Verdict((finding("will-not-compile", definition_of(function), message),))
 
@@ -74,7 +75,8 @@ def with_zeroed_c(verdict: Verdict) -> Verdict:
 
 def is_kernel(value: object) -> bool:
     """Whether it can be launched, which a plain function and a device function cannot."""
-    return "cuda" in type(value).__module__ and not getattr(value, "targetoptions", {}).get("device")
+    is_jitted = "cuda" in type(value).__module__ and not getattr(value, "targetoptions", {}).get("device")
+    return is_jitted or isinstance(value, CompiledKernel)
 
 
 def describe_launch(launch: Launch) -> str:

@@ -5,46 +5,33 @@ import hashlib
 import json
 import os
 import pickle
-import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import joblib
 from platformdirs import user_cache_path
 
+from gemmviz.compiling.cubin import Binary, assemble
+from gemmviz.compiling.kernels import ptx_for, values_of
+from gemmviz.compiling.toolkit import BuildError, child_environment, tool_version
 from gemmviz.datasets.files import replace_file
 from gemmviz.gpu import cutlass
-from gemmviz.gpu.cubin import Binary, BuildError, describe_binary
-from gemmviz.gpu.toolkit import child_environment, find_tool, tool_version
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.variant import Variant
+from gemmviz.problem import Problem
 
 _PACKAGE = Path(__file__).parents[1]
 # Users' kernels are never stored, since a pickle does not hold all the code that they call.
 _in_memory: dict[Variant, Binary] = {}
-
-
-def assemble(ptx: str, shared_bytes: int = 0) -> Binary:
-    """With ptxas, since Numba's own linker makes relocatable code, which takes more registers and loads."""
-    (target,), (entry,) = re.findall(r"\.target (\w+)", ptx), re.findall(r"\.entry ([\w$]+)", ptx)
-    with tempfile.TemporaryDirectory() as folder:
-        source, output = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
-        source.write_text(ptx)
-        command = [find_tool("ptxas"), "-v", f"-arch={target}", "-o", str(output), str(source)]
-        run = subprocess.run(command, capture_output=True, text=True)
-        if run.returncode:
-            raise BuildError(f"The kernel does not assemble: {run.stderr.strip()[:300]}")
-        binary = describe_binary(output.read_bytes(), entry, run.stderr, shared_bytes)
-    adds_atomically = bool(re.search(r"^\s*(@\S+\s+)?(atom|red)\.(?!\S*shared)", ptx, re.MULTILINE))
-    return replace(binary, adds_atomically=adds_atomically, has_dynamic_shared=".extern .shared" in ptx)
 
 
 @cache
@@ -86,7 +73,7 @@ def build(variant: Variant) -> Binary:
     if binary := _cached(variant):
         return binary
     if isinstance(variant.config, OwnKernel):
-        return _build_own(variant)
+        return assemble(own_ptx(variant))
     if variant.config.family.uses_cutlass:
         binary = cutlass.build_cutlass(variant)
     else:
@@ -100,15 +87,12 @@ def build(variant: Variant) -> Binary:
     return binary
 
 
-def _build_own(variant: Variant) -> Binary:
-    from gemmviz.kernels.ladder import ptx_of
-
-    try:
-        ptx = ptx_of(variant)
-    except Exception as error:  # a user's code fails in any way
-        cause = " ".join(re.sub(r"\x1b\[[\d;]*m", "", str(error)).split())[:500]
-        raise BuildError(f"Numba cannot compile {variant.config}: {cause}") from None
-    return assemble(ptx)
+def own_ptx(variant: Variant) -> str:
+    own: Any = variant.config
+    values = values_of(own.roles, Problem(2, 2, 2, layout=variant.layout), flat=own.flat)
+    return ptx_for(
+        pickle.loads(own.pickled), values, variant.cc, own.threads, variant.regular, own.plain_loops
+    )
 
 
 def _outcome(variant: Variant) -> Binary | BuildError:

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from gemmviz.compiling.cubin import Binary
+from gemmviz.compiling.toolkit import BuildError, child_environment, find_tool
 from gemmviz.datasets.schema import Row
 from gemmviz.devices import SECTOR_BYTES
 from gemmviz.gpu.case import Case, ProfilerError
-from gemmviz.gpu.cubin import Binary, BuildError
-from gemmviz.gpu.toolkit import child_environment, find_tool
 from gemmviz.kernels.variant import Variant
 
 _TOTALS = {

@@ -7,10 +7,10 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from gemmviz.compiling.cubin import Binary, describe_binary
+from gemmviz.compiling.toolkit import BuildError, find_tool, require_host_compiler, tool_version
 from gemmviz.dtypes import DTYPES
-from gemmviz.gpu.cubin import Binary, BuildError, describe_binary
 from gemmviz.gpu.extras import install_advice
-from gemmviz.gpu.toolkit import find_tool, tool_version
 from gemmviz.kernels.variant import Variant
 
 SOURCE = Path(__file__).with_name("cutlass_gemm.cu")
@@ -28,21 +28,6 @@ def find_headers() -> Path:
 def toolchain() -> str:
     """Everything but the variant that decides what is built."""
     return tool_version("nvcc") + (find_headers() / "cutlass" / "version.h").read_text() + SOURCE.read_text()
-
-
-@cache
-def require_host_compiler() -> None:
-    """nvcc needs one even for device code alone."""
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "empty.cu")
-        source.touch()
-        run = subprocess.run([find_tool("nvcc"), "-E", str(source)], capture_output=True, text=True)
-    if run.returncode:
-        cause = " ".join(run.stderr.split())[:200]
-        raise BuildError(
-            f"nvcc has no C++ compiler that it can use ({cause}): install g++, or on Windows Visual Studio's "
-            "Build Tools."
-        )
 
 
 def build_cutlass(variant: Variant) -> Binary:

@@ -10,11 +10,12 @@ from uuid import UUID
 import cupy as cp
 from cuda.bindings import driver as cuda
 
+from gemmviz.compiling.cubin import Binary
 from gemmviz.configs import Config
 from gemmviz.datasets.schema import Row
 from gemmviz.devices import Device
+from gemmviz.families import STATIC_SHARED_LIMIT
 from gemmviz.gpu.build import build
-from gemmviz.gpu.cubin import Binary
 from gemmviz.gpu.describe import describe_gpu
 from gemmviz.kernels.variant import MAP_BYTES, Variant
 
@@ -30,6 +31,11 @@ def checked(answer: tuple[Any, ...]) -> Any:
     if answer[0]:
         raise DriverError(f"The CUDA driver reports {answer[0].name}.")
     return answer[1] if len(answer) > 1 else None
+
+
+def as_arguments(values: Sequence[Any]) -> list[Argument]:
+    """From NumPy's numbers and records."""
+    return [(ctypes.c_char * value.nbytes).from_buffer_copy(value.tobytes()) for value in values]
 
 
 def current_gpu() -> int:
@@ -86,6 +92,10 @@ class Kernel:
                 self._function, attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most
             )
         )
+
+    def dynamic_bytes(self, stated: int | None) -> int:
+        """As in the checker, a kernel that has dynamic shared memory gets 48 KiB unless a size is stated."""
+        return STATIC_SHARED_LIMIT * self.binary.has_dynamic_shared if stated is None else stated
 
     def blocks_per_sm(self, config: Config, shared_bytes: int) -> int:
         """At least one, or it raises."""

@@ -1,19 +1,29 @@
 """From a problem, a config and matrices on the GPU to something that can be launched."""
 
 import ctypes
+import pickle
 from collections.abc import Sequence
 from ctypes import c_float, c_int32, c_int64
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import cupy as cp
+import numpy as np
 
-from gemmviz.checker.parameters import Role
+from gemmviz.compiling.kernels import Array, passed, values_of
 from gemmviz.configs import Config
 from gemmviz.datasets.schema import Row
-from gemmviz.families import STATIC_SHARED_LIMIT
 from gemmviz.gpu.cublas import WORKSPACE_BYTES, bind_cublas
-from gemmviz.gpu.driver import Argument, Kernel, Launch, current_gpu, kernel_for, live_device, load_kernel
+from gemmviz.gpu.driver import (
+    Argument,
+    Kernel,
+    Launch,
+    as_arguments,
+    current_gpu,
+    kernel_for,
+    live_device,
+    load_kernel,
+)
 from gemmviz.gpu.plan import Plan
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.variant import MAX_BATCH, MAX_GRID_Y, Operands, variant_for
@@ -94,49 +104,23 @@ def _bind(problem: Problem, config: Config, operands: Operands, workspace: int, 
 
 
 def _shared_bytes(kernel: Kernel, config: Config) -> int:
-    if not isinstance(config, OwnKernel):
-        return kernel.binary.shared_bytes + config.unused
-    if config.dynamic_bytes is None and kernel.binary.has_dynamic_shared:  # as in the checker
-        return kernel.static_bytes + STATIC_SHARED_LIMIT
-    return kernel.static_bytes + (config.dynamic_bytes or 0)
+    if isinstance(config, OwnKernel):
+        return kernel.static_bytes + kernel.dynamic_bytes(config.dynamic_bytes)
+    return kernel.binary.shared_bytes + config.unused
 
 
-def _array_arguments(
-    problem: Problem,
-    operands: Operands,
-    rows: range,
-    cols: range,
-    roles: Sequence[Role] = ("A", "B", "C", "alpha", "beta"),
-    flat: bool = False,
-) -> list[Argument]:
-    """The arguments of a plain kernel for a part of C, as Numba passes them."""
+def _array_arguments(problem: Problem, operands: Operands, rows: range, cols: range) -> list[Argument]:
+    """The arguments of a teaching rung for a part of C."""
 
-    def array(address: int, ld: int, letter: str, down: range, across: range) -> list[Argument]:
+    def array(address: int, ld: int, letter: str, down: range, across: range) -> Array:
         steps = (4 * ld, 4) if letter == "n" else (4, 4 * ld)
         start = address + down.start * steps[0] + across.start * steps[1]
-        size = len(down) * len(across)
-        shape_and_strides = (size, 4) if flat else (len(down), len(across), *steps)
-        # Two unused pointers, the size, the item size and the data come first.
-        return [*map(c_int64, (0, 0, size, 4, start, *shape_and_strides))]
+        return Array(start, (len(down), len(across)), np.dtype(np.float32), strides=steps)
 
-    by_role: dict[str, list[Argument]] = {
-        "A": array(operands.a, operands.lda, problem.layout[0], rows, range(problem.k)),
-        "B": array(operands.b, operands.ldb, problem.layout[1], range(problem.k), cols),
-        "C": array(operands.c, problem.n, "n", rows, cols),
-        "alpha": [c_float(problem.alpha)],
-        "beta": [c_float(problem.beta)],
-        "m": [c_int64(problem.m)],
-        "n": [c_int64(problem.n)],
-        "k": [c_int64(problem.k)],
-        "size": [c_int64(problem.k)],
-    }
-    arguments: list[Argument] = []
-    for role in roles:
-        if isinstance(role, str):
-            arguments += by_role[role]
-        else:
-            arguments.append(c_float(role) if isinstance(role, float) else c_int64(role))
-    return arguments
+    a = array(operands.a, operands.lda, problem.layout[0], rows, range(problem.k))
+    b = array(operands.b, operands.ldb, problem.layout[1], range(problem.k), cols)
+    c = array(operands.c, problem.n, "n", rows, cols)
+    return as_arguments(passed(None, [a, b, c, np.float32(problem.alpha), np.float32(problem.beta)]))
 
 
 def _bind_own(
@@ -147,7 +131,8 @@ def _bind_own(
     def clear(stream: int) -> None:
         cp.cuda.runtime.memsetAsync(operands.c, 0, problem.m * problem.row_bytes("c"), stream)
 
-    arguments = _array_arguments(problem, operands, range(problem.m), range(problem.n), own.roles, own.flat)
+    values = values_of(own.roles, problem, (operands.a, operands.b, operands.c), own.flat)
+    arguments = as_arguments(passed(pickle.loads(own.pickled), values))
     launch = kernel.bind(own.launch_grid, own.launch_block, dynamic_bytes, arguments)
     return [clear, launch] if kernel.binary.adds_atomically else [launch]
 

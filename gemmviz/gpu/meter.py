@@ -9,11 +9,12 @@ from functools import partial
 
 import cupy as cp
 
+from gemmviz.compiling.cubin import Binary
+from gemmviz.compiling.toolkit import BuildError
 from gemmviz.datasets.schema import Row, device_fields
 from gemmviz.gpu.build import build, build_all, compiler_versions
 from gemmviz.gpu.case import Case, GpuFaultError
 from gemmviz.gpu.counters import profile
-from gemmviz.gpu.cubin import Binary, BuildError
 from gemmviz.gpu.cublas import cublas_version
 from gemmviz.gpu.driver import current_gpu, gpu_uuid, live_device
 from gemmviz.gpu.estimate import launch_seconds

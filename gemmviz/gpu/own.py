@@ -3,13 +3,10 @@
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from types import FunctionType
 
-import cloudpickle
-
-from gemmviz.checker.launch import Sides, parse_launch
+from gemmviz.checker.launch import Sides, function_of, parse_launch
 from gemmviz.checker.parameters import parameter_roles, scalar_names
-from gemmviz.checker.source import python_function
+from gemmviz.compiling.kernels import pickled
 from gemmviz.configs import parse_config
 from gemmviz.families import OWN
 from gemmviz.kernels.own import OwnKernel
@@ -22,14 +19,14 @@ def own_kernel(name: object, kernel: object) -> OwnKernel:
     """The kernel under a name, still without a launch."""
     if not isinstance(name, str) or not name.strip() or _is_a_rung(name):
         raise ValueError(f"{name!r} cannot name your kernel: use text that is not the name of a config.")
-    function = python_function(kernel)
+    function = function_of(kernel)
     if function is None:
         raise ValueError(
-            f"{name} must be a @cuda.jit function, not {type(kernel).__name__}: pass the kernel's name "
+            f"{name} must be a @cuda.jit function or a compiled kernel, not {type(kernel).__name__}: pass the kernel's name "
             "alone, without [grid, block] or arguments."
         )
     parameter_roles(function)  # refuses a function that takes too few
-    return OwnKernel(OWN.name, label=name, pickled=_pickled(name, function))
+    return OwnKernel(OWN.name, label=name, pickled=pickled(function))
 
 
 def _is_a_rung(name: str) -> bool:
@@ -38,13 +35,6 @@ def _is_a_rung(name: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _pickled(name: str, function: FunctionType) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(function))
-    except (pickle.PicklingError, TypeError) as error:
-        raise ValueError(f"{name} uses a global that no kernel can ({error}): remove it.") from None
 
 
 def launched(

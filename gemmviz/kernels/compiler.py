@@ -21,11 +21,15 @@ _patching = threading.Lock()  # or one thread would undo the patch under another
 _OPERANDS = {"r": types.int32, "l": types.int64, "f": types.float32, "h": types.int16, "p": types.int32}
 
 
-def to_ptx(kernel: Any, signature: Sequence[Any], cc: tuple[int, int], launch_bounds: tuple[int, ...]) -> str:
+def to_ptx(
+    kernel: Any, signature: Sequence[Any], cc: tuple[int, int], bounds: tuple[int, ...], lines: bool = False
+) -> str:
     # A call to a device function asks the driver for the capability, even when one was given.
     device = SimpleNamespace(compute_capability=cc)
     with _patching, mock.patch.object(dispatcher, "get_current_device", lambda: device):
-        ptx, _ = cuda.compile_ptx(kernel.py_func, types.void(*signature), cc=cc, launch_bounds=launch_bounds)
+        ptx, _ = cuda.compile_ptx(
+            kernel.py_func, types.void(*signature), cc=cc, launch_bounds=bounds, lineinfo=lines
+        )
     return str(ptx)
 
 

@@ -205,9 +205,8 @@ class Intervals:
     def _attribute(self, name: str, attribute: str) -> Value:
         owner, kind, side = self.values[name], self._typemap[name], self._limits.side
         if isinstance(kind, types.Array) and attribute == "shape":
-            return (
-                Interval(1, side) if owner == "matrix" else Interval(0, self._limits.elements),
-            ) * kind.ndim
+            is_matrix = owner == "matrix" and kind.ndim > 1  # a flat one is longer than any side
+            return (Interval(1, side) if is_matrix else Interval(0, self._limits.elements),) * kind.ndim
         if owner == "cuda":
             known = {"laneid": Interval(0, WARP_SIZE - 1), "warpsize": Interval(WARP_SIZE, WARP_SIZE)}
             return known.get(attribute, f"cuda.{attribute}")

@@ -1,17 +1,18 @@
 """The PTX of any rung, or of a user's kernel."""
 
-import pickle
 import re
+import warnings
+from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
+from typing import Any
 
-from numba import cuda, float32, int32, int64, types
+from numba import cuda, float32, from_dtype, int32, int64, types
 
 from gemmviz.configs import Config
 from gemmviz.devices import REGISTERS_PER_SM
 from gemmviz.families import REPACK, SUM_PARTS
 from gemmviz.kernels.compiler import to_ptx
-from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.plain_loops import plain_loops
 from gemmviz.kernels.variant import HELPER_THREADS, MAP_BYTES, Variant
 
@@ -26,8 +27,6 @@ def array_signature(layout: str, packed: bool) -> tuple[types.Type, ...]:
 
 def ptx_of(variant: Variant) -> str:
     config, family, cc = variant.config, variant.config.family, variant.cc
-    if isinstance(config, OwnKernel):
-        return _own_ptx(config, variant)
     kernel = import_module(f"gemmviz.kernels.{family.name}").make_kernel(variant)
     if family is SUM_PARTS:
         return to_ptx(kernel, (int64, int64, int64, int32, *_SCALARS), cc, (HELPER_THREADS,))
@@ -42,20 +41,20 @@ def ptx_of(variant: Variant) -> str:
     return to_ptx(kernel, (*[int64] * 3, *[int32] * 5, *_SCALARS, int64, int64), cc, _launch_bounds(config))
 
 
-def _own_ptx(own: OwnKernel, variant: Variant) -> str:
-    """From a copy, since Numba keeps what it has compiled of a kernel's device functions."""
-    function = pickle.loads(own.pickled)
-    kinds = dict(
-        zip(("A", "B", "C", "alpha", "beta"), array_signature(variant.layout, packed=True), strict=True)
-    )
-    if own.flat:
-        kinds |= dict.fromkeys("ABC", types.Array(float32, 1, "C"))
-    signature = [kinds.get(str(role), float32 if isinstance(role, float) else int64) for role in own.roles]
+def plain_ptx(
+    function: Any, kinds: Sequence[tuple], cc: tuple[int, int], threads: int, small: bool | None
+) -> str:
+    """Of a user's kernel. A kind is a dtype, and an array's dimensions and order. With no `small`, Numba's loops stay."""
+    signature = [types.Array(from_dtype(x), *axes) if axes else from_dtype(x) for x, *axes in kinds]
     if left_out := function.__code__.co_argcount - len(signature):
         signature += map(types.Omitted, function.__defaults__[-left_out:])
     kernel = cuda.jit(function)
-    with plain_loops(kernel, small=variant.regular) if own.plain_loops else nullcontext():
-        return to_ptx(kernel, signature, variant.cc, (own.threads,))
+    quietly = warnings.catch_warnings(action="ignore")  # Numba doubts its line numbers below a decorator
+    with quietly, nullcontext() if small is None else plain_loops(kernel, small):
+        ptx = to_ptx(kernel, signature, cc, (threads,), lines=True)
+        # While it keeps the source's lines, NVVM now and then loses a label.
+        is_whole = all(f"\n{label}:" in ptx for label in re.findall(r"bra\S*\s+(\$\w+);", ptx))
+        return ptx if is_whole else to_ptx(kernel, signature, cc, (threads,))
 
 
 def _launch_bounds(config: Config) -> tuple[int, int]:

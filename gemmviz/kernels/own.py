@@ -14,7 +14,7 @@ class OwnKernel(Config):
     """Made by `gemmviz.gpu.own.own_kernel`, for one launch."""
 
     label: str = ""
-    pickled: bytes = field(default=b"", repr=False)  # the Python function, which other processes compile
+    pickled: bytes = field(default=b"", repr=False)  # its function, which other processes compile
     roles: tuple[str | int | float, ...] = ()  # each argument, as the checker names it, or its number
     flat: bool = False  # the matrices are passed as 1-D arrays
     launch_grid: Sides = (1, 1, 1)

@@ -17,7 +17,10 @@ PROBLEM_COLUMNS = ("m", "n", "k", "dtype", "layout", "alpha", "beta", "batch", "
 QUERY_COLUMNS = (*PROBLEM_COLUMNS, "config")
 KERNEL_NUMBERS = (*CONFIG_PARAMETERS, "registers", "spill_bytes")
 SPARE_REGISTERS = 56  # that a fast kernel usually has beside those that hold a thread's part of C
-TRACED = "traced"  # the family of kernels that are known from a trace
+TRACED, COMPILED = (
+    "traced",
+    "compiled",
+)  # the families of kernels that are known from a trace: of source, or not
 
 
 @dataclass(eq=False)
@@ -106,6 +109,10 @@ class Cases(Record):
         return self.profile.astype(bool)
 
     @property
+    def trace_family(self) -> Array:
+        return np.where(self.registers_estimated, TRACED, COMPILED)
+
+    @property
     def narrow(self) -> Array:
         """Whether the rows' alignment calls for the kernel's slower form."""
         return (
@@ -118,7 +125,8 @@ class Cases(Record):
     def family(self) -> Array:
         """Such as "cublas float16": the kernels that share trees, and that are looked up together."""
         # A user's kernels have nothing in common, so each is a family.
-        kernel = np.where(self.traced, TRACED, np.where(self.kernel == OWN.name, self.config, self.kernel))
+        kernel = np.where(self.kernel == OWN.name, self.config, self.kernel)
+        kernel = np.where(self.traced, self.trace_family, kernel)
         index, firsts = groups(kernel, self.dtype)
         return np.array(list(map(_family_name, kernel[firsts], self.dtype[firsts])), "O")[index]
 
@@ -160,7 +168,9 @@ def _storage_of(dtype: str) -> tuple[int, int, bool]:
 
 def _family_name(kernel: str, dtype: str) -> str:
     """The two 16-bit types run the same code."""
-    return kernel if kernel == TRACED else f"{kernel} {'float16' if dtype == 'bfloat16' else dtype}"
+    return (
+        kernel if kernel in (TRACED, COMPILED) else f"{kernel} {'float16' if dtype == 'bfloat16' else dtype}"
+    )
 
 
 @lru_cache(maxsize=65536)

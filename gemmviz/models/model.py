@@ -445,7 +445,7 @@ class Model:
         case, lines = self._case_and_lines(trace, cache)
         query = query_of(case.m[0], case.n[0], case.k[0], None, None, layout, alpha, case.beta[0], 1, cache)
         found = self._explained(case, query, versus, target)
-        found.lines, found.sentence = lines, f"{found.sentence} {lines_in_words(lines)}"
+        found.lines, found.sentence = lines, f"{found.sentence} {lines_in_words(lines, trace.counted_from)}"
         return found
 
     def _trace(self, *launch: Any, **keywords: Any) -> "LaunchTrace":
@@ -455,7 +455,7 @@ class Model:
             raise ValueError(
                 "Only the physics model of a known GPU predicts a kernel: use gemmviz.model_for."
             )
-        return trace_launch(*launch, **keywords)
+        return trace_launch(*launch, **keywords).for_gpu(self.device.cc)
 
     def _case_and_lines(self, trace: "LaunchTrace", cache: str) -> tuple[Cases, pd.DataFrame]:
         assert self.device
@@ -545,4 +545,6 @@ def predict_trace(model: Model, trace: "LaunchTrace", cache: str = "warm") -> xr
     """As `Model.predict_kernel`, for a launch that is traced already."""
     case, lines = model._case_and_lines(trace, cache)
     answer = answers.dataset(case, model._predictions(case), ())
-    return model._labelled(answer, case, costliest=lines_in_words(lines))
+    return model._labelled(
+        answer, case, costliest=lines_in_words(lines, trace.counted_from), counted_from=trace.counted_from
+    )

@@ -29,15 +29,16 @@ def traced_case(trace: "LaunchTrace", device: Device, cache: str) -> Cases:
         )
     tiles = np.ceil(problem.m / profile.tile_m) * np.ceil(problem.n / profile.tile_n)
     split = np.maximum(np.round(profile.blocks / tiles), 1)
-    trips = np.where(profile.l2_round_trips > 0, profile.l2_round_trips, profile.l1_round_trips)
     given = vars(problem) | {"cache": parse_cache(cache), "kernel": OWN.name, "config": trace.name}
     del given["inputs"]
     case = {name: np.array([x], object if isinstance(x, str) else float) for name, x in given.items()}
     case |= {name: getattr(profile, name) for name in _GEOMETRY} | {"profile": np.array([profile], object)}
-    case |= {"split_k": split, "tile_k": problem.k / split / np.maximum(trips, 1), "spill_bytes": np.zeros(1)}
-    return cases_from(
-        case | {"stages": 1.0 * (profile.barriers > 0), "registers_estimated": np.ones(1, bool)}
-    )
+    case |= {"split_k": split, "tile_k": problem.k / split / max(trace.totals["steps"], 1)}
+    case |= {
+        "stages": 1.0 * (profile.barriers > 0),
+        "spill_bytes": np.array([trace.totals["spill_bytes"]], float),
+    }
+    return cases_from(case | {"registers_estimated": np.array([trace.counted_from == "source"])})
 
 
 def costly_lines(trace: "LaunchTrace", gpu: Device) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def costly_lines(trace: "LaunchTrace", gpu: Device) -> pd.DataFrame:
     return ranked.nlargest(COSTLY_LINES, "busy_time").reset_index(drop=True)
 
 
-def lines_in_words(lines: pd.DataFrame) -> str:
+def lines_in_words(lines: pd.DataFrame, counted_from: str) -> str:
     first = lines.iloc[0]
     quoted = f": {first.source.strip()}" if first.source.strip() else "."
-    return f"Line {first.line} costs most, in {first.cause}{quoted}"
+    return f"By its {counted_from}, line {first.line} costs most, in {first.cause}{quoted}"

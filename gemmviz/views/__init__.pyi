@@ -2,6 +2,7 @@ from .widgets.banks import banks as banks
 from .widgets.compare import compare as compare
 from .widgets.compare import measured as measured
 from .widgets.launch import launch as launch
+from .widgets.machine_code import machine_code as machine_code
 from .widgets.occupancy import occupancy as occupancy
 from .widgets.pareto import pareto as pareto
 from .widgets.power_trace import power_trace as power_trace

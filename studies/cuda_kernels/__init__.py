@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
+
+from gemmviz.gpu.compiled import CompiledKernel, compile_kernel
 
 Grid = Callable[[int, int], tuple[int, ...]]  # from m and n
 Launch = tuple[tuple[int, ...], tuple[int, ...]]  # the grid and the block
@@ -26,6 +29,10 @@ class CudaStudent:
     @property
     def path(self) -> Path:
         return Path(__file__).with_name(f"{self.style}.cu")
+
+    @cached_property
+    def kernel(self) -> CompiledKernel:
+        return compile_kernel(self.path, self.entry)
 
     def launch(self, m: int, n: int, k: int) -> Launch:
         return self.grid(m, n), self.block

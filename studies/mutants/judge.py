@@ -5,6 +5,7 @@ Those that are right then run as they are written, under memcheck and racecheck.
 threads reach may hang, which slows all the others, so such mutants come last.
 
 Usage: python -m studies.mutants.judge studies/mutants/verdicts.csv [SECONDS]
+A name that ends in _in_c.csv chooses the mutants in CUDA C.
 """
 
 import ast
@@ -13,7 +14,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import product
@@ -23,6 +24,7 @@ import numpy as np
 import pandas as pd
 
 from gemmviz.kernels.numba_cuda import cuda
+from studies.mutants.in_c import CudaMutant, cuda_mutants, mutant_named
 from studies.mutants.making import Mutant, mutants
 
 _RANDOM = np.random.default_rng(26)
@@ -34,6 +36,7 @@ SHAPES = [
 SANITIZED_SHAPES = [(35, 37, 139), (5, 3, 7), (20, 18, 530)]
 _MOST_PASSES = 200_000  # of a while loop
 _SECONDS_A_BATCH = 45
+Launcher = Callable[..., None]  # takes the grid and the block, the shape, and then the arguments
 
 
 class _Watched(ast.NodeTransformer):
@@ -119,17 +122,44 @@ def _operands(m: int, n: int, k: int, layout: str) -> tuple[Any, ...]:
     return *on_gpu, c, a.astype(float) @ b.astype(float), abs(a).astype(float) @ abs(b) + abs(c)
 
 
-def _is_right(mutant: Mutant, kernel: Any, shapes: Sequence[tuple[int, ...]]) -> bool:
-    original = mutant.original
-    threads = -(-np.prod(original.launch(1, 1, 1)[1]) // 128) * 128
+def _in_numba(mutant: Mutant, kernel: Any) -> Launcher:
+    threads = -(-np.prod(mutant.original.launch(1, 1, 1)[1]) // 128) * 128
     kernel = cuda.jit(kernel.py_func, max_registers=int(min(65536 // threads // 8 * 8, 255)))
+    return lambda launch, _, *given: kernel[(*launch, 0, 49152 * ("array(0" in mutant.original.source))](
+        *given
+    )
+
+
+def _verdict_in_c(mutant: CudaMutant, watched: bool) -> str:
+    import cupy as cp
+
+    try:
+        module = cp.RawModule(code=mutant.for_the_gpu(watched))
+        kernel = module.get_function(mutant.name)
+    except cp.cuda.compiler.CompileException:
+        return "does not compile"
+
+    def launch(sides: Any, shape: Any, *matrices: Any) -> None:
+        kernel(*sides, (*map(cp.asarray, matrices), *map(np.int32, shape)))
+        cp.cuda.runtime.deviceSynchronize()
+
+    def has_strayed() -> bool:
+        return watched and bool(cp.ndarray(1, np.int32, module.get_global("strays")))
+
+    shapes = SHAPES if watched else SANITIZED_SHAPES
+    is_right = all(_is_right(mutant, launch, [shape]) and not has_strayed() for shape in shapes)
+    return "strays" if has_strayed() else "right" if is_right else "wrong result"
+
+
+def _is_right(mutant: Mutant | CudaMutant, launch: Launcher, shapes: Sequence[tuple[int, ...]]) -> bool:
+    original = mutant.original
     for m, n, k in shapes:
         k = 1 if original.exercise == "0" else k
         scalars = np.array([1.5, 0.5 * (k % 3 > 0)] if "alpha" in original.source else [], np.float32)
         a, b, c, exact, scale = _operands(m, n, k, original.layout)
         start = c if len(scalars) else np.full_like(c, 0 if "atomic" in original.source else np.nan)
         result = cuda.to_device(start)
-        kernel[(*original.launch(m, n, k), 0, 49152 * ("array(0" in original.source))](a, b, result, *scalars)
+        launch(original.launch(m, n, k), (m, n, k), a, b, result, *scalars)
         expected = 1.5 * exact + scalars[1] * c if len(scalars) else exact
         if not (abs(result.copy_to_host() - expected) <= 2e-6 * scale).all():
             return False
@@ -141,7 +171,7 @@ def _watched_verdict(mutant: Mutant) -> str:
     strays[0] = 0
     kernel = mutant.kernel(ast.unparse(_Watched().visit(ast.parse(mutant.source))), **names)
     try:
-        is_right = _is_right(mutant, kernel, SHAPES)
+        is_right = _is_right(mutant, _in_numba(mutant, kernel), SHAPES)
     except Exception as error:
         if "NumbaError" not in (kind.__name__ for kind in type(error).__mro__):
             raise
@@ -150,11 +180,14 @@ def _watched_verdict(mutant: Mutant) -> str:
 
 
 def _work(stage: str, names: list[str]) -> None:
-    for mutant in map(mutants().__getitem__, names):
-        if stage == "watched":
+    for mutant in map(mutant_named, names):
+        if isinstance(mutant, CudaMutant):
+            verdict = _verdict_in_c(mutant, stage == "watched")
+        elif stage == "watched":
             verdict = _watched_verdict(mutant)
         else:
-            verdict = "right" if _is_right(mutant, mutant.kernel(), SANITIZED_SHAPES) else "wrong result"
+            is_right = _is_right(mutant, _in_numba(mutant, mutant.kernel()), SANITIZED_SHAPES)
+            verdict = "right" if is_right else "wrong result"
         print(f"verdict {mutant.name} {verdict}", flush=True)
 
 
@@ -171,7 +204,9 @@ def _batch(stage: str, names: list[str], deadline: float) -> dict[str, str]:
         verdicts |= {name: stage if name in faults else verdict for name, verdict in found.items()}
         if unfinished := [name for name in left[:60] if name not in found]:
             if not found or ended.returncode > 0:
-                verdicts[unfinished[0]] = "launch fails" if "LAUNCH_FAILED" in ended.stderr else ""
+                verdicts[unfinished[0]] = (
+                    "launch fails" if re.search("LAUNCH_FAILED|Illegal", ended.stderr) else ""
+                )
                 if ended.returncode < 0 and stage == "watched" and int(seconds) > _SECONDS_A_BATCH:
                     verdicts[unfinished[0]] = "hangs"
                 print(unfinished[0], ended.returncode, ended.stderr[-300:], flush=True)
@@ -182,7 +217,8 @@ def main(output: str, seconds: float = 540) -> None:
     """It goes on from the verdicts that the output already holds."""
     deadline, workers = time.monotonic() + float(seconds), os.cpu_count() or 1
     stages = ["watched", "memcheck", "racecheck"]
-    table = pd.DataFrame([(m.name, m.original.name, m.kind, m.change) for m in mutants().values()])
+    chosen: dict = cuda_mutants() if output.endswith("_in_c.csv") else mutants()
+    table = pd.DataFrame([(m.name, m.original.name, m.kind, m.change) for m in chosen.values()])
     table = table.set_axis(["name", "kernel", "kind", "change"], axis=1).set_index("name")
     earlier = (
         pd.read_csv(output, index_col="name") if os.path.exists(output) else pd.DataFrame(columns=stages)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from studies.student_kernels import direct, habits, set_aside, shared
+from studies.student_kernels import direct, habits, large_set_aside, large_tiles, set_aside, shared
 
 Launch = tuple[tuple[int, ...], tuple[int, int]]  # the grid and the block
 _WHOLE_ROW = 2**31  # columns
@@ -162,3 +162,20 @@ def students_set_aside() -> Iterator[Student]:
         yield Student("column", _sides(side, each), kernel, (side * side // each, 1), (side, side))
     for x, y in ((256, 1), (32, 4)):
         yield Student("ikj", _sides(x, y), set_aside.row_updates, (x, y), (y, _WHOLE_ROW))
+
+
+def large_students() -> Iterator[Student]:
+    """Each with and without prefetching. The largest spill."""
+    for (side, depth, down, across), prefetches in product(
+        ((64, 16, 4, 4), (64, 8, 8, 4), (128, 8, 8, 8), (192, 8, 12, 12), (128, 16, 16, 8), (128, 8, 16, 16)),
+        (False, True),
+    ):
+        kernel = large_tiles.make_large_tile(side, depth, down, across, prefetches)
+        detail = f"{_sides(side, depth)}-{_sides(down, across)}-{'ahead' if prefetches else 'plain'}"
+        yield Student("large", detail, kernel, (side // across, side // down), (side, side))
+
+
+def large_students_set_aside() -> Iterator[Student]:
+    for down, across in ((4, 4), (8, 8), (16, 8), (16, 14)):
+        kernel = large_set_aside.make_large_buffered(down, across)
+        yield Student("alternating", _sides(down, across), kernel, (128, 1), (8 * down, 16 * across))

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from sweeps.scripted_meter import cases_of
 
-from gemmviz.gpu import counters, toolkit
+from gemmviz.compiling import toolkit
+from gemmviz.gpu import counters
 from gemmviz.gpu.case import ProfilerError
 
 # The end of a report from an H100, with most columns left out: tiled, a split k in two kernels, and cuBLAS.

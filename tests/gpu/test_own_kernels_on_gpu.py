@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import gemmviz as gv
@@ -48,3 +49,43 @@ def test_flat_arrays_and_scalars_reach_the_gpu(tmp_path):
     kernels = {f"by {h}": (flat_with_scalars, lambda *_, h=h: keywords | {"half": h}) for h in (0.5, 1.0)}
     runs = gv.sweep([shape], None, tmp_path / "runs.nc", kernels=kernels)
     assert runs.sortby("config").status.values.tolist() == ["ok", "wrong"]
+
+
+@pytest.mark.parametrize("language", ["c", "numba"])
+def test_a_compiled_kernel_launches_on_any_arrays_and_is_the_code_that_is_measured(language, tmp_path):
+    import cupy as cp
+
+    from gemmviz.checker.launch import parse_launch
+    from gemmviz.kernels.tiled import make_tiled
+    from studies.cuda_kernels import cuda_students
+
+    tiled = next(each for each in cuda_students() if each.name == "c-tiled-16")
+    kernel = tiled.kernel if language == "c" else gv.compile_kernel(make_tiled(16))
+    shape = m, n, k = 70, 45, 37
+    launch = parse_launch(kernel, shape, *tiled.launch(*shape))
+    a, b = (np.random.default_rng(0).random(sides, np.float32) for sides in ((m, k), (k, n)))
+    for library in (np, cp):
+        c = library.zeros((m, n), np.float32)
+        values = {"A": library.asarray(a), "B": library.asarray(b), "C": c, "alpha": 1.0, "beta": 0.0}
+        kernel[tiled.launch(*shape)](
+            *((values | dict(zip("mnk", shape, strict=True)))[x] for x in launch.roles)
+        )
+        np.testing.assert_allclose(cp.asnumpy(c), a.astype(float) @ b, rtol=1e-5)
+    runs = gv.sweep([shape], None, tmp_path / "runs.nc", kernels={"mine": (kernel, tiled.launch)})
+    assert runs.status.item() == "ok" and runs.kernel_hash.item().startswith(launch.binary().kernel_hash)
+    assert runs.registers.item() == kernel.registers
+    assert measure_kernel(kernel, shape, *tiled.launch(*shape)).note["yours"] == ""
+
+
+def test_a_compiled_numba_kernel_takes_any_arguments():
+    from numba import cuda
+
+    @cuda.jit
+    def shifted(x, out, by):
+        i = cuda.grid(1)
+        if i < out.size:
+            out[i] = x[i + by]
+
+    x, out = np.arange(2**21 + 5), np.zeros(2**21 + 5, int)
+    gv.compile_kernel(shifted)[-(-x.size // 256), 256](x, out, -2)
+    assert (out == np.roll(x, 2)).all()

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import gemmviz as gv
+from gemmviz.compiling.cubin import assemble
+from gemmviz.compiling.toolkit import BuildError
 from gemmviz.configs import parse_config
 from gemmviz.gpu.accuracy import compare
-from gemmviz.gpu.build import assemble, build_all
-from gemmviz.gpu.cubin import BuildError
+from gemmviz.gpu.build import build_all
 from gemmviz.kernels.variant import Variant, packed_operands, variants_of_launch
 from gemmviz.problem import LAYOUTS, Problem
 

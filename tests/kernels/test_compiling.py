@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gemmviz.cli import main
+from gemmviz.compiling import toolkit
+from gemmviz.compiling.cubin import assemble
+from gemmviz.compiling.toolkit import BuildError
 from gemmviz.configs import parse_config
 from gemmviz.devices import Device
 from gemmviz.gpu import build as building
-from gemmviz.gpu import cutlass, toolkit
-from gemmviz.gpu.build import _numba_toolchain, assemble, build, build_all
-from gemmviz.gpu.cubin import BuildError
+from gemmviz.gpu import cutlass
+from gemmviz.gpu.build import _numba_toolchain, build, build_all
 from gemmviz.kernels.variant import Variant, packed_operands, repacking_variant, summing_variant, variant_for
 from gemmviz.problem import Problem
 
@@ -139,9 +141,9 @@ def test_a_missing_nvcc_names_the_remedy(monkeypatch):
 
 def test_without_a_host_compiler_the_build_and_the_doctor_say_what_to_install(monkeypatch, tmp_path, capsys):
     nvcc = toolkit.find_tool("nvcc")
-    monkeypatch.setattr(cutlass, "find_tool", lambda name: nvcc)
+    monkeypatch.setattr(toolkit, "find_tool", lambda name: nvcc)
     monkeypatch.setenv("PATH", str(tmp_path))
-    cutlass.require_host_compiler.cache_clear()
+    toolkit.require_host_compiler.cache_clear()
     with pytest.raises(BuildError, match=r"install g\+\+"):
         cutlass.build_cutlass(Variant(parse_config("cutlass"), "nn", True, HOPPER))
     main(["doctor"])

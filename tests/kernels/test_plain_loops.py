@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from kernels.own_kernels import KERNELS, flat_with_scalars, launch
 
 import gemmviz as gv
+from gemmviz.compiling.toolkit import BuildError
 from gemmviz.configs import parse_config
 from gemmviz.course.contests import CONTESTS
-from gemmviz.gpu.build import build_all
-from gemmviz.gpu.cubin import BuildError
+from gemmviz.gpu.build import build_all, own_ptx
 from gemmviz.gpu.own import launched, launched_on, own_kernel
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.intervals import Interval, Range, _arithmetic
@@ -41,7 +41,7 @@ def own(kernel):
 def ptx_of(config, shape=SHAPE):
     from gemmviz.kernels.ladder import ptx_of
 
-    return ptx_of(variant_of(config, shape))
+    return (own_ptx if config.kernel == "own" else ptx_of)(variant_of(config, shape))
 
 
 def instructions_a_product(ptx):

@@ -77,6 +77,8 @@ def garbage(dtype: np.dtype) -> Any:
 
 def recut(parts: list[np.ndarray], dtype: np.dtype) -> list[np.ndarray]:
     """The bytes of each thread's neighbouring numbers, as numbers of another type."""
+    if parts[0].itemsize == dtype.itemsize:
+        return [part.view(dtype) for part in parts]
     return list(np.stack(np.broadcast_arrays(*parts), -1).view(dtype).T.copy())
 
 

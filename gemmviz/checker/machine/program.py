@@ -36,6 +36,9 @@ class Program:
     operations: list[list[tuple[int, Any]]] = field(default_factory=list)  # of each step: site and kind
     # The sites of comparisons that the compiler cannot work out, and of accesses that come first after one.
     guards: set[int] = field(default_factory=set)
+    # Of machine code: the instruction at each site, and the bytes that a thread moves at each that uses memory.
+    instructions: list[Any] = field(default_factory=list)
+    widths: dict[int, int] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # which show without a run
     suspects: dict[str, Finding] = field(default_factory=dict)  # behind a "race", or lost "precision"
 

@@ -36,7 +36,8 @@ class Run:
     def launch(self, arguments: Sequence[Argument], blocks: Sequence[int], shared_bytes: int | None) -> "Run":
         size = STATIC_SHARED_LIMIT if shared_bytes is None else shared_bytes
         for own in self.program.buffers:
-            self.buffers.append(replace(own, shape=(size // own.dtype.itemsize,)) if own.is_dynamic else own)
+            cells = own.size + size // own.dtype.itemsize
+            self.buffers.append(replace(own, shape=(cells,)) if own.is_dynamic else own)
         self.noticed = {(found.kind, found.line): found for found in self.program.findings}
         self.stopped = self.stopped or next((f for f in self.program.findings if f.severity == "error"), None)
         copies = {"shared": 1, "local": self.block.size}

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gemmviz.checker.machine import ATOMIC, READ, Access, Comparison, Loop, Mask, Operation, Visit
+from gemmviz.checker.machine import ATOMIC, READ, Access, Comparison, Loop, Operation, Visit
 from gemmviz.checker.machine.shortening import MOST_UNROLLED
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.traffic import merged
@@ -23,7 +22,7 @@ class Compiled:
     """A launch's totals: warps' operations by site and kind, their requests, and what blocks wait for."""
 
     def __init__(self, sample: Sample) -> None:
-        self.sample, self.program, self.warps = sample, sample.run.program, cache(self._warps)
+        self.sample, self.program, self.warps = sample, sample.run.program, sample.warps
         self.kinds = [{kind for _, kind in operations} for operations in self.program.operations]
         self.operations: Any = Counter()
         self.waits: Any = Counter()
@@ -33,10 +32,6 @@ class Compiled:
         for window in self._windows():
             self._count_accesses([event for event in window if type(event) is Access])
             self._count_round_trips(window)
-
-    def _warps(self, mask: Mask) -> float:
-        warps = np.flatnonzero(np.bincount(mask.threads.warp[mask.lanes]))
-        return float(self.sample.in_blocks(mask)[warps // mask.threads.warps].sum())
 
     def _count_steps(self) -> None:
         visits, total = np.zeros(len(self.kinds)), self.operations

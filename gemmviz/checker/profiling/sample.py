@@ -27,6 +27,7 @@ class Sample:
 
     def __init__(self, launch: Launch) -> None:
         self.launch, self.in_blocks, grid = launch, cache(self._in_blocks), launch.grid
+        self.warps = cache(self._warps)
         written = self._run([max(side, 1) for side in grid])
         if written[0] and not written[-1]:
             written = self._run([*map(self._busy_side, grid, (1, grid.x, grid.x * grid.y))])
@@ -68,6 +69,11 @@ class Sample:
     def _in_blocks(self, mask: Mask) -> np.ndarray:
         """How many of the launch's blocks each of these threads' blocks stands for; 0 if it has none here."""
         return self.shares[self.blocks.searchsorted(mask.threads.blocks)] * (mask.in_each_block > 0)
+
+    def _warps(self, mask: Mask) -> float:
+        """Of the launch, that these threads' warps stand for."""
+        warps = np.flatnonzero(np.bincount(mask.threads.warp[mask.lanes]))
+        return float(self.in_blocks(mask)[warps // mask.threads.warps].sum())
 
 
 def _picks(busy: int, side: int, few: bool) -> dict[int, float]:

@@ -3,27 +3,25 @@
 import linecache
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gemmviz.analysis.profile import KernelProfile
-from gemmviz.checker.launch import Sides, parse_launch
-from gemmviz.checker.machine.operations import INSTRUCTIONS, Operation
-from gemmviz.checker.profiling.compiler import Compiled
-from gemmviz.checker.profiling.sample import Sample, tile_of
-from gemmviz.checker.profiling.traffic import traffic
-from gemmviz.devices import LINE_BYTES, WARP_SIZE
+from gemmviz.checker.launch import Launch, Sides, parse_launch
+from gemmviz.checker.profiling.estimate import estimate_of
+from gemmviz.checker.profiling.machine_code import counts_of
+from gemmviz.checker.profiling.sample import KernelFaultError, Sample, tile_of
+from gemmviz.checker.sass import program_of
+from gemmviz.compiling.cuda_c import HOPPER, OLDEST
+from gemmviz.compiling.toolkit import BuildError, require_compiler
 from gemmviz.problem import Problem
 
-_PLAIN_REGISTERS = 32  # which the compiler keeps to if it can, for full occupancy
-_REGISTERS_A_SUM = 1.1
-_MOST_REGISTERS, _REGISTERS_AN_SM, _REGISTER_UNIT = 255, 65536, 8
+MACHINE_CODE, SOURCE = "machine code", "source"
 _OF_LINES = ("instructions", "shared_wavefronts", "global_wavefronts", "l2_bytes")
-# A sum that has no register is loaded and stored for each of its products, and stores go through to the L2.
-_OF_A_SPILL = {"instructions": 2, "global_wavefronts": 2, "global_lines": 2, "l2_write_bytes": LINE_BYTES}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +29,23 @@ class LaunchTrace:
     name: str
     profile: KernelProfile  # each field is an array of one float
     problem: Problem
+    counted_from: str  # MACHINE_CODE, or SOURCE for an estimate
     lines: pd.DataFrame = field(repr=False)  # the launch's totals for each line of source that costs anything
-    operations: dict[Operation, float] = field(repr=False)  # of warps, from which `instructions` follows
+    totals: Any = field(repr=False)  # by name, of the launch or of a block: the profile's figures, and others
+    costs: Any = field(repr=False)  # the launch's, by site and name
+    launch: Launch = field(repr=False)  # with the program that was counted
+
+    def for_gpu(self, cc: tuple[int, int]) -> "LaunchTrace":
+        """Only Hopper's code is run. Another GPU's gives its registers and spills."""
+        if self.counted_from == SOURCE or cc == HOPPER:
+            return self
+        binary = self.launch.binary(max(cc, OLDEST))
+        profile = replace(self.profile, registers=np.array([float(binary.registers)]))
+        return replace(self, profile=profile, totals=self.totals | {"spill_bytes": binary.spill_bytes})
 
 
 def trace_launch(
-    kernel: Callable[..., object],
+    kernel: object,
     shape: Sequence[int],
     grid: Sides,
     block: Sides,
@@ -88,47 +97,32 @@ def trace_launch(
 
 
 def trace_of(sample: Sample) -> LaunchTrace:
-    launch, compiled = sample.launch, Compiled(sample)
-    warps = -(-launch.block.size // WARP_SIZE)
-    registers, spilled = _registers(sample, compiled, warps)
-    costs, operations = traffic(sample, compiled.requests), dict.fromkeys(Operation, 0.0)
-    for (site, kind), count in compiled.operations.items():
-        operations[kind] += count
-        costs[site, "instructions"] += count * INSTRUCTIONS[kind]
-        # The counters show a wavefront of each kind for every barrier that a block passes.
-        barriers = count / warps * (kind == Operation.BARRIER)
-        costs[site, "shared_wavefronts"] += barriers + count * (kind == Operation.SHUFFLE)
-        costs[site, "global_wavefronts"] += barriers
-        for name, each in _OF_A_SPILL.items() if kind == Operation.MULTIPLY_ADD else ():
-            costs[site, name] += count * spilled * each
-    counts = dict.fromkeys((each.name for each in fields(KernelProfile)), 0.0)
-    counts |= {name: count / launch.grid.size for name, count in compiled.waits.items()}
+    """From the machine code wherever that can be had, and run."""
+    launch = sample.launch
+    try:
+        require_compiler()
+        binary = launch.binary()
+        real = Sample(replace(launch, program=program_of(launch.function, binary)))
+    except (BuildError, KernelFaultError):
+        if launch.program.instructions:  # CUDA C has no other source of counts
+            raise
+        return estimated_trace(sample)
+    return _trace(real, MACHINE_CODE, *counts_of(real, binary))
+
+
+def estimated_trace(sample: Sample) -> LaunchTrace:
+    return _trace(sample, SOURCE, *estimate_of(sample))
+
+
+def _trace(sample: Sample, counted_from: str, costs: Any, figures: dict[str, float]) -> LaunchTrace:
+    launch, totals = sample.launch, defaultdict[Any, float](float)
     for (_, name), count in costs.items():
-        counts[name] += count
-    shared = [buffer for buffer in sample.run.buffers if buffer.space == "shared"]
-    sizes = {buffer.address: buffer.size_in_bytes for buffer in shared}
-    unused = 0 if any(buffer.is_dynamic for buffer in shared) else launch.shared_bytes or 0
-    counts |= dict(zip(("tile_m", "tile_n"), _tile(sample), strict=True)) | {
-        "blocks": launch.grid.size,
-        "threads": launch.block.size,
-        "registers": registers,
-        "shared_bytes": sum(sizes.values()) + unused,
-        "multiply_adds": WARP_SIZE * operations[Operation.MULTIPLY_ADD],
-        "float64_instructions": operations[Operation.FLOAT64],
-    }
-    profile = KernelProfile(**{name: np.array([count], float) for name, count in counts.items()})
-    return LaunchTrace(launch.function.__name__, profile, launch.problem, _lines(sample, costs), operations)
-
-
-def _registers(sample: Sample, compiled: Compiled, warps: int) -> tuple[int, float]:
-    """An estimate from the sums that a thread holds, and the share of those that find no room."""
-    last = [each for each in sample.writes if not any(each.site in loop.sites for loop in compiled.rolled)]
-    local = [each.size_in_bytes // 4 for each in sample.run.buffers if each.space == "local"]
-    held = max([sum(sample.usual in each.pattern.mask.threads.blocks for each in last), *local])
-    wanted = _PLAIN_REGISTERS + (round(_REGISTERS_A_SUM * held) if held > 2 else 0)
-    in_turns = -(-warps // 4) * 4  # they are shared out over four schedulers
-    fits = min(_REGISTERS_AN_SM // (in_turns * WARP_SIZE) // _REGISTER_UNIT * _REGISTER_UNIT, _MOST_REGISTERS)
-    return min(wanted, fits), min(max(wanted - fits, 0) / max(held, 1), 1)
+        totals[name] += count
+    totals |= dict(zip(("tile_m", "tile_n"), _tile(sample), strict=True))
+    totals |= figures | {"blocks": launch.grid.size, "threads": launch.block.size}
+    profile = KernelProfile(*(np.array([totals[each.name]], float) for each in fields(KernelProfile)))
+    name, lines = launch.function.__name__, _lines(sample, costs)
+    return LaunchTrace(name, profile, launch.problem, counted_from, lines, totals, costs, launch)
 
 
 def _tile(sample: Sample) -> tuple[float, float]:
@@ -145,6 +139,9 @@ def _lines(sample: Sample, costs: dict[tuple[int, str], float]) -> pd.DataFrame:
     rows: defaultdict[tuple[int, str], dict] = defaultdict(lambda: dict.fromkeys(_OF_LINES, 0.0))
     for (site, name), count in costs.items():
         file, line, _ = sample.run.program.sites[site]
-        if count and (name := "l2_bytes" if name.startswith("l2") else name) in _OF_LINES:
+        if (
+            count
+            and (name := "l2_bytes" if name in ("l2_read_bytes", "l2_write_bytes") else name) in _OF_LINES
+        ):
             rows[line, linecache.getline(file, line).strip()][name] += count
     return pd.DataFrame({"line": line, "source": text} | rows[line, text] for line, text in sorted(rows))

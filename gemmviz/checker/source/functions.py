@@ -24,15 +24,15 @@ def python_function(kernel: object) -> FunctionType | None:
     return function if isinstance(function, FunctionType) else None
 
 
-def globals_read(function: FunctionType) -> dict[str, object]:
+def globals_read(function: object) -> dict[str, object]:
     """The globals that it reads, and those of the functions that it calls. One that is not set is None."""
     read: dict[str, object] = {}
-    waiting = [function]
+    waiting = [function] if isinstance(function, FunctionType) else []  # CUDA C has none
     while waiting:
         caller = waiting.pop()
         for name in sorted(_names(caller.__code__) - read.keys()):
             read[name] = caller.__globals__.get(name)
-            if (called := python_function(read[name])) and called.__globals__ is function.__globals__:
+            if (called := python_function(read[name])) and called.__globals__ is caller.__globals__:
                 waiting.append(called)
     return read
 

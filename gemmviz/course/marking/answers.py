@@ -6,19 +6,29 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from types import FunctionType
 from typing import Any
 from unittest import mock
 
 from gemmviz import course
-from gemmviz.checker.source import globals_read, python_function
+from gemmviz.checker.launch import function_of
+from gemmviz.checker.sass import checked_program
+from gemmviz.checker.source import globals_read
+from gemmviz.compiling.cuda_c import CudaFunction
+from gemmviz.compiling.kernels import Function
 from gemmviz.course import grading
 from gemmviz.course.marking.attempts import Attempt, OwnLaunch, counting_row
 from gemmviz.course.marking.judging import judge
 from gemmviz.course.marking.no_gpu import stand_in
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.marking.shell import MarkingShell
-from gemmviz.course.marking.statements import ANY_NAME, containers_used, kernels_in, names_in, names_set
+from gemmviz.course.marking.statements import (
+    ANY_NAME,
+    c_kernels_in,
+    containers_used,
+    kernels_in,
+    names_in,
+    names_set,
+)
 from gemmviz.course.marking.submissions import Cell, read_cells
 from gemmviz.resources import bundled
 
@@ -42,7 +52,7 @@ class Marker:
         self.names: dict[str, Any] = shell.user_ns
         self.wanted = assignment["names"] or list(grading.EXERCISES)
         self.attempts: defaultdict[str, list[Attempt]] = defaultdict(list)
-        self.kernels: list[FunctionType] = []
+        self.kernels: list[Function] = []
         self.doubts: dict[str, Row] = {}  # names that a failed statement should have set, and its error
         self.syntax_errors: list[Row] = []
         self.in_lesson_cell = False
@@ -101,6 +111,8 @@ class Marker:
             why = stopped["message"]
         elif raised := run():
             why = f"It stopped with {type(raised).__name__}: {raised}."
+            if kernels := c_kernels_in(node) - self.names.keys():
+                self._note_compiler_error(kernels, str(raised))
         else:
             why = ""
             self.doubts = {name: row for name, row in self.doubts.items() if name not in names}
@@ -116,6 +128,11 @@ class Marker:
         self.syntax_errors.append(error("syntax", message, getattr(raised, "lineno", None)))
         self._note_failure(names_in(cell), kernels_in(cell), self.syntax_errors[-1])
 
+    def _note_compiler_error(self, kernels: set[str], message: str) -> None:
+        line = re.search(r"Line (\d+)", message)
+        row = error("syntax" if line else "cannot-check", " ".join(message.split()), line and int(line[1]))
+        self._note_failure(kernels, kernels, row)
+
     def _note_failure(self, names: set[str], kernels: set[str], row: Row) -> None:
         self.doubts |= dict.fromkeys(names, row)
         for name in names & {*self.wanted, *kernels}:
@@ -123,7 +140,8 @@ class Marker:
 
     def _note_definitions(self) -> None:
         for name, value in list(self.names.items()):
-            function = python_function(value)
+            if isinstance(function := function_of(value), CudaFunction) and function not in self.kernels:
+                self.kernels.append(function)
             if name not in self.wanted and (function is value or function not in self.kernels):
                 continue
             attempts = self.attempts[name]
@@ -132,8 +150,8 @@ class Marker:
             elif not attempts:
                 attempts.append(Attempt(None, row=error("not-defined", f"{name} is not a function.")))
 
-    def _attempt(self, function: FunctionType) -> Attempt:
-        is_template = self.in_lesson_cell or grading.first_blank(function.__code__) is not None
+    def _attempt(self, function: Function) -> Attempt:
+        is_template = self.in_lesson_cell or grading.first_blank(function) is not None
         return Attempt(function, self.cell, is_template)
 
     def _keep_state(self, attempt: Attempt) -> None:
@@ -142,7 +160,7 @@ class Marker:
 
     def _grade(self, answer: object) -> object:
         self._note_definitions()
-        function = python_function(answer)
+        function = function_of(answer)
         for name in self.wanted:
             if function and (function.__name__ == name or self.names.get(name) is answer):
                 attempts = self.attempts[name]
@@ -161,7 +179,7 @@ class Marker:
     def _note_use(self, kernel: object, launch: OwnLaunch) -> None:
         """Numba fixes a kernel's globals when it is first launched."""
         self._note_definitions()
-        function = python_function(kernel)
+        function = function_of(kernel)
         if function and not any(a.function is function for kept in self.attempts.values() for a in kept):
             self.attempts[function.__name__].append(self._attempt(function))
         for attempt in (a for kept in self.attempts.values() for a in kept if a.function is function):
@@ -194,8 +212,10 @@ class Marker:
         return _excused(row, read, doubts) if row["status"] == "failed" and row["kind"] != "blank" else row
 
 
-def _has_a_loop(kernel: FunctionType) -> bool:
-    functions = filter(None, map(python_function, (kernel, *globals_read(kernel).values())))
+def _has_a_loop(kernel: Function) -> bool:
+    if isinstance(kernel, CudaFunction):
+        return bool(checked_program(kernel).loops)
+    functions = filter(None, map(function_of, (kernel, *globals_read(kernel).values())))
     return any("JUMP_BACKWARD" in step.opname for each in functions for step in dis.get_instructions(each))
 
 

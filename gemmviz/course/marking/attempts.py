@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType
 from typing import NamedTuple
 
 from gemmviz.checker.machine import Dim3
+from gemmviz.compiling.kernels import Function
 from gemmviz.course.marking.rows import Row, error
 
 
@@ -34,7 +34,7 @@ class OwnLaunch:
 class Attempt:
     """One definition of an answer, or one more grading of it."""
 
-    function: FunctionType | None  # None if it could not be defined, and then `row` says why
+    function: Function | None  # None if it could not be defined, and then `row` says why
     cell: int | None = None  # of a notebook, counting its code cells from 1
     is_template: bool = False
     is_graded: bool = False

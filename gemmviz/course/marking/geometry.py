@@ -1,11 +1,12 @@
 """The blocks and grids for which a student's kernel may be written."""
 
 import math
-from types import FunctionType
+import re
 
 from gemmviz.checker.launch import Launch, tile_side
 from gemmviz.checker.machine import Dim3
 from gemmviz.checker.source import globals_read
+from gemmviz.compiling.cuda_c import CudaFunction
 from gemmviz.devices import MAX_THREADS_PER_BLOCK
 from gemmviz.shapes import Shape
 
@@ -14,6 +15,7 @@ _USUAL_SIDE = 16
 _USUAL_ROW = 64
 _OTHER_BLOCKS = ((8, 8), (32, 32), (4, 4), (64,), (128,))
 _MOST_PADDING = 4
+_IN_C = {"atomic": "atomicAdd", "local": r"(?m)^\s*float\w* \w+\["}  # how those words of Numba's show
 
 
 class Geometry:
@@ -21,6 +23,9 @@ class Geometry:
 
     def __init__(self, probe: Launch, block: Sides | None, grid: Sides | None) -> None:
         self.names = {name for code in probe.program.codes for name in code.co_names}
+        if isinstance(probe.function, CudaFunction):
+            self.names = {*re.findall(r"\w+", code := probe.function.code)}
+            self.names |= {word for word, pattern in _IN_C.items() if re.search(pattern, code)}
         literals = {literal for code in probe.program.codes for literal in code.co_consts}
         self.may_use_y = "y" in self.names or bool(literals & {2, 3})  # as in cuda.grid(2)
         self.constants = _whole_constants(probe.function)
@@ -75,6 +80,6 @@ class Geometry:
         return [(grid, block) for block in blocks for grid in ((m,), (n,), (m, n), (n, m))]
 
 
-def _whole_constants(kernel: FunctionType) -> list[int]:
+def _whole_constants(kernel: object) -> list[int]:
     values = globals_read(kernel).values()
     return [value for value in values if type(value) is int and 4 <= value <= MAX_THREADS_PER_BLOCK]

@@ -1,9 +1,9 @@
 """From one function to its row."""
 
 import re
-from types import FunctionType
 
 from gemmviz.checker.experiments import BUDGET
+from gemmviz.compiling.kernels import Function
 from gemmviz.course.grading import EXERCISES, grade_as
 from gemmviz.course.marking.attempts import OwnLaunch
 from gemmviz.course.marking.launches import check_kernel
@@ -15,7 +15,7 @@ _SEARCH_BUDGET = 16_000  # for the line behind a fault, which changes no mark
 _LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
 
 
-def judge(name: str, function: FunctionType, assignment: Assignment, own: OwnLaunch, is_jitted: bool) -> Row:
+def judge(name: str, function: Function, assignment: Assignment, own: OwnLaunch, is_jitted: bool) -> Row:
     BUDGET.set(_SEARCH_BUDGET)
     try:
         if name in EXERCISES:
@@ -45,4 +45,5 @@ def _row(verdict: Verdict) -> Row:
     if speed := verdict.speed:
         times = (float(f"{seconds:.4g}") for seconds in (speed.time, speed.time_low, speed.time_high))
         row["predicted_time"], row["predicted_time_low"], row["predicted_time_high"] = times
+        row["counted_from"] = speed.counted_from
     return row

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 from numbers import Integral
-from types import FunctionType
 
 from gemmviz.checker.execution import Execution, run_blocks
 from gemmviz.checker.launch import MOST_PRODUCTS, MOST_THREADS, Launch, parse_launch, refusal_of, tile_side
@@ -22,6 +21,9 @@ from gemmviz.checker.parameters import (
 )
 from gemmviz.checker.profiling.sample import KernelFaultError, Sample
 from gemmviz.checker.report import definition_of, finding
+from gemmviz.compiling.cuda_c import CudaFunction
+from gemmviz.compiling.declarations import launched_block
+from gemmviz.compiling.kernels import Function, parameter_names
 from gemmviz.course.marking.attempts import Array, OwnLaunch
 from gemmviz.course.marking.geometry import Geometry, Sides
 from gemmviz.course.marking.rows import Assignment
@@ -39,24 +41,26 @@ Meanings = Mapping[str, str]  # by a parameter's name: "m", "n", "k" or "tile"
 Guesses = Callable[[Shape], list[tuple[Sides, Sides]]]  # grids and blocks
 
 
-def check_kernel(kernel: FunctionType, assignment: Assignment, own: OwnLaunch) -> Verdict:
+def check_kernel(kernel: Function, assignment: Assignment, own: OwnLaunch) -> Verdict:
     """Raises ValueError where a fault may be the guess's and not the student's."""
     return _Search(kernel, assignment, own).verdict()
 
 
 class _Search:
-    def __init__(self, kernel: FunctionType, assignment: Assignment, own: OwnLaunch) -> None:
+    def __init__(self, kernel: Function, assignment: Assignment, own: OwnLaunch) -> None:
         self.kernel, self.assignment, self.roles = kernel, assignment, parameter_roles(kernel)
         self.given = {n: v for n, v in assignment["scalars"].items() if n in scalar_names(kernel)}
         self.unknown = [n for n, role in self.roles.items() if role == UNKNOWN and n not in self.given]
         self.square = bool(lone_size(kernel)) or "size" in self.roles.values()
         m, n, k = assignment["shape"] or (SQUARE if self.square else RAGGED)
         self.shape, self.tiny = (m, n, k), (_TINY[-1],) * 3 if self.square else _TINY
-        self.passed = dict(zip(kernel.__code__.co_varnames, own.arguments, strict=False))
+        self.passed = dict(zip(parameter_names(kernel), own.arguments, strict=False))
         self.matrices = {role: self.passed.get(name) for name, role in self.roles.items() if role in MATRICES}
         c, self.adds_to_c = self.matrices["C"], False
         self.may_add_to_c = isinstance(c, Array) and c.is_cleared and "beta" not in self.roles.values()
         block, grid = (tuple(assignment[name] or ()) or None for name in ("block", "grid"))
+        if isinstance(kernel, CudaFunction) and (sides := launched_block(kernel.__name__, kernel.code)):
+            own = replace(own, block=own.block or Dim3(*sides))
         self.own = OwnLaunch() if block or grid else own
         self.translated = cache(self._translated)
         self.geometry = Geometry(self.translated(frozenset(self.unknown)), block or self.own.block, grid)

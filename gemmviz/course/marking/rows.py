@@ -31,6 +31,7 @@ class Row(TypedDict, total=False):
     predicted_time: float
     predicted_time_low: float
     predicted_time_high: float
+    counted_from: str
 
 
 COLUMNS = ["file", *Row.__annotations__]

@@ -16,9 +16,11 @@ from IPython.utils.text import SList
 from traitlets.config import Config
 
 import gemmviz
+from gemmviz.gpu.compiled import define_kernels
+from gemmviz.magic import load_ipython_extension
 
 _WRAPPING_MAGICS = ("time", "capture", "prun")  # their code is run as it stands
-_KEPT_MAGICS = ("writefile", "file", "run", "reset", "env")
+_KEPT_MAGICS = ("writefile", "file", "run", "reset", "env", "cuda_c")
 # These draw, or take seconds, and no answer is made of them.
 _IDLE_MODULES = re.compile(
     r"(matplotlib|mpl_toolkits|pylab|seaborn|plotly|bokeh|altair|ipywidgets|shap|gemmviz\.(views|models))\b"
@@ -83,6 +85,8 @@ def start_shell(folder: str) -> MarkingShell:
     shell.input_transformers_cleanup.append(lambda lines: [_CAPTURE.sub(r"\1[]", line) for line in lines])
     vars(gemmviz).update({name: MagicMock() for name in _IDLE_NAMES})
     extras = {"__import__": _import, "display": MagicMock(), "get_ipython": shell.get_ipython}
+    extras["__define_kernels__"] = define_kernels  # a .cu file is one call of this
+    load_ipython_extension(shell)
     shell.user_ns["__builtins__"] = vars(builtins) | extras
     return shell
 

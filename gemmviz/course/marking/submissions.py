@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gemmviz.datasets.text import decode
 
-CODE = (".py", ".ipynb")
+CODE = (".py", ".cu", ".ipynb")
 MOST_ZIP_BYTES = 256 * 2**20  # unpacked
 MOST_ZIP_FILES = 10_000
 _MOST_ZIP_DEPTH = 3  # a platform's export, a student's zip in it, and one more
@@ -34,7 +34,7 @@ class Cell(NamedTuple):
 def find_submissions(place: Path, scratch: Path) -> list[Submission]:
     """Every file in it and below, but for what editors and archivers leave. Zips unpack in `scratch`."""
     if not place.exists():
-        raise ValueError(f"{place} does not exist: name a folder or a zip of .py or .ipynb files.")
+        raise ValueError(f"{place} does not exist: name a folder or a zip of .py, .cu or .ipynb files.")
     if place.is_dir():
         return list(_in_folder(place, "", scratch, 0))
     if place.suffix.lower() == ".zip":
@@ -55,7 +55,7 @@ def _in_file(path: Path, name: str, scratch: Path, depth: int) -> Iterator[Submi
     if suffix in CODE:
         yield Submission(name, path)
     elif suffix != ".zip":
-        yield Submission(name, path, "It is neither a .py nor an .ipynb file: mark it yourself.")
+        yield Submission(name, path, "It is no .py, .cu or .ipynb file: mark it yourself.")
     else:
         try:
             inside = list(_in_folder(_unpacked(path, scratch, depth), f"{name}/", scratch, depth + 1))
@@ -87,6 +87,8 @@ def _unpacked(path: Path, scratch: Path, depth: int) -> Path:
 def read_cells(path: Path) -> list[Cell]:
     """A script's cells keep their line numbers, as if the lines above them were comments."""
     text = re.sub(r"\r\n?", "\n", decode(path.read_bytes()).lstrip("\ufeff"))
+    if ".cu" in map(str.lower, path.suffixes[-2:]):
+        return [Cell(f"__define_kernels__(globals(), {text!r}, path={str(path)!r})")]
     if ".ipynb" in path.name.lower() or text.lstrip().startswith("{"):
         try:
             code = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]

@@ -7,9 +7,10 @@ from functools import cache
 from ipywidgets import Button, HBox, IntSlider, Play, SelectionSlider, link
 
 from gemmviz.checker import check
-from gemmviz.checker.launch import Sides, parse_sides
+from gemmviz.checker.launch import Sides, parse_kernel, parse_sides
 from gemmviz.checker.machine import Dim3
-from gemmviz.checker.source import python_function
+from gemmviz.checker.report import definition_of
+from gemmviz.compiling.kernels import lines_of
 from gemmviz.views.drawing.panel import Panel, move, slider
 from gemmviz.views.widgets.listing import kernel_from
 from gemmviz.views.widgets.replay import Replay, replay
@@ -55,7 +56,7 @@ Launch = tuple[Replay, Dim3, Dim3]  # with its grid and block
 
 
 def tiling(
-    kernel: Callable[..., object] | None = None,
+    kernel: object = None,
     shape: Sequence[int] | None = None,
     grid: Sides | None = None,
     block: Sides | None = None,
@@ -104,13 +105,11 @@ def _teaching_launch(tile: int, size: int) -> Launch:
     return replay(report, source, range(first + 1, len(source) + 1), helper=range(first)), grid, block
 
 
-def _launch(kernel: Callable[..., object], shape: Sequence[int], grid: Sides, block: Sides) -> Launch:
-    report, function = check(kernel, shape, grid, block, beta=0), python_function(kernel)
-    assert function  # check has refused anything else
-    code = function.__code__
-    source = [line.rstrip() for line in linecache.getlines(code.co_filename)]
-    last = max(line or 0 for _, _, line in code.co_lines())
-    body = range(code.co_firstlineno + 1, min(last, len(source)) + 1)
+def _launch(kernel: object, shape: Sequence[int], grid: Sides, block: Sides) -> Launch:
+    report, function = check(kernel, shape, grid, block, beta=0), parse_kernel(kernel)
+    source = [line.rstrip() for line in linecache.getlines(definition_of(function).file)]
+    lines = lines_of(function)
+    body = range(lines.start + 1, min(lines.stop, len(source) + 1))
     return replay(report, source, body), parse_sides("grid", grid), parse_sides("block", block)
 
 

@@ -1,0 +1,1 @@
+"""From CUDA C or PTX to machine code and its listing. Nothing here needs a GPU."""

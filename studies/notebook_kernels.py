@@ -1,0 +1,70 @@
+"""The CUDA C that the notebooks show, and the challenge's solution as each hint leaves it."""
+
+import json
+import re
+from typing import Any
+
+from numba import cuda, float32
+
+from gemmviz.resources import bundled
+
+
+def cuda_c_in(notebook: str) -> dict[str, str]:
+    """By kernel: its `%%cuda_c` cell, or its block in the text, without that first line."""
+    cells = [
+        "".join(cell["source"])
+        for cell in json.loads((bundled("notebooks") / f"{notebook}.ipynb").read_bytes())["cells"]
+    ]
+    sources = [
+        source for cell in cells for source in re.findall(r"^%%cuda_c\n(.*?)(?:```|\Z)", cell, re.S | re.M)
+    ]
+    return {re.findall(r"(\w+)\(const float\* A", source)[0]: source for source in sources}
+
+
+@cuda.jit(device=True)
+def _cell_or_zero(matrix: Any, row: int, col: int) -> Any:
+    return matrix[row, col] if row < matrix.shape[0] and col < matrix.shape[1] else float32(0)
+
+
+def make_hinted(in_runs: bool) -> Any:
+    """Exercise 5b with 8×8 cells a thread; then with those in runs of four, and the tile of A transposed."""
+    a_sides, run = ((16, 132), 4) if in_runs else ((128, 16), 1)
+
+    @cuda.jit
+    def hinted(A: Any, B: Any, C: Any) -> None:
+        tile_a, tile_b = cuda.shared.array(a_sides, float32), cuda.shared.array((16, 144), float32)
+        sums, a, b = (
+            cuda.local.array((8, 8), float32),
+            cuda.local.array(8, float32),
+            cuda.local.array(8, float32),
+        )
+        x, y = cuda.threadIdx.x, cuda.threadIdx.y
+        top, left = cuda.blockIdx.y * 128, cuda.blockIdx.x * 128
+        for r in range(8):
+            for c in range(8):
+                sums[r, c] = 0
+        for start in range(0, A.shape[1], 16):
+            for j in range(8):
+                if in_runs:
+                    tile_a[x, y + 16 * j] = _cell_or_zero(A, top + y + 16 * j, start + x)
+                else:
+                    tile_a[y + 16 * j, x] = _cell_or_zero(A, top + y + 16 * j, start + x)
+                tile_b[y, x + 16 * j] = _cell_or_zero(B, start + y, left + x + 16 * j)
+            cuda.syncthreads()
+            for i in range(16):
+                for j in range(8):
+                    offset = j % run + 16 * run * (j // run)
+                    a[j] = tile_a[i, run * y + offset] if in_runs else tile_a[y + offset, i]
+                    b[j] = tile_b[i, run * x + offset]
+                for r in range(8):
+                    for c in range(8):
+                        sums[r, c] += a[r] * b[c]
+            cuda.syncthreads()
+        for r in range(8):
+            for c in range(8):
+                row = top + run * y + r % run + 16 * run * (r // run)
+                col = left + run * x + c % run + 16 * run * (c // run)
+                if row < C.shape[0] and col < C.shape[1]:
+                    C[row, col] = sums[r, c]
+
+    return hinted
