@@ -112,7 +112,7 @@ def _isetp(op: Any, a: Any, b: Any, other: Any, of_lower_words: Any = None) -> A
 
 
 def _fsetp(dtype: np.dtype, op: Any, a: Any, b: Any, other: Any) -> Any:
-    name, left, right = op.flags[0], a.real(dtype), b.real(dtype)
+    name, left, right = op.flags["BF" in op.flags], a.real(dtype), b.real(dtype)
     op.compared(left, right)
     unordered = np.isnan(left) | np.isnan(right)
     if name in ("MIN", "MAX"):  # whether the first is, and whether neither is a number

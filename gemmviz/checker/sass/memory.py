@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmviz.checker.machine import Integer, Machine, Mask, Vector, integer
+from gemmviz.checker.machine import Integer, Machine, Mask, Vector, integer, values_of
 from gemmviz.checker.machine.memory import recut
 from gemmviz.checker.report import Stop, say, unsupported
 from gemmviz.checker.sass.registers import GARBAGE, I64, U32, Operand, RegisterFile
@@ -103,21 +103,17 @@ class Memory:
     def read(self, op: Any, addresses: np.ndarray) -> list[np.ndarray]:
         """In words."""
         machine, dtype, words = self.machine, np.dtype(_type(op, f"u{min(op.width, 4)}")), list[np.ndarray]()
+        load = self._watched if op.is_watched else machine.load
         for number, cells, skipped in self._places(op, addresses, "reads"):
-            if self.buffers[number].space == "local":
-                found = self._local(cells, None)
-            else:
-                use = self._watched if op.is_watched else machine.load
-                parts = recut([use(op.at, number, cell) for cell in cells], dtype)
-                found = [
-                    x.astype(U32, copy=False) for x in parts[skipped // dtype.itemsize :][: -(-op.width // 4)]
-                ]
-                # Data that is all NaN stays as it is, so every register can be watched for how a loop moves it.
-                found = [GARBAGE] * len(found) if machine.shortener and number < 3 else found
+            is_local = self.buffers[number].space == "local"
+            parts = recut([self._local(x) if is_local else load(op.at, number, x) for x in cells], dtype)
+            found = [
+                x.astype(U32, copy=False) for x in parts[skipped // dtype.itemsize :][: -(-op.width // 4)]
+            ]
+            # Matrices that are all NaN leave the data as it is, so a loop moves only its counters and addresses.
+            found = [GARBAGE] * len(found) if machine.shortener and number < 3 else found
             words = (
-                [np.where(machine.mask.on, *pair) for pair in zip(found, words, strict=True)]
-                if words
-                else found
+                [np.where(machine.mask.on, *x) for x in zip(found, words, strict=True)] if words else found
             )
         return words
 
@@ -127,26 +123,23 @@ class Memory:
     def write(self, op: Any, addresses: np.ndarray, words: Sequence[np.ndarray]) -> None:
         words = [words[0].astype(f"u{op.width}")] if op.width < 4 else list(words)
         for number, cells, _ in self._places(op, addresses, "writes"):
-            if self.buffers[number].space == "local":
-                self._local(cells, words)
-            else:
-                for cell, part in zip(cells, recut(words, self.buffers[number].dtype), strict=True):
+            for cell, part in zip(cells, recut(words, self.buffers[number].dtype), strict=True):
+                if self.buffers[number].space == "local":
+                    self._local(cell, part)
+                else:
                     self.machine.store(op.at, number, cell, part)
 
-    def _local(self, cells: list[Integer], words: list[np.ndarray] | None) -> list[np.ndarray]:
+    def _local(self, cell: Integer, stored: np.ndarray | None = None) -> np.ndarray:
         """Each word of local memory is a register, so a loop's spilled counters are seen as its others are."""
-        values, mask, first = self.file.values, self.machine.mask, len(self.file.places)
-        found = [GARBAGE] * len(cells)
-        for at, cell in enumerate(cells):
-            is_uniform = isinstance(cell, int)
-            for each in [cell] if is_uniform else set(mask.of(cell)):
-                on = mask.on if is_uniform else mask.on & (cell.lanes.values + cell.offset == each)
-                if words is None:
-                    found[at] = (
-                        values[first + each] if is_uniform else np.where(on, values[first + each], found[at])
-                    )
-                else:
-                    values[first + each] = np.where(on, words[at], values[first + each])
+        values, mask, found = self.file.values, self.machine.mask, GARBAGE
+        for each in [cell] if type(cell) is int else set(mask.of(cell)):
+            at, on = (
+                len(self.file.places) + each,
+                mask.on if type(cell) is int else mask.on & (values_of(cell) == each),
+            )
+            if stored is not None:
+                values[at] = np.where(on, stored, values[at])
+            found = values[at] if found is GARBAGE else np.where(on, values[at], found)
         return found
 
     def update(self, op: Any, addresses: np.ndarray, operands: Sequence[Operand]) -> np.ndarray:
