@@ -46,8 +46,9 @@ $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
+# Where NVIDIA's compiler has no wheels, all but CUDA C works without it.
 $(VENV)/.base: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[compile]' || $(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/uv

@@ -7,7 +7,7 @@ from IPython.core.error import UsageError
 
 def load_ipython_extension(shell: Any) -> None:
     def cuda_c(line: str, cell: str) -> None:
-        """Compiles the cell's CUDA C, and names a variable after each kernel. `%%cuda_c tiled<16>` chooses one."""
+        """Compiles the cell's CUDA C into a variable for each kernel. `%%cuda_c tiled<16>` names one."""
         from gemmviz.gpu.compiled import define_kernels
 
         try:

@@ -9,5 +9,5 @@ from studies.student_kernels import large_students_set_aside
 
 
 def plan() -> Iterator[Case]:
-    for student in (*cuda_students_set_aside(), *large_students_set_aside()):
-        yield from cases_of(student)
+    for students in (cuda_students_set_aside(), large_students_set_aside()):
+        yield from (case for student in students for case in cases_of(student))

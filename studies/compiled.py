@@ -1,6 +1,7 @@
-"""Kernels in CUDA C, and Numba kernels that spill and prefetch, with counters. Each style is an experiment."""
+"""Kernels in CUDA C, and Numba kernels that spill and prefetch, with counters. A style is an experiment."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gemmviz.gpu.own import launched, own_kernel
 from gemmviz.problem import Problem
@@ -9,8 +10,12 @@ from studies.cuda_kernels import CudaStudent, cuda_students
 from studies.student_kernels import Student, large_students
 
 
+def measured() -> list[Any]:
+    return [*cuda_students(), *large_students()]
+
+
 def plan() -> Iterator[Case]:
-    for student in (*cuda_students(), *large_students()):
+    for student in measured():
         yield from cases_of(student)
 
 

@@ -1,12 +1,26 @@
-"""The CUDA C that the notebooks show, and the challenge's solution as each hint leaves it."""
+"""The kernels that the notebooks show, and the challenge's solution as each hint leaves it."""
 
+import ast
 import json
 import re
 from typing import Any
 
 from numba import cuda, float32
 
+from gemmviz.course.contests import LessonKernel
 from gemmviz.resources import bundled
+
+
+def numba_in(kernel: LessonKernel) -> Any:
+    """Runs the notebook's functions, and the constants of the cell that defines this one."""
+    cells = json.loads((bundled("notebooks") / f"{kernel.notebook}.ipynb").read_bytes())["cells"]
+    scope = {"__name__": "__main__", "cuda": cuda, "float32": float32}
+    for source in ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"):
+        wanted = (ast.FunctionDef, ast.Assign) if f"def {kernel.name}(" in source else (ast.FunctionDef,)
+        tree = ast.parse(source)
+        tree.body = [node for node in tree.body if isinstance(node, wanted)]
+        exec(compile(tree, kernel.notebook, "exec"), scope)
+    return scope[kernel.name]
 
 
 def cuda_c_in(notebook: str) -> dict[str, str]:

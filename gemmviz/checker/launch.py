@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gemmviz.checker import sass
 from gemmviz.checker.machine import Argument, Buffer, Dim3, Program, TooLargeError
 from gemmviz.checker.operands import matrices
 from gemmviz.checker.parameters import SIZES, Role, asks_shapes, bound_roles
 from gemmviz.checker.report import Finding, definition_of, finding, say
+from gemmviz.checker.sass.translation import checked_program
 from gemmviz.checker.source import python_function, translate
 from gemmviz.compiling.cubin import Binary, assemble
 from gemmviz.compiling.cuda_c import HOPPER, CudaFunction
-from gemmviz.compiling.kernels import Array, Function, is_small, passed, ptx_for, values_of
+from gemmviz.compiling.kernels import Array, Function, passed, ptx_for, values_of
 from gemmviz.devices import MAX_SHARED_PER_BLOCK, MAX_THREADS_PER_BLOCK
 from gemmviz.problem import Problem
 from gemmviz.shapes import parse_shape, parse_size
@@ -51,7 +51,7 @@ class Launch:
 
     def binary(self, cc: tuple[int, int] = HOPPER) -> Binary:
         values = values_of(self.roles, self.problem, flat=self.flat)
-        return assemble(ptx_for(self.function, values, cc, self.block.size, is_small(values, self.grid)))
+        return assemble(ptx_for(self.function, values, cc, self.grid, self.block.size))
 
 
 def parse_launch(kernel: object, shape: Any, grid: Sides, block: Sides, /, **options: Any) -> Launch:
@@ -80,7 +80,7 @@ def parse_launch(kernel: object, shape: Any, grid: Sides, block: Sides, /, **opt
 def program_of(function: Function, arguments: list, buffers: list, edited: dict | None = None) -> Program:
     """The one that is searched for faults."""
     if isinstance(function, CudaFunction):
-        return sass.checked_program(function)
+        return checked_program(function)
     return translate(function, arguments, buffers, edited or {})
 
 

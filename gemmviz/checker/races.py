@@ -9,7 +9,7 @@ from gemmviz.checker.machine import ATOMIC, READ, WRITE, Access, Run, group
 from gemmviz.checker.report import Finding, finding, quoting, say
 from gemmviz.devices import WARP_SIZE
 
-_MOST_OWNERS = 4_194_301  # a prime. Cells of a larger array share an entry, which only adds suspects
+_MOST_OWNERS = 3_999_971  # a prime. Cells of a larger array share an entry, which only adds suspects
 _VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
 
 
@@ -30,7 +30,7 @@ def find_races(run: Run) -> list[Finding]:
             continue
         table = run.table(accesses)[np.isin(np.concatenate([*map(_places, accesses)]), suspects)]
         order, starts = group(table.block * table.shared, table.cell)
-        cells = (np.asarray(table)[rows] for rows in np.split(order, starts[1:]))
+        cells = (np.asarray(table)[rows] for rows in np.split(order, starts[1:]) if len(rows) > 1)
         if race := next(filter(None, (_race_among(run, cell) for cell in cells)), None):
             found[accesses[0].is_shared] = race
         clean.add(table.value.any() and frozenset(distinct))  # zeros at an edge may agree by chance

@@ -52,9 +52,7 @@ def simulate(kernel: Any, grid: Sides, block: Sides, *arguments: Any, shared_byt
     shared_bytes = shared_bytes and parse_size("shared_bytes", shared_bytes)
     names = parameter_names(function)
     if not 0 <= len(names) - len(arguments) <= len(function.__defaults__ or ()):
-        raise ValueError(
-            f"{function.__name__} gets {len(arguments)} arguments, and takes {', '.join(names)}."
-        )
+        raise ValueError(f"{function.__name__} gets {len(arguments)} arguments for {', '.join(names)}.")
     bound = dict(zip(names, arguments, strict=False))
     by_id = {id(value): _argument(name, value) for name, value in reversed(bound.items())}
     given = [by_id[id(value)] for value in arguments]  # an array that is passed twice is one piece of memory

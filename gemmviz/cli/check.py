@@ -169,9 +169,7 @@ def _table(submissions: list[Submission], marked: dict[Submission, list[Row]]) -
 
     rows = [{"file": each.name} | row for each in submissions for row in marked.get(each, ())]
     marks = pd.DataFrame(rows, columns=COLUMNS)
-    marks["rank"] = (
-        marks.predicted_time.astype(float).where(marks.counted_from == "machine code").rank(method="min")
-    )
+    marks["rank"] = marks.predicted_time[marks.counted_from == "machine code"].rank(method="min")
     return marks.astype(dict.fromkeys(("cell", "line", "global_reads", "shared_reads", "rank"), "Int64"))
 
 

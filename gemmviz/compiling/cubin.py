@@ -41,20 +41,19 @@ def assemble(ptx: str, shared_bytes: int | None = None) -> Binary:
     return replace(binary, adds_atomically=adds_atomically, has_dynamic_shared=".extern .shared" in ptx)
 
 
+@lru_cache(maxsize=64)
 def disassemble(binary: Binary) -> str:
     """With the source's lines."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "kernel.cubin")).write_bytes(binary.cubin)
-        run = run_tool(
-            find_tool("nvdisasm"), "--print-code", "--no-dataflow", "--print-line-info-inline", path
-        )
+        run = run_tool(find_tool("nvdisasm"), "-c", "-ndf", "-gi", path)  # code alone, quickly, with lines
     if run.returncode:
         raise BuildError(f"nvdisasm cannot read the kernel ({run.stderr.strip()[:200]}): upgrade it.")
     return run.stdout
 
 
 def describe_binary(cubin: bytes, entry: str, log: str, shared_bytes: int | None) -> Binary:
-    """`log` is what the assembler printed with -v. It gives the static shared memory, unless that is stated."""
+    """`log` is what the assembler printed with -v. It has the static shared bytes, unless stated."""
     report = log[log.index(f"Function properties for {entry}\n") :]
     figures = ("registers", "bytes spill stores", "bytes smem", "bytes stack frame")
     registers, spills, static, local = (int([*re.findall(rf"(\d+) {x}", report), 0][0]) for x in figures)

@@ -3,12 +3,9 @@
 import hashlib
 import linecache
 import re
-import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from gemmviz.compiling import declarations
@@ -20,11 +17,8 @@ MOST_CHARACTERS = 2**20
 _HERE = Path(__file__).parent
 _MOST_ERROR_LINES = 15
 # These make the compiler say which entry the name stands for, and what types it takes.
-_QUESTIONS = """
-#line 1 "the name"
-__device__ auto gemmviz_entry = &{0};
-__device__ auto gemmviz_types = gemmviz::letters_of(&{0});
-"""
+_QUESTIONS = """#line 1 "the name"
+__device__ auto gemmviz_entry = &{0}; __device__ auto gemmviz_types = gemmviz::letters_of(&{0});"""
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class CudaFunction:
     code = property(lambda self: declarations.without_comments("".join(linecache.getlines(self.file))))
 
     def ptx_for(self, cc: tuple[int, int]) -> str:
-        return self.ptx if cc == HOPPER else _for_another_gpu(self, cc)
+        return self.ptx if cc == HOPPER else _compiled(self.source, self.name, self.path, cc)[0]
 
 
 def compile_cuda(source: str, name: str | None = None, path: Path | None = None) -> CudaFunction:
@@ -60,25 +54,18 @@ def compile_cuda(source: str, name: str | None = None, path: Path | None = None)
     return CudaFunction(name, source, shown, *declarations.definition(name, files, letters), ptx)
 
 
-@lru_cache(maxsize=64)
-def _for_another_gpu(function: CudaFunction, cc: tuple[int, int]) -> str:
-    return _compiled(function.source, function.name, function.path, cc)[0]
-
-
 def _compiled(source: str, name: str, shown: str, cc: tuple[int, int]) -> tuple[str, list[int]]:
     """The PTX of that kernel alone, and the prelude's letter for each of its parameters."""
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "kernel.cu")
-        file.write_text(source + "\n" + _QUESTIONS.format(name), "utf-8")
-        options = [
-            "-arch=compute_{}{}".format(*cc),
-            "-std=c++17",
-            "-lineinfo",
-            "-w",
-            f"-I{Path(shown).parent}",
-        ]
-        options.append(f"--pre-include={_HERE / 'prelude.cuh'}")
-        run = _run_compiler(file, options, declarations.without_comments(source))
+        (file := Path(folder, "kernel.cu")).write_text(f"{source}\n{_QUESTIONS.format(name)}", "utf-8")
+        options: list = [file, f"--pre-include={_HERE / 'prelude.cuh'}", f"-I{Path(shown).parent}"]
+        options += ["-arch=compute_{}{}".format(*cc), "-std=c++17", "-lineinfo", "-w"]
+        # NVRTC needs no host compiler, but takes no host code and few standard headers.
+        has_host_code = re.search(r"\bmain\s*\(|<<<|(?<!cuda::)std::", declarations.without_comments(source))
+        run = None if has_host_code else run_tool(sys.executable, "-P", _HERE / "nvrtc.py", *options)
+        if not run or "could not open source file" in run.stderr:
+            require_host_compiler()
+            run = run_tool(find_tool("nvcc"), "-ptx", "--expt-relaxed-constexpr", "-o", "-", *options)
     if run.returncode:
         raise BuildError(_explained(run.stderr.replace(f"{file}(", "(").replace(str(file), ""), name))
     ptx = re.sub(r'(\.file\s+\d+ ")[^"]*kernel\.cu"', lambda old: f'{old[1]}{shown}"', run.stdout, count=1)
@@ -89,32 +76,11 @@ def _compiled(source: str, name: str, shown: str, cc: tuple[int, int]) -> tuple[
     return "\n".join(part for part in parts if not re.match(unwanted, part)), letters
 
 
-def _run_compiler(file: Path, options: list[str], code: str) -> subprocess.CompletedProcess[str]:
-    """NVRTC needs no host compiler, but takes no host code and few standard headers."""
-    if not re.search(r"\bmain\s*\(|<<<", code):
-        run = run_tool(sys.executable, "-P", _HERE / "nvrtc.py", file, *options)
-        with suppress(BuildError):
-            if run.returncode and "#include" in code:
-                return _run_nvcc(file, options)
-        return run
-    return _run_nvcc(file, options)
-
-
-def _run_nvcc(file: Path, options: list[str]) -> subprocess.CompletedProcess[str]:
-    require_host_compiler()
-    output = file.with_suffix(".ptx")
-    run = run_tool(find_tool("nvcc"), "-ptx", "--expt-relaxed-constexpr", *options, "-o", output, file)
-    run.stdout = "" if run.returncode else output.read_text("utf-8")
-    return run
-
-
 def _explained(log: str, name: str) -> str:
     log = re.sub(r"^(?:\((\d+)\)|:(\d+):\d+): ", r"Line \1\2: ", log.strip(), flags=re.MULTILINE)
     own, asked, _ = log.partition("the name(")
     if asked and "error" not in own:
-        return (
-            f'The source has no one kernel called {name}. A template needs its arguments, as in "tiled<16>".'
-        )
+        return f'{name} names no one kernel of the source. A template needs its arguments, as in "tiled<16>".'
     if re.search(r"^Line \d+: .*\n.*\.\.\.", own, re.MULTILINE):
         own += "\nReplace each ... with your own code."
     lines = [line for line in own.splitlines() if line.strip() and "detected in the compilation" not in line]

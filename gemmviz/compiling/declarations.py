@@ -1,9 +1,8 @@
-"""What the compiler's output does not tell of CUDA C: the names of kernels and parameters, and tiles' rows."""
+"""What the compiler's output does not tell of CUDA C: the names of kernels and parameters, and sizes."""
 
 import linecache
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,7 @@ import numpy as np
 from gemmviz.compiling.toolkit import BuildError
 
 _POINTER = 128  # added to a letter by prelude.cuh
-_KERNEL = (
-    r"\b__global__\b[^;{{}}]*?\b(?!__launch_bounds__|__maxnreg__|__attribute__)({})\s*\(([^;{{}}]*)\)\s*\{{"
-)
+_KERNEL = r"\b__global__\b[^;{{}}]*?\b(?!__launch|__maxnreg|__attribute)({})\s*\(([^;{{}}]*)\)\s*\{{"
 _FIELD_TYPES = {"double": "d", "float": "f", "size_t": "Q", "long": "q", "int64_t": "q", "int": "i"}
 _FIELD_TYPES |= dict.fromkeys(("unsigned", "uint", "int32_t", "uint32_t"), "i")
 
@@ -46,33 +43,23 @@ def kernels_in(source: str) -> list[str]:
 
 
 def only_kernel(source: str) -> str:
-    if len(names := kernels_in(source)) > 1:
-        raise BuildError(f'The source has {" and ".join(names)}: choose one, as in name="{names[0]}".')
-    if not names:
-        raise BuildError(
-            "No whole `__global__ void` function was found. If a header holds it, give its name."
-        )
+    if len(names := kernels_in(source)) != 1:
+        found = " and ".join(names) or "no whole `__global__ void` function"
+        raise BuildError(f"The source has {found}: give the name of one kernel, here or in a header.")
     return names[0]
 
 
 def definition(name: str, files: Sequence[str], letters: list[int]) -> tuple[str, range, tuple]:
     """The kernel's file, lines and parameters. Those that a macro declares get numbers for names."""
     codes = {file: without_comments("".join(linecache.getlines(file))) for file in files}
-    where, lines, declared = files[0], range(1, 2), []
-    for file, code in codes.items():
-        if found := re.search(_KERNEL.format(re.escape(bare(name))), code):
-            depths = accumulate((each == "{") - (each == "}") for each in code[found.end() - 1 :])
-            end = found.end() + next((at for at, depth in enumerate(depths) if not depth), len(code))
-            first, last = (code.count("\n", 0, at) + 1 for at in (found.start(1), end))
+    where, lines, declared = files[0], range(1, 2), list[str]()
+    for file, code in reversed(codes.items()):
+        if found := re.search(_KERNEL.format(re.escape(bare(name))) + r"(?s:.*?)(?m:^\}|\Z)", code):
+            first, last = (code.count("\n", 0, at) + 1 for at in (found.start(1), found.end()))
             where, lines, declared = file, range(first, last + 1), found[2].split(",")
-            break
     declared = declared if len(declared) == len(letters) else [f"arg{at}" for at in range(len(letters))]
-    each = enumerate(zip(declared, letters, strict=True))
-    return (
-        where,
-        lines,
-        tuple(x for at, pair in each for x in _parameters(at, *pair, "".join(codes.values()))),
-    )
+    each, code = enumerate(zip(declared, letters, strict=True)), "".join(codes.values())
+    return where, lines, tuple(x for at, pair in each for x in _parameters(at, *pair, code))
 
 
 def _parameters(place: int, declared: str, letter: int, code: str) -> Iterator[Parameter]:
@@ -82,9 +69,8 @@ def _parameters(place: int, declared: str, letter: int, code: str) -> Iterator[P
         yield Parameter(name if kinds or "arg" in name else f"arg{place}", dtype, letter >= _POINTER, place)
         return
     kind = "|".join(kinds)
-    struct = re.search(
-        rf"struct\s+(?:{kind})\s*\{{([^{{}}]*)\}}|struct[\w\s]*\{{([^{{}}]*)\}}\s*(?:{kind})\b", code
-    )
+    body = r"\s*\{([^{}]*)\}\s*"
+    struct = re.search(rf"struct\s+(?:{kind}){body}|struct[\w\s]*{body}(?:{kind})\b", code)
     members = (struct[1] or struct[2]).split(";")[:-1] if struct else [""]
     for member in members:
         own = next((own for word, own in _FIELD_TYPES.items() if re.search(rf"\b{word}\b", member)), "")
@@ -105,15 +91,10 @@ def stated_launch(source: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
 
 def launched_block(name: str, code: str) -> tuple[int, ...]:
     """That of the host code's own launch, if it is made of plain constants."""
-    given = [
-        *re.findall(rf"\b{name}\b[^;(]*<<<\s*(?:\w+|dim3\s*\(.*?\))\s*,\s*(dim3\s*\(.*?\)|\w+)", code),
-        "",
-    ][0]
-    found = re.search(r"\((.*)\)", given) or re.search(
-        rf"dim3[^;]*\b{re.escape(given)}\b[\s=]*(?:dim3)?[({{](.*?)[)}}]", code
-    )
-    sides = [_constant(side, code) for side in (found[1] if found and given else given).split(",")]
-    return (*sides,) if all(sides) else ()
+    given = re.search(rf"\b{name}\b[^;(]*<<<[^,(]*(?:\(.*?\))?\s*,\s*(?:dim3\s*\((.*?)\)|(\w+))", code)
+    named = given and re.search(rf"dim3[^;]*\b{given[2]}\b[\s=]*(?:dim3)?[({{](.*?)[)}}]", code)
+    text = named[1] if named else given[1] or given[2] if given else ""
+    return sides if all(sides := tuple(_constant(side, code) for side in text.split(","))) else ()
 
 
 def _constant(text: str, code: str) -> int:
@@ -125,9 +106,8 @@ def _constant(text: str, code: str) -> int:
 
 def shared_array(name: str, code: str) -> tuple[bool, int]:
     """Whether it holds integers, and the length of its rows, or 0 if that is no sum of plain constants."""
-    found = re.search(
-        rf"__shared__([^;]*?)\b{name}\s*(?:\[[^][]*\]\s*)*?(?:\[[^][]*\]\s*\[([^][]*)\])?\s*[,;]", code
-    )
-    kind, width = found.groups("") if found else ("", "")
+    size = r"\[([^][]*)\]\s*"
+    found = re.search(rf"__shared__([^;]*?)\b{name}\s*(?:{size})?(?:{size})*[,;]", code)
+    kind, _, width = found.groups("") if found else ("", "", "")
     is_whole = re.search(r"\b(unsigned|u?int(\d+_t)?|long|short|char)\b", kind.partition("[")[0])
     return bool(is_whole), _constant(width, code)

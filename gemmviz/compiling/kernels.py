@@ -1,4 +1,4 @@
-"""A user's kernel, in either language: its machine code for some arguments, and the values that it is passed."""
+"""A user's kernel, in either language: its PTX for some arguments, and the values that it is passed."""
 
 import pickle
 import re
@@ -16,6 +16,7 @@ from gemmviz.kernels.variant import SMALL_BYTES, SMALL_SIDE
 from gemmviz.problem import Problem
 
 Function = FunctionType | CudaFunction
+Capability = tuple[int, int]
 
 
 class Array(NamedTuple):
@@ -31,23 +32,14 @@ class Array(NamedTuple):
 Value = Array | np.generic
 
 
-def values_of(
-    roles: Sequence[str | float], problem: Problem, addresses: Sequence[int] = (0, 0, 0), flat: bool = False
-) -> list[Value]:
+def values_of(roles: Sequence, problem: Problem, addresses: Sequence = (0, 0, 0), flat: bool = False) -> list:
     """The arguments of a product. A role is a matrix, a size, "alpha" or "beta"; or the number itself."""
-    m, n, k = problem.m, problem.n, problem.k
-    values: dict = {
-        "m": m,
-        "n": n,
-        "k": k,
-        "size": k,
-        "alpha": float(problem.alpha),
-        "beta": float(problem.beta),
-    }
-    shapes = (m, k), (k, n), (m, n)
-    for name, address, shape, letter in zip("ABC", addresses, shapes, problem.layout + "n", strict=True):
-        order = "F" if letter == "t" and not flat else "C"
-        values[name] = Array(address, (shape[0] * shape[1],) if flat else shape, np.dtype(np.float32), order)
+    values: dict = {name: getattr(problem, name) for name in "mnk"} | {"size": problem.k}
+    values |= {"alpha": float(problem.alpha), "beta": float(problem.beta)}
+    for at, (rows, columns) in enumerate((("m", "k"), ("k", "n"), ("m", "n"))):
+        shape = (values[rows] * values[columns],) if flat else (values[rows], values[columns])
+        order = "F" if problem.layout[at : at + 1] == "t" and not flat else "C"
+        values["ABC"[at]] = Array(addresses[at], shape, np.dtype(np.float32), order)
     given = (values[role] if isinstance(role, str) else role for role in roles)
     return [x if type(x) is Array else np.float32(x) if type(x) is float else np.int64(x) for x in given]
 
@@ -69,42 +61,25 @@ def pickled(function: Function) -> bytes:
     try:
         return bytes(cloudpickle.dumps(function))
     except (pickle.PicklingError, TypeError) as error:
-        raise ValueError(
-            f"{function.__name__} uses a global that no kernel can ({error}): remove it."
-        ) from None
+        raise ValueError(f"{function.__name__} uses a global that no kernel can: {error}.") from None
 
 
-def is_small(values: Sequence[Value], grid: Sequence[int]) -> bool:
-    """Whether Numba's plain loops may index in 32 bits."""
-    arrays = [value for value in values if isinstance(value, Array)]
-    sides = [side for each in arrays if each.shape[1:] for side in each.shape]
-    sides += [*grid, *(int(value) for value in values if isinstance(value, np.integer))]
-    return max(sides) <= SMALL_SIDE and all(
-        np.prod(x.shape) * x.dtype.itemsize <= SMALL_BYTES for x in arrays
-    )
-
-
-def ptx_for(
-    function: Function,
-    values: Sequence[Value],
-    cc: tuple[int, int],
-    threads: int,
-    small: bool,
-    plain: bool = True,
-) -> str:
+def ptx_for(function: Function, values: Sequence, cc: Capability, grid: Sequence, threads: int) -> str:
     """CUDA C is compiled as it is written. Numba gets plain loops, which take every integer to be a size."""
     if isinstance(function, CudaFunction):
         return function.ptx_for(cc)
     kinds = tuple((x.dtype, len(x.shape), x.order) if isinstance(x, Array) else (x.dtype,) for x in values)
-    plain &= all(0 < value <= 2**40 for value in values if isinstance(value, np.integer))
-    plain &= all(0 not in value.shape for value in values if isinstance(value, Array))
-    return _numba_ptx(pickled(function), kinds, cc, threads, small if plain else None)
+    arrays = [value for value in values if isinstance(value, Array)]
+    sides = [*grid, *(int(value) for value in values if isinstance(value, np.integer))]
+    sides += [side for each in arrays for side in each.shape if each.shape[1:] or not side]
+    most_bytes = max((np.prod(each.shape) * each.dtype.itemsize for each in arrays), default=0)
+    small, plain = max(sides) <= SMALL_SIDE and most_bytes <= SMALL_BYTES, all(0 < x <= 2**40 for x in sides)
+    return numba_ptx(pickled(function), kinds, cc, threads, small if plain else None)
 
 
 @lru_cache(maxsize=64)
-def _numba_ptx(copy: bytes, kinds: tuple, cc: tuple[int, int], threads: int, small: bool | None) -> str:
+def numba_ptx(copy: bytes, kinds: tuple, cc: Capability, threads: int, small: bool | None) -> str:
     """From a copy, since Numba keeps what it has compiled of a kernel's device functions."""
-
     function = pickle.loads(copy)
     try:
         from gemmviz.kernels.ladder import plain_ptx
@@ -124,9 +99,7 @@ def passed(function: Function | None, values: Sequence[Value]) -> list[np.ndarra
         if isinstance(value, Array):
             fits = is_pointer and (dtype is None or dtype.str == value.dtype.str.replace("b1", "u1"))
         else:
-            fits = (
-                not is_pointer and dtype is not None and (dtype.kind == "f" or value == value.astype(dtype))
-            )
+            fits = not is_pointer and (np.dtype(dtype).kind == "f" or value == value.astype(dtype))
         if not fits:
             wanted = f"an array of {dtype or 'numbers'}" if is_pointer else f"a number that fits {dtype}"
             given = f"an array of {value.dtype}" if isinstance(value, Array) else value

@@ -8,13 +8,8 @@ typedef short int16_t;
 typedef unsigned short uint16_t, ushort;
 typedef int int32_t;
 typedef unsigned int uint32_t, uint;
-#if defined(__LP64__)
-typedef long int64_t, intptr_t;
-typedef unsigned long uint64_t, uintptr_t;
-#else
 typedef long long int64_t, intptr_t;
 typedef unsigned long long uint64_t, uintptr_t;
-#endif
 #define INFINITY __int_as_float(0x7f800000)
 #define NAN __int_as_float(0x7fffffff)
 #define FLT_MAX 3.402823466e+38f

@@ -33,7 +33,7 @@ Sides = tuple[int, ...]
 
 
 def grade_challenge(answer: Any, top: Site) -> Verdict:
-    """The answer takes m, n and k, and gives (kernel, grid, block). Or it is CUDA C that states its launch."""
+    """The answer takes m, n and k, and gives (kernel, grid, block). Or it is CUDA C, with a launch."""
     try:
         return _grade(answer, top)
     except ValueError as refusal:

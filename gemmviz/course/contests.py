@@ -1,14 +1,10 @@
 """The kernel that each exercise starts from, and its solution, to be measured beside the ladder.
 
-They are read from the bundled notebooks, so the code that is measured is the code that students see.
+The study reads them from the notebooks, so the code that is measured is the code that students see.
 """
 
-import ast
-import json
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from gemmviz.resources import bundled
 from gemmviz.shapes import Shape
 
 LADDER = ("naive", "coalesced", "tiled-16", "register", "pipelined", "cublas")
@@ -29,21 +25,6 @@ class LessonKernel:
         along_x, along_y = (m, n) if self.x_is_row else (n, m)
         blocks = -(-along_x // self.tile[0]), -(-along_y // self.tile[1])
         return (*blocks, self.parts) if self.parts > 1 else blocks
-
-    def load(self) -> Callable[..., object]:
-        """Runs the notebook's functions, and the constants of the cell that defines this one."""
-        from numba import float32
-
-        from gemmviz.kernels.numba_cuda import cuda
-
-        cells = json.loads((bundled("notebooks") / f"{self.notebook}.ipynb").read_bytes())["cells"]
-        scope = {"__name__": "__main__", "cuda": cuda, "float32": float32}
-        for source in ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"):
-            wanted = (ast.FunctionDef, ast.Assign) if f"def {self.name}(" in source else (ast.FunctionDef,)
-            tree = ast.parse(source)
-            tree.body = [node for node in tree.body if isinstance(node, wanted)]
-            exec(compile(tree, self.notebook, "exec"), scope)
-        return scope[self.name]
 
 
 @dataclass(frozen=True)

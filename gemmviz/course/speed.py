@@ -11,7 +11,7 @@ from typing import NamedTuple
 import xarray as xr
 
 from gemmviz.checker.profiling import LaunchTrace
-from gemmviz.checker.profiling.trace import SOURCE
+from gemmviz.checker.profiling.trace import MACHINE_CODE, SOURCE
 from gemmviz.configs import parse_config
 from gemmviz.course.contests import LADDER, Contest
 from gemmviz.datasets.storage import load
@@ -22,9 +22,7 @@ from gemmviz.views.words import digits, quantity, shape_name
 GPU = "H200"
 START, SOLUTION, YOURS = "the lesson's start", "our solution", "yours"
 TIMES_FILE = Path(__file__).with_name("times.json")  # of each start and solution, predicted by `make fits`
-_AN_ESTIMATE = (
-    "This is an estimate, and is not ranked. With the extra `compile`, the machine code is counted."
-)
+_COUNTS = {MACHINE_CODE: "from its machine code", SOURCE: "estimated from its source, so it gets no rank"}
 _BUSY_ENOUGH = 0.5  # of the launch: when no unit works for this long, the kernel mostly waits
 _LIMITS = {
     "instructions": "starting them keeps the SMs busier than anything else does",
@@ -58,34 +56,35 @@ class Speed:
     counted_from: str  # "machine code", or "source" for an estimate
     costliest: str  # the line that adds most to that limit, if one does
 
-    _rungs = property(lambda self: _rungs(self.contest, self.counted_from))
-
     @property
     def speedup(self) -> float:
-        return self._rungs[START].predicted / self.time
+        return _rungs(self.contest, self.counted_from)[START].predicted / self.time
 
     @property
     def ladder(self) -> list[Rung]:
         """Slowest first."""
-        return sorted([*self._rungs.values(), Rung(YOURS, self.time)], key=lambda r: -r.predicted)
+        return sorted(
+            [*_rungs(self.contest, self.counted_from).values(), Rung(YOURS, self.time)],
+            key=lambda r: -r.predicted,
+        )
 
     def __str__(self) -> str:
-        contest, ours = self.contest, self._rungs[SOLUTION].predicted
+        contest, ours = self.contest, _rungs(self.contest, self.counted_from)[SOLUTION].predicted
         stored = ", with B stored transposed" if contest.layout == "nt" else ""
         limit = f"What limits it now is {self.limit}: {_LIMITS[self.limit]}."
         return "\n".join(
             [
-                f"Predicted for an {GPU} at m×n×k = {shape_name(contest.shape)}{stored}, from its {self.counted_from}:",
+                f"Predicted for an {GPU} at m×n×k = {shape_name(contest.shape)}{stored}:",
                 f"  time    {quantity(self.time, 's')} "
                 f"(90% interval: {quantity(self.time_low, 's')} to {quantity(self.time_high, 's')})",
                 f"  energy  {quantity(self.energy, 'J')}",
                 f"  speed   {digits(self.speedup)} times {START}, and {ours / self.time:.0%} of {SOLUTION}'s",
+                f"  counts  {_COUNTS[self.counted_from]}",
                 "",
                 *self._ladder_lines(),
                 "",
                 textwrap.fill(limit, 100),
                 self.costliest,
-                _AN_ESTIMATE if self.counted_from == SOURCE else "",
             ]
         ).rstrip()
 

@@ -26,7 +26,7 @@ from gemmviz.compiling.toolkit import BuildError, child_environment, tool_versio
 from gemmviz.datasets.files import replace_file
 from gemmviz.gpu import cutlass
 from gemmviz.kernels.own import OwnKernel
-from gemmviz.kernels.variant import Variant
+from gemmviz.kernels.variant import SMALL_SIDE, Variant
 from gemmviz.problem import Problem
 
 _PACKAGE = Path(__file__).parents[1]
@@ -89,10 +89,10 @@ def build(variant: Variant) -> Binary:
 
 def own_ptx(variant: Variant) -> str:
     own: Any = variant.config
+    # Any sizes of the variant's kind give the same code. A grid of 0 leaves Numba's own loops.
     values = values_of(own.roles, Problem(2, 2, 2, layout=variant.layout), flat=own.flat)
-    return ptx_for(
-        pickle.loads(own.pickled), values, variant.cc, own.threads, variant.regular, own.plain_loops
-    )
+    grid = own.plain_loops * (1 if variant.regular else 2 * SMALL_SIDE)
+    return ptx_for(pickle.loads(own.pickled), values, variant.cc, [grid], own.threads)
 
 
 def _outcome(variant: Variant) -> Binary | BuildError:

@@ -13,7 +13,7 @@ from gemmviz.checker.launch import parse_kernel, parse_launch, parse_sides, refu
 from gemmviz.compiling.cubin import Binary, assemble
 from gemmviz.compiling.cuda_c import CudaFunction, compile_cuda
 from gemmviz.compiling.declarations import bare, kernels_in, only_kernel
-from gemmviz.compiling.kernels import Array, Function, is_small, passed, ptx_for
+from gemmviz.compiling.kernels import Array, Function, passed, ptx_for
 from gemmviz.compiling.toolkit import BuildError, require_compiler
 from gemmviz.datasets.text import decode
 from gemmviz.gpu.availability import require_gpu
@@ -43,11 +43,9 @@ class CompiledKernel:
     def __getitem__(self, launch: tuple[Any, ...]) -> Callable[..., None]:
         """As in Numba: the grid, the block, and then any stream and bytes of dynamic shared memory."""
         if not isinstance(launch, tuple) or not 2 <= len(launch) <= 4:
-            raise ValueError(
-                "Launch it as kernel[grid, block](...), or as kernel[grid, block, 0, bytes](...)."
-            )
-        grid, block, stream, shared_bytes = (*launch, None, None)[:4]
-        grid, block = parse_sides("grid", grid), parse_sides("block", block)
+            raise ValueError("Launch it as kernel[grid, block](...), or kernel[grid, block, 0, bytes](...).")
+        stream, shared_bytes = (*launch[2:], None, None)[:2]
+        grid, block = parse_sides("grid", launch[0]), parse_sides("block", launch[1])
         if refusal := refusal_of(self.definition, grid, block, shared_bytes):
             raise ValueError(refusal.message)
         return lambda *arguments: self._launch(grid, block, stream, shared_bytes, arguments)
@@ -63,13 +61,9 @@ class CompiledKernel:
         with stream:
             arrays = {id(each): cp.asarray(each) for each in arguments if np.ndim(each)}
             values = [_value(arrays.get(id(each), each), function) for each in arguments]
-            cc, parameters = driver.live_device(index).cc, passed(function, values)
-            kernel = driver.load_kernel(
-                assemble(ptx_for(function, values, cc, block.size, is_small(values, grid))), index
-            )
-            kernel.bind(grid, block, kernel.dynamic_bytes(shared_bytes), driver.as_arguments(parameters))(
-                stream.ptr
-            )
+            parameters, cc = passed(function, values), driver.live_device(index).cc
+            kernel = driver.load_kernel(assemble(ptx_for(function, values, cc, grid, block.size)), index)
+            kernel.bind(grid, block, kernel.dynamic_bytes(shared_bytes), parameters)(stream.ptr)
             for each in arguments:
                 if isinstance(each, np.ndarray) and each.ndim and each.flags.writeable:
                     each[...] = arrays[id(each)].get()
@@ -87,7 +81,7 @@ def _value(argument: Any, function: Function) -> Any:
 def compile_kernel(source: Any, name: str | None = None) -> CompiledKernel:
     """Compiles a kernel for `check`, `simulate`, `predict_kernel` and the like. Needs the extra `compile`.
 
-    The result has `registers`, `shared_bytes` and `spill_bytes`. On a GPU, `kernel[grid, block](...)` launches it.
+    It has `registers`, `shared_bytes` and `spill_bytes`. On a GPU, `kernel[grid, block](...)` launches it.
 
     Parameters
     ----------

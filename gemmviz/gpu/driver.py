@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 import cupy as cp
+import numpy as np
 from cuda.bindings import driver as cuda
 
 from gemmviz.compiling.cubin import Binary
@@ -20,7 +21,7 @@ from gemmviz.gpu.describe import describe_gpu
 from gemmviz.kernels.variant import MAP_BYTES, Variant
 
 Launch = Callable[[int], None]  # queues work on the stream with this handle
-Argument = ctypes.c_int32 | ctypes.c_int64 | ctypes.c_float | ctypes.Array  # of a kernel
+Argument = ctypes.c_int32 | ctypes.c_int64 | ctypes.c_float | ctypes.Array | np.ndarray  # of a kernel
 
 
 class DriverError(ValueError):
@@ -31,11 +32,6 @@ def checked(answer: tuple[Any, ...]) -> Any:
     if answer[0]:
         raise DriverError(f"The CUDA driver reports {answer[0].name}.")
     return answer[1] if len(answer) > 1 else None
-
-
-def as_arguments(values: Sequence[Any]) -> list[Argument]:
-    """From NumPy's numbers and records."""
-    return [(ctypes.c_char * value.nbytes).from_buffer_copy(value.tobytes()) for value in values]
 
 
 def current_gpu() -> int:
@@ -131,7 +127,8 @@ class Kernel:
         settings.sharedMemBytes = dynamic_bytes
         if attributes := _launch_attributes(cluster, early):
             settings.attrs, settings.numAttrs = attributes, len(attributes)
-        addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        places = (x.ctypes.data if isinstance(x, np.ndarray) else ctypes.addressof(x) for x in arguments)
+        addresses = (ctypes.c_void_p * len(arguments))(*places)
 
         def launch(stream: int, _alive: object = arguments) -> None:
             settings.hStream = stream

@@ -14,16 +14,7 @@ from gemmviz.compiling.kernels import Array, passed, values_of
 from gemmviz.configs import Config
 from gemmviz.datasets.schema import Row
 from gemmviz.gpu.cublas import WORKSPACE_BYTES, bind_cublas
-from gemmviz.gpu.driver import (
-    Argument,
-    Kernel,
-    Launch,
-    as_arguments,
-    current_gpu,
-    kernel_for,
-    live_device,
-    load_kernel,
-)
+from gemmviz.gpu.driver import Argument, Kernel, Launch, current_gpu, kernel_for, live_device, load_kernel
 from gemmviz.gpu.plan import Plan
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.variant import MAX_BATCH, MAX_GRID_Y, Operands, variant_for
@@ -109,7 +100,7 @@ def _shared_bytes(kernel: Kernel, config: Config) -> int:
     return kernel.binary.shared_bytes + config.unused
 
 
-def _array_arguments(problem: Problem, operands: Operands, rows: range, cols: range) -> list[Argument]:
+def _array_arguments(problem: Problem, operands: Operands, rows: range, cols: range) -> list:
     """The arguments of a teaching rung for a part of C."""
 
     def array(address: int, ld: int, letter: str, down: range, across: range) -> Array:
@@ -120,7 +111,7 @@ def _array_arguments(problem: Problem, operands: Operands, rows: range, cols: ra
     a = array(operands.a, operands.lda, problem.layout[0], rows, range(problem.k))
     b = array(operands.b, operands.ldb, problem.layout[1], range(problem.k), cols)
     c = array(operands.c, problem.n, "n", rows, cols)
-    return as_arguments(passed(None, [a, b, c, np.float32(problem.alpha), np.float32(problem.beta)]))
+    return passed(None, [a, b, c, np.float32(problem.alpha), np.float32(problem.beta)])
 
 
 def _bind_own(
@@ -132,7 +123,7 @@ def _bind_own(
         cp.cuda.runtime.memsetAsync(operands.c, 0, problem.m * problem.row_bytes("c"), stream)
 
     values = values_of(own.roles, problem, (operands.a, operands.b, operands.c), own.flat)
-    arguments = as_arguments(passed(pickle.loads(own.pickled), values))
+    arguments = passed(pickle.loads(own.pickled), values)
     launch = kernel.bind(own.launch_grid, own.launch_block, dynamic_bytes, arguments)
     return [clear, launch] if kernel.binary.adds_atomically else [launch]
 

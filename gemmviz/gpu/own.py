@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from gemmviz.checker.launch import Sides, function_of, parse_launch
+from gemmviz.checker.launch import Sides, parse_kernel, parse_launch
 from gemmviz.checker.parameters import parameter_roles, scalar_names
 from gemmviz.compiling.kernels import pickled
 from gemmviz.configs import parse_config
@@ -19,13 +19,7 @@ def own_kernel(name: object, kernel: object) -> OwnKernel:
     """The kernel under a name, still without a launch."""
     if not isinstance(name, str) or not name.strip() or _is_a_rung(name):
         raise ValueError(f"{name!r} cannot name your kernel: use text that is not the name of a config.")
-    function = function_of(kernel)
-    if function is None:
-        raise ValueError(
-            f"{name} must be a @cuda.jit function or a compiled kernel, not {type(kernel).__name__}: pass the kernel's name "
-            "alone, without [grid, block] or arguments."
-        )
-    parameter_roles(function)  # refuses a function that takes too few
+    parameter_roles(function := parse_kernel(kernel))  # refuses a function that takes too few
     return OwnKernel(OWN.name, label=name, pickled=pickled(function))
 
 

@@ -21,16 +21,11 @@ _patching = threading.Lock()  # or one thread would undo the patch under another
 _OPERANDS = {"r": types.int32, "l": types.int64, "f": types.float32, "h": types.int16, "p": types.int32}
 
 
-def to_ptx(
-    kernel: Any, signature: Sequence[Any], cc: tuple[int, int], bounds: tuple[int, ...], lines: bool = False
-) -> str:
+def to_ptx(kernel: Any, signature: Sequence, cc: tuple[int, int], bounds: tuple, lines: bool = False) -> str:
     # A call to a device function asks the driver for the capability, even when one was given.
-    device = SimpleNamespace(compute_capability=cc)
+    device, options = SimpleNamespace(compute_capability=cc), {"launch_bounds": bounds, "lineinfo": lines}
     with _patching, mock.patch.object(dispatcher, "get_current_device", lambda: device):
-        ptx, _ = cuda.compile_ptx(
-            kernel.py_func, types.void(*signature), cc=cc, launch_bounds=bounds, lineinfo=lines
-        )
-    return str(ptx)
+        return str(cuda.compile_ptx(kernel.py_func, types.void(*signature), cc=cc, **options)[0])
 
 
 def _emit(

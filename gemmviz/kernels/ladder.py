@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
@@ -41,10 +40,8 @@ def ptx_of(variant: Variant) -> str:
     return to_ptx(kernel, (*[int64] * 3, *[int32] * 5, *_SCALARS, int64, int64), cc, _launch_bounds(config))
 
 
-def plain_ptx(
-    function: Any, kinds: Sequence[tuple], cc: tuple[int, int], threads: int, small: bool | None
-) -> str:
-    """Of a user's kernel. A kind is a dtype, and an array's dimensions and order. With no `small`, Numba's loops stay."""
+def plain_ptx(function: Any, kinds: tuple, cc: tuple[int, int], threads: int, small: bool | None) -> str:
+    """Of a user's kernel. A kind is a dtype, with an array's axes and order. No `small`: Numba's loops."""
     signature = [types.Array(from_dtype(x), *axes) if axes else from_dtype(x) for x, *axes in kinds]
     if left_out := function.__code__.co_argcount - len(signature):
         signature += map(types.Omitted, function.__defaults__[-left_out:])

@@ -17,10 +17,7 @@ PROBLEM_COLUMNS = ("m", "n", "k", "dtype", "layout", "alpha", "beta", "batch", "
 QUERY_COLUMNS = (*PROBLEM_COLUMNS, "config")
 KERNEL_NUMBERS = (*CONFIG_PARAMETERS, "registers", "spill_bytes")
 SPARE_REGISTERS = 56  # that a fast kernel usually has beside those that hold a thread's part of C
-TRACED, COMPILED = (
-    "traced",
-    "compiled",
-)  # the families of kernels that are known from a trace: of source, or not
+TRACED, COMPILED = "traced", "compiled"  # the families of users' kernels: from source, and from machine code
 
 
 @dataclass(eq=False)
@@ -168,9 +165,8 @@ def _storage_of(dtype: str) -> tuple[int, int, bool]:
 
 def _family_name(kernel: str, dtype: str) -> str:
     """The two 16-bit types run the same code."""
-    return (
-        kernel if kernel in (TRACED, COMPILED) else f"{kernel} {'float16' if dtype == 'bfloat16' else dtype}"
-    )
+    dtype = "float16" if dtype == "bfloat16" else dtype
+    return kernel if kernel in (TRACED, COMPILED) else f"{kernel} {dtype}"
 
 
 @lru_cache(maxsize=65536)

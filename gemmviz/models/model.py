@@ -545,6 +545,5 @@ def predict_trace(model: Model, trace: "LaunchTrace", cache: str = "warm") -> xr
     """As `Model.predict_kernel`, for a launch that is traced already."""
     case, lines = model._case_and_lines(trace, cache)
     answer = answers.dataset(case, model._predictions(case), ())
-    return model._labelled(
-        answer, case, costliest=lines_in_words(lines, trace.counted_from), counted_from=trace.counted_from
-    )
+    costliest = lines_in_words(lines, trace.counted_from)
+    return model._labelled(answer, case, costliest=costliest, counted_from=trace.counted_from)

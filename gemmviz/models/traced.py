@@ -34,10 +34,7 @@ def traced_case(trace: "LaunchTrace", device: Device, cache: str) -> Cases:
     case = {name: np.array([x], object if isinstance(x, str) else float) for name, x in given.items()}
     case |= {name: getattr(profile, name) for name in _GEOMETRY} | {"profile": np.array([profile], object)}
     case |= {"split_k": split, "tile_k": problem.k / split / max(trace.totals["steps"], 1)}
-    case |= {
-        "stages": 1.0 * (profile.barriers > 0),
-        "spill_bytes": np.array([trace.totals["spill_bytes"]], float),
-    }
+    case |= {"stages": 1.0 * (profile.barriers > 0), "spill_bytes": np.full(1, trace.totals["spill_bytes"])}
     return cases_from(case | {"registers_estimated": np.array([trace.counted_from == "source"])})
 
 

@@ -15,12 +15,14 @@ import numpy as np
 import xarray as xr
 
 import gemmviz as gv
-from gemmviz.checker.profiling import LaunchTrace, trace_launch
+from gemmviz.checker.profiling import LaunchTrace
 from gemmviz.models.cases import QUERY_COLUMNS
 from gemmviz.models.model import predict_trace
 from gemmviz.models.runs import usable
 from gemmviz.models.stored import STUDIES
 from gemmviz.resources import bundled
+from studies.fits.compiled import kernels
+from studies.fits.trace_counts import from_source
 from studies.student_kernels import students
 
 STAMPS_FILE = Path(__file__).with_name("stamps.json")
@@ -39,10 +41,7 @@ def _predicted(gpu: str, study: str, of_cublas: bool) -> xr.Dataset:
 
 def _traces() -> list[LaunchTrace]:
     shape, one_of_each_style = (256, 192, 64), {student.style: student for student in students()}.values()
-    return [
-        trace_launch(each.kernel, shape, *each.launch(*shape), shared_bytes=each.shared_bytes)
-        for each in one_of_each_style
-    ]
+    return [from_source(each, shape) for each in one_of_each_style]
 
 
 def _counts() -> list[Any]:
@@ -58,6 +57,14 @@ def _gpus() -> list[Any]:
 
 def _traced() -> list[Any]:
     found = [predict_trace(gv.model_for("H200"), trace) for trace in _traces()]
+    return [[float(each[name]) for each in found] for name in ("time", "time_high", "power")]
+
+
+def _compiled() -> list[Any]:
+    """Of two kernels, as each takes a second to compile."""
+    model, shape, found = gv.model_for("H200"), (512, 384, 256), []
+    for each in (kernels()[name] for name in ("c-tiled-16", "c-spills-128x128-8x8-3")):
+        found.append(model.predict_kernel(each.kernel, shape, *each.launch(*shape)))
     return [[float(each[name]) for each in found] for name in ("time", "time_high", "power")]
 
 
@@ -82,6 +89,8 @@ STEPS = {
     ),
     "gpus": Step(sum(STUDIES.values(), ()), _gpus),
     "traced": Step(("h200", "h200-students"), _traced),
+    "compiled": Step(("h200", "h200-students", "h200-compiled"), _compiled, ("traced.py",)),
+    "scores": Step((), lambda: [*_compiled(), *_traced()]),
     "library": Step(
         ("h200", "h200-layers", "h200-sides", "h100"), _library, ("library_tables.py", "reference.csv")
     ),

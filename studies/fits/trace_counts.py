@@ -11,8 +11,11 @@ import pandas as pd
 from scipy.optimize import nnls
 
 import gemmviz as gv
-from gemmviz.checker.machine.operations import COSTS_FILE, FITTED_INSTRUCTIONS, INSTRUCTIONS
-from gemmviz.checker.profiling import trace_launch
+from gemmviz.checker.launch import parse_launch
+from gemmviz.checker.machine.operations import COSTS_FILE, FITTED_INSTRUCTIONS, INSTRUCTIONS, Operation
+from gemmviz.checker.profiling import LaunchTrace
+from gemmviz.checker.profiling.sample import Sample
+from gemmviz.checker.profiling.trace import estimated_trace
 from gemmviz.configs import parse_config
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.naive import naive
@@ -22,6 +25,12 @@ from studies.student_kernels import Student, students
 FITTED = list(FITTED_INSTRUCTIONS)
 # Launches of the rungs that no cost is fitted to, so that they test the costs.
 UNFITTED = pd.read_csv(Path(__file__).with_name("unfitted_launches.csv"))
+
+
+def from_source(student: Student, shape: tuple[int, int, int], **options: Any) -> LaunchTrace:
+    """As it is traced where there is no compiler."""
+    options = {"alpha": 1, "beta": 0, "shared_bytes": student.shared_bytes} | options
+    return estimated_trace(Sample(parse_launch(student.kernel, shape, *student.launch(*shape), **options)))
 
 
 def measured_launches() -> Iterator[tuple[Any, Student]]:
@@ -51,9 +60,7 @@ def trace_all() -> pd.DataFrame:
     for row, student in measured_launches():
         shape, start = (row.m, row.n, row.k), time.perf_counter()
         options = {name: getattr(row, name) for name in ("alpha", "beta", "layout")}
-        trace = trace_launch(
-            student.kernel, shape, *student.launch(*shape), shared_bytes=student.shared_bytes, **options
-        )
+        trace = from_source(student, shape, **options)
         seconds = time.perf_counter() - start
         records.append({"style": student.style, "row": row, "trace": trace, "seconds": seconds})
     return pd.DataFrame(records)
@@ -61,7 +68,9 @@ def trace_all() -> pd.DataFrame:
 
 def shares(traced: pd.DataFrame) -> pd.DataFrame:
     """Each operation's count, over the instructions that were measured."""
-    counts = pd.DataFrame([trace.operations for trace in traced.trace], index=traced.index)
+    counts = pd.DataFrame(
+        [{kind: trace.totals[kind] for kind in Operation} for trace in traced.trace], index=traced.index
+    )
     return counts.div([row.instructions for row in traced.row], axis=0)
 
 

@@ -1,4 +1,4 @@
-"""Fits the coefficients of traced kernels to the students' runs, and stores them for all GPUs.
+"""Fits the coefficients of kernels that are traced from their source to the students' runs.
 
 It prints the errors with each style left out in turn, and then on the test set.
 """
@@ -23,16 +23,18 @@ from gemmviz.models.fits import Fit
 from gemmviz.models.intervals import covering
 from gemmviz.models.known import KnownKernels
 from gemmviz.models.launch import Launch
+from gemmviz.models.model import predict_trace
 from gemmviz.models.power import PowerCoefficients, energies
 from gemmviz.models.runs import Runs, runs_of
 from gemmviz.models.throttling import board_of
 from gemmviz.models.timing import TimeCoefficients
 from gemmviz.models.traced import traced_case
 from studies.fits.gpus import bundled_runs, store_for_all_gpus
-from studies.fits.trace_counts import trace_all
+from studies.fits.trace_counts import from_source, trace_all
 from studies.student_kernels import students_set_aside
 
 RUNG_RUNS = 300
+OWN_KERNELS = ("h200-students", "h200-students-test", "h200-compiled", "h200-compiled-test")
 H200 = gv.device("H200")
 STARTS: dict[str, Any] = {"time": TimeCoefficients(), "power": PowerCoefficients()}
 
@@ -54,21 +56,22 @@ def rung_runs() -> Runs:
 @cache
 def board_scale(board: str) -> float:
     """What takes this board's power to that of the board which the H200's fit describes."""
-    runs = xr.concat([gv.load(name) for name in ("h200", "h200-students", "h200-students-test")], "run")
+    runs = xr.concat([gv.load(name) for name in ("h200", *OWN_KERNELS)], "run")
     return float((on_one_board(runs).power / runs.power).where(runs.board == board).median())
 
 
-def student_runs(traced: pd.DataFrame) -> Runs:
-    cases = Cases.joined(*(traced_case(trace, H200, "warm") for trace in traced.trace))
-    rows = pd.DataFrame(traced.row.tolist())
-    rows["power"] *= rows.board.map(board_scale)
+def student_runs(cases: list[Cases], rows: pd.DataFrame) -> Runs:
+    rows = rows.assign(power=rows.power * rows.board.map(board_scale))
     measured = {
         "time": rows.time,
         "sustained_time": rows.power_time,
         "power": rows.power,
         "clock": rows.clock,
     }
-    return Runs(**Cases.columns(cases), **{name: column.to_numpy() for name, column in measured.items()})
+    return Runs(
+        **Cases.columns(Cases.joined(*cases)),
+        **{name: column.to_numpy() for name, column in measured.items()},
+    )
 
 
 def of_the_rungs(target: str) -> Coefficients:
@@ -123,9 +126,7 @@ def score_test_set(model: Any) -> None:
     rows["power"] *= rows.board.map(board_scale)
     for row in rows.itertuples():
         student, shape = by_name[row.config], (row.m, row.n, row.k)
-        found = model.predict_kernel(
-            student.kernel, shape, *student.launch(*shape), shared_bytes=student.shared_bytes
-        )
+        found = predict_trace(model, from_source(student, shape))
         wavefronts = found.shared_wavefronts + found.global_wavefronts
         ratios = {name: float(found[name]) / getattr(row, name) for name in ("time", "power", "instructions")}
         ratios["wavefronts"] = float(wavefronts) / (row.shared_wavefronts + row.global_wavefronts)
@@ -136,23 +137,27 @@ def score_test_set(model: Any) -> None:
     print(f"The time's interval covers {errors.covered.mean():.0%} of {len(errors)} rows.")
 
 
-def main() -> None:
-    traced = trace_all()
-    traced = traced[traced["style"] != "rungs"]
-    runs, styles = (
-        Runs.joined(rung_runs(), student_runs(traced)),
-        np.append(["rungs"] * RUNG_RUNS, traced["style"]),
-    )
-    fits = {}
+def fits_for(family: str, runs: Runs, styles: Any) -> dict[str, Fit]:
+    """By name, with one row of coefficients."""
+    runs, styles, fits = Runs.joined(rung_runs(), runs), np.append(["rungs"] * RUNG_RUNS, styles), {}
     for target in STARTS:
         # For power, the rungs only give the starting values.
         known = np.isfinite(getattr(runs, target)) & ((target == "time") | (styles != "rungs"))
         students = styles[known] != "rungs"
         errors = left_out(target, runs[known], styles[known])[students]
         report(f"{target.capitalize()}, each style left out", errors, styles[known][students])
-        margins = dict.fromkeys(("", TRACED), covering(errors))
-        fits[f"known {target}"] = Fit(None, fitted(target, runs[known]), {}, margins, {TRACED: 0.0}, {}, 0.0)
-    store_for_all_gpus(fits)
+        margins = dict.fromkeys(("", family), covering(errors))
+        fits[f"known {target}"] = Fit(None, fitted(target, runs[known]), {}, margins, {family: 0.0}, {}, 0.0)
+    return fits
+
+
+def main() -> None:
+    traced = trace_all()
+    traced = traced[traced["style"] != "rungs"]
+    cases = [traced_case(trace, H200, "warm") for trace in traced.trace]
+    store_for_all_gpus(
+        fits_for(TRACED, student_runs(cases, pd.DataFrame(traced.row.tolist())), traced["style"])
+    )
     score_test_set(gv.model_for("H200"))
 
 

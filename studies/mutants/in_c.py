@@ -20,7 +20,9 @@ _SIZE = r"\b(?:[mnk]|\d+|TILE)\b(?![.\]]f?\w)"
 # Each array tests its indices and starts as NaN, and each loop ends.
 _WATCHERS = """
 __device__ int strays;
-__device__ int inside(int index, int length) { return 0 <= index && index < length ? index : (strays = 1, 0); }
+__device__ int inside(int index, int length) {
+    return 0 <= index && index < length ? index : (strays = 1, 0);
+}
 struct Row {
     float* cells; int length, start;
     __device__ float& operator[](int index) const { return cells[inside(start + index, length)]; }

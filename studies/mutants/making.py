@@ -20,6 +20,7 @@ from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.naive import naive
 from gemmviz.kernels.tiled import make_tiled
 from gemmviz.resources import bundled
+from studies.notebook_kernels import numba_in
 from studies.student_kernels import Student, students, students_set_aside
 
 # Of each kind of change, for a solution, a rung and a student's kernel.
@@ -74,7 +75,7 @@ def _original(name: str, kernel: Any, source: str, launch: Any, **others: Any) -
 
 def originals() -> Iterator[Original]:
     for number, contest in CONTESTS.items():
-        solution, kernel = contest.solution, contest.solution.load()
+        solution, kernel = contest.solution, numba_in(contest.solution)
         cells = json.loads((bundled("notebooks") / f"{solution.notebook}.ipynb").read_bytes())["cells"]
         source = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
         launch = lambda *shape, of=solution: (of.grid(shape), of.block)  # noqa: E731

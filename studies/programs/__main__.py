@@ -1,4 +1,4 @@
-"""`python -m studies.programs` compares the CPU's results with the GPU's. With a file's name, it stores a GPU's."""
+"""Compares the CPU's results with the H200's. Given a file's name, on a GPU, it stores that GPU's."""
 
 import hashlib
 import json

@@ -20,6 +20,7 @@ from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.intervals import Interval, Range, _arithmetic
 from gemmviz.kernels.variant import packed_operands, variant_for
 from gemmviz.problem import Problem
+from studies.notebook_kernels import numba_in
 from studies.student_kernels import students, students_set_aside
 
 pytest.importorskip("numba_cuda")
@@ -98,7 +99,7 @@ def test_a_tiles_loop_is_unrolled_whole_and_no_index_is_tested_or_compared_in_64
 
 
 def test_an_index_from_a_helper_costs_no_more_than_one_in_the_kernel():
-    ptx = ptx_of(own(CONTESTS["11"].solution.load()))
+    ptx = ptx_of(own(numba_in(CONTESTS["11"].solution)))
     assert instructions_a_product(ptx) < 1.4
 
 

@@ -17,6 +17,7 @@ from gemmviz.devices import DEVICES
 from gemmviz.dtypes import DTYPES
 from gemmviz.models.evidence import in_words
 from gemmviz.models.queries import query_of
+from studies.notebook_kernels import numba_in
 
 CUBE = (2048, 2048, 2048)
 H100_TWIN = replace(gv.device("H100"), name="an H100 with no runs")
@@ -136,7 +137,7 @@ def test_explanations_add_up_and_name_the_known_cause():
 @pytest.mark.parametrize("gpu", ["T4", "RTX 4070", "B200"])
 def test_a_users_tiled_kernel_is_predicted_like_our_own(gpu):
     model, kernel = gv.model_for(gpu), CONTESTS["2"].solution
-    launch = kernel.load(), CUBE, kernel.grid(CUBE), kernel.block
+    launch = numba_in(kernel), CUBE, kernel.grid(CUBE), kernel.block
     ratio = model.predict_kernel(*launch).time / model.predict(*CUBE, "tiled-16").time
     assert 0.8 < ratio < 1.25 and "global memory" in model.explain_kernel(*launch, versus="naive").sentence
 
@@ -144,7 +145,7 @@ def test_a_users_tiled_kernel_is_predicted_like_our_own(gpu):
 @pytest.mark.parametrize("gpu", ["H200", "H100", "RTX 4070"])
 def test_a_cold_cache_widens_the_interval_of_a_users_kernel(gpu):
     model, kernel = gv.model_for(gpu), CONTESTS["2"].solution
-    launch = kernel.load(), CUBE, kernel.grid(CUBE), kernel.block
+    launch = numba_in(kernel), CUBE, kernel.grid(CUBE), kernel.block
     warm, cold = (model.predict_kernel(*launch, cache=cache) for cache in ("warm", "cold"))
     assert cold.time_high / cold.time > 1.01 * warm.time_high / warm.time
 

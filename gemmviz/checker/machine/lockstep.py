@@ -4,7 +4,7 @@ Threads at one address form a group with its own registers. A branch splits a gr
 address goes next, and groups that reach the same address are joined.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -89,6 +89,12 @@ class Machine:
         self._join(self.ready, other, no)
         return END
 
+    def only(self, on: Any) -> Iterator[np.ndarray]:
+        """One pass with just these of the running threads on, or none if there are no such threads."""
+        mask, self.mask = self.mask, self.mask_of((self.mask.on & on).tobytes())
+        yield from [self.mask.on] if self.mask.count else []
+        self.mask = mask
+
     def _mask_of(self, on: bytes) -> Mask:
         self.run.logged_bytes += 9 * len(on)
         return Mask(self.threads, np.frombuffer(on, bool))
@@ -100,6 +106,8 @@ class Machine:
         return new if new is old else np.where(mask.on, new, old)
 
     def _join(self, groups: Groups, jump: Jump, mask: Mask) -> None:
+        if jump is END:
+            return
         address, registers = jump
         if address in groups:
             registers = [self.blend(mask, *pair) for pair in zip(registers, groups[address][1], strict=True)]

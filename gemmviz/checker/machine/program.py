@@ -33,10 +33,10 @@ class Program:
     buffers: list[Buffer] = field(default_factory=list)  # those that it declares, after the arguments'
     codes: list[Any] = field(default_factory=list)  # what it was translated from
     loops: list[Loop] = field(default_factory=list)
-    operations: list[list[tuple[int, Any]]] = field(default_factory=list)  # of each step: site and kind
+    operations: Any = field(default_factory=list)  # by each step's address: their sites and kinds
     # The sites of comparisons that the compiler cannot work out, and of accesses that come first after one.
     guards: set[int] = field(default_factory=set)
-    # Of machine code: the instruction at each site, and the bytes that a thread moves at each that uses memory.
+    # Of machine code: the instruction at each site, and the bytes that a thread moves at each access.
     instructions: list[Any] = field(default_factory=list)
     widths: dict[int, int] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # which show without a run

@@ -1,6 +1,7 @@
 """A launch's counts from its machine code: every instruction that a warp issues, and what it waits for."""
 
 from collections import Counter
+from functools import cache
 from typing import Any
 
 from gemmviz.checker.machine import Visit
@@ -8,43 +9,63 @@ from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.profiling.traffic import traffic
 from gemmviz.checker.sass.listing import Instruction
 from gemmviz.checker.traffic import requests
+from gemmviz.compiling.cubin import Binary
 from gemmviz.devices import LINE_BYTES, WARP_SIZE
 
-_PRODUCTS, _FLOAT64 = ("FFMA", "FMUL", "DFMA", "DMUL"), ("DADD", "DMUL", "DFMA", "DSETP")
 # A word of a warp's local memory fills one line. The counters show that its stores go through to the L2.
-_OF_A_SPILLED_WORD = {
-    "LDL": {"global_wavefronts": 1, "global_lines": 1},
-    "STL": {"global_wavefronts": 1.65, "global_lines": 1, "l2_write_bytes": LINE_BYTES},
-}
+_OF_A_SPILLED_WORD = {"LDL": {"global_wavefronts": 1.0, "global_lines": 1}}
+_OF_A_SPILLED_WORD["STL"] = {"global_wavefronts": 1.65, "global_lines": 1, "l2_write_bytes": LINE_BYTES}
+# Cycles of other work that hide a load, and what it counts for, as a round trip, if nothing does.
+_GLOBAL, _SHARED = (1000, 1), (30, 0.06)
+_LATENCIES = {"LDG": _GLOBAL, "LD": _GLOBAL, "LDGDEPBAR": _GLOBAL, "LDS": _SHARED, "SHFL": _SHARED}
 
 
-def counts_of(sample: Sample) -> Any:
-    """Totals of the launch, by site and by the name of a count."""
-    run, visits = sample.run, Counter()  # type: ignore[var-annotated]
-    for event, weight in zip(run.log, sample.weights.tolist(), strict=True):
-        if type(event) is Visit:
-            visits[event.address] += weight * sample.warps(event.mask)
-    costs = traffic(sample, [*requests(run, run.accesses)])
-    for address, warps in visits.items():
-        for site, _ in run.program.operations[address][1:]:
-            costs[site, "instructions"] += warps
-            if (
-                "BYPASS" in run.program.instructions[site].flags
-            ):  # such a copy takes one of each, at any width
-                costs[site, "shared_wavefronts"] = costs[site, "global_wavefronts"] = warps
-            for name, each in _costs(run.program.instructions[site], -(-run.block.size // WARP_SIZE)).items():
-                costs[site, name] += warps * each
-    return costs
+def counts_of(sample: Sample, binary: Binary) -> tuple[Any, dict[str, float]]:
+    """Totals of the launch, by site and by the name of a count; and a block's own figures."""
+    run, visits = sample.run, Counter[int]()
+    steps = [(x, sample.weights[at]) for at, x in enumerate(run.log) if type(x) is Visit]
+    for step, weight in steps:
+        visits[step.address] += weight * sample.warps(step.mask)
+    costs, warps = traffic(sample, [*requests(run, run.accesses)]), -(-run.block.size // WARP_SIZE)
+    for site, count in ((at, x) for step, x in visits.items() for at, _ in run.program.operations[step]):
+        if "BYPASS" in (each := run.program.instructions[site]).flags:  # such a copy takes one of each
+            costs[site, "shared_wavefronts"] = costs[site, "global_wavefronts"] = count
+        for name, cost in ({"instructions": 1} | _costs(each, warps)).items():
+            costs[site, name] += count * cost
+    barriers = sum(count for (_, name), count in costs.items() if name == "barriers") / run.grid.size
+    far, near = map(_round_trips(sample, steps).__getitem__, (_GLOBAL, _SHARED))
+    # With barriers, loads are of new tiles. Without, they mostly hit the L1.
+    figures = {"l2_round_trips": far * bool(barriers), "l1_round_trips": near + far * (not barriers)}
+    figures |= {"barriers": barriers, "steps": barriers / 2 or far, "spill_bytes": binary.spill_bytes}
+    stated = binary.shared_bytes + (sample.launch.shared_bytes or 0)
+    shared_bytes = run.buffers[-2].size_in_bytes if binary.has_dynamic_shared else stated
+    return costs, figures | {"registers": binary.registers, "shared_bytes": shared_bytes}
 
 
 def _costs(each: Instruction, warps: int) -> dict[str, float]:
     """Of one warp's instruction, besides those that follow from its addresses."""
     if each.name == "BAR":  # the counters show a wavefront of each kind for every barrier that a block passes
         return dict.fromkeys(("barriers", "shared_wavefronts", "global_wavefronts"), 1 / warps)
-    if each.name in _OF_A_SPILLED_WORD:
-        return {name: cost * max(each.width // 4, 1) for name, cost in _OF_A_SPILLED_WORD[each.name].items()}
-    return {
-        "multiply_adds": WARP_SIZE * (each.name in _PRODUCTS),
-        "float64_instructions": each.name in _FLOAT64 or "F64" in each.flags,
-        "shared_wavefronts": each.name == "SHFL",
-    }
+    costs = {name: x * max(each.width // 4, 1) for name, x in _OF_A_SPILLED_WORD.get(each.name, {}).items()}
+    costs["multiply_adds"] = WARP_SIZE * (each.name in ("FFMA", "FMUL", "DFMA", "DMUL"))
+    costs["float64_instructions"] = each.name in ("DADD", "DMUL", "DFMA", "DSETP") or "F64" in each.flags
+    return costs | {"shared_wavefronts": each.name == "SHFL"}
+
+
+def _round_trips(sample: Sample, steps: list[tuple[Visit, float]]) -> Any:
+    """By the kind of load, in a usual block. It is waited for at its first use, less the work between."""
+    program, clock, trips = sample.run.program, 0.0, Counter[Any]()
+    arrivals, groups = dict[str, Any](), list[Any]()  # of registers, and of committed copies
+    is_usual = cache(lambda mask: sample.usual in mask.threads.block[mask.lanes])
+    for step, weight in (each for each in steps if is_usual(each[0].mask)):
+        for each in (program.instructions[site] for site, _ in program.operations[step.address]):
+            needed = [arrivals.pop(name) for name in each.registers[1] if name in arrivals]
+            needed += groups[: len(groups) - int(each.operands[1], 16)][-1:] if each.name == "DEPBAR" else []
+            if needed and (last := max(needed))[0] > clock:
+                trips[last[1]] += weight * last[1][1] * (last[0] - clock) / last[1][0]
+                clock = last[0]
+            clock += max(sample.run.block.size / 128, 1)  # the block's warps take turns at four schedulers
+            if kind := _LATENCIES.get(each.name):
+                arrivals |= dict.fromkeys(each.registers[0], (clock + kind[0], kind))
+                groups += [(clock + kind[0], kind)] * (each.name == "LDGDEPBAR")
+    return trips

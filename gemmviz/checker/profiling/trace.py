@@ -15,13 +15,14 @@ from gemmviz.checker.launch import Launch, Sides, parse_launch
 from gemmviz.checker.profiling.estimate import estimate_of
 from gemmviz.checker.profiling.machine_code import counts_of
 from gemmviz.checker.profiling.sample import KernelFaultError, Sample, tile_of
-from gemmviz.checker.sass import program_of
+from gemmviz.checker.sass.translation import machine_program
 from gemmviz.compiling.cuda_c import HOPPER, OLDEST
 from gemmviz.compiling.toolkit import BuildError, require_compiler
 from gemmviz.problem import Problem
 
 MACHINE_CODE, SOURCE = "machine code", "source"
-_OF_LINES = ("instructions", "shared_wavefronts", "global_wavefronts", "l2_bytes")
+_OF_LINES = {name: name for name in ("instructions", "shared_wavefronts", "global_wavefronts")}
+_OF_LINES |= dict.fromkeys(("l2_read_bytes", "l2_write_bytes"), "l2_bytes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +103,7 @@ def trace_of(sample: Sample) -> LaunchTrace:
     try:
         require_compiler()
         binary = launch.binary()
-        real = Sample(replace(launch, program=program_of(launch.function, binary)))
+        real = Sample(replace(launch, program=machine_program(launch.function, binary)))
     except (BuildError, KernelFaultError):
         if launch.program.instructions:  # CUDA C has no other source of counts
             raise
@@ -136,12 +137,9 @@ def _tile(sample: Sample) -> tuple[float, float]:
 
 
 def _lines(sample: Sample, costs: dict[tuple[int, str], float]) -> pd.DataFrame:
-    rows: defaultdict[tuple[int, str], dict] = defaultdict(lambda: dict.fromkeys(_OF_LINES, 0.0))
+    rows: defaultdict[tuple[int, str], dict] = defaultdict(lambda: dict.fromkeys(_OF_LINES.values(), 0.0))
     for (site, name), count in costs.items():
         file, line, _ = sample.run.program.sites[site]
-        if (
-            count
-            and (name := "l2_bytes" if name in ("l2_read_bytes", "l2_write_bytes") else name) in _OF_LINES
-        ):
-            rows[line, linecache.getline(file, line).strip()][name] += count
+        if count and name in _OF_LINES:
+            rows[line, linecache.getline(file, line).strip()][_OF_LINES[name]] += count
     return pd.DataFrame({"line": line, "source": text} | rows[line, text] for line, text in sorted(rows))

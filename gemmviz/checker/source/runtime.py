@@ -162,12 +162,11 @@ class Runtime:
 
     def _one_at_a_time(self, choices: tuple[Integer, ...], call: Callable[..., Any]) -> Any:
         """Calls with each set of values that some threads have chosen, and with only those threads on."""
-        machine, mask, result = self.machine, self.machine.mask, None
-        for chosen in set(zip(*(mask.of(each).tolist() for each in choices), strict=True)):
+        machine, result = self.machine, None
+        for chosen in set(zip(*(machine.mask.of(each).tolist() for each in choices), strict=True)):
             agree = [values_of(each) == value for each, value in zip(choices, chosen, strict=True)]
-            machine.mask = machine.mask_of((mask.on & agree[0] & agree[-1]).tobytes())
-            result = call(*chosen) if result is None else machine.blend(machine.mask, call(*chosen), result)
-        machine.mask = mask
+            for new in (call(*chosen) for _ in machine.only(agree[0] & agree[-1])):
+                result = new if result is None else machine.blend(machine.mask, new, result)
         return result
 
     def shuffle(self, value: Any, source: Callable[..., np.ndarray], argument: Integer) -> Any:

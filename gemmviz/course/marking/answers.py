@@ -11,8 +11,9 @@ from unittest import mock
 
 from gemmviz import course
 from gemmviz.checker.launch import function_of
-from gemmviz.checker.sass import checked_program
-from gemmviz.checker.source import globals_read
+from gemmviz.checker.sass.translation import checked_program
+from gemmviz.checker.source import globals_read, python_function
+from gemmviz.compiling import declarations
 from gemmviz.compiling.cuda_c import CudaFunction
 from gemmviz.compiling.kernels import Function
 from gemmviz.course import grading
@@ -21,14 +22,7 @@ from gemmviz.course.marking.judging import judge
 from gemmviz.course.marking.no_gpu import stand_in
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.marking.shell import MarkingShell
-from gemmviz.course.marking.statements import (
-    ANY_NAME,
-    c_kernels_in,
-    containers_used,
-    kernels_in,
-    names_in,
-    names_set,
-)
+from gemmviz.course.marking.statements import ANY_NAME, containers_used, kernels_in, names_in, names_set
 from gemmviz.course.marking.submissions import Cell, read_cells
 from gemmviz.resources import bundled
 
@@ -111,7 +105,9 @@ class Marker:
             why = stopped["message"]
         elif raised := run():
             why = f"It stopped with {type(raised).__name__}: {raised}."
-            if kernels := c_kernels_in(node) - self.names.keys():
+            strings = (str(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant))
+            in_c = {declarations.bare(name) for name in declarations.kernels_in("\n".join(strings))}
+            if kernels := in_c - self.names.keys():
                 self._note_compiler_error(kernels, str(raised))
         else:
             why = ""
@@ -215,7 +211,7 @@ class Marker:
 def _has_a_loop(kernel: Function) -> bool:
     if isinstance(kernel, CudaFunction):
         return bool(checked_program(kernel).loops)
-    functions = filter(None, map(function_of, (kernel, *globals_read(kernel).values())))
+    functions = filter(None, map(python_function, (kernel, *globals_read(kernel).values())))
     return any("JUMP_BACKWARD" in step.opname for each in functions for step in dis.get_instructions(each))
 
 

@@ -53,7 +53,7 @@ def stand_in(
             on_launch(kernel, OwnLaunch(parse_sides("block", block)))
         return MagicMock()
 
-    type(real_jit(lambda: None)).__getitem__ = CompiledKernel.__getitem__ = configure  # type: ignore[method-assign, assignment]
+    type(real_jit(lambda: None)).__getitem__ = CompiledKernel.__getitem__ = configure  # type: ignore[method-assign]
     vars(gemmviz)["check"] = check
     # So that the code gets as far as its launch, which is then believed. np.empty could give zeros by chance.
     on_host = {"to_device": np.asarray, "device_array": np.ones, "device_array_like": np.ones_like}

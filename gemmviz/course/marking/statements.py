@@ -6,8 +6,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gemmviz.compiling import declarations
-
 ANY_NAME = "*"  # what `from module import *` sets
 
 
@@ -35,9 +33,3 @@ def names_in(text: str) -> set[str]:
 
 def kernels_in(text: str) -> set[str]:
     return set(re.findall(r"^\s*@[\w.]*cuda\.jit\b(?!.*device *= *True).*\s+def\s+(\w+)", text, re.MULTILINE))
-
-
-def c_kernels_in(node: ast.AST) -> set[str]:
-    """Those in its strings, as a `%%cuda_c` cell has them."""
-    texts = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
-    return {declarations.bare(name) for text in texts for name in declarations.kernels_in(str(text))}

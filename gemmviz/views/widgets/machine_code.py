@@ -59,18 +59,15 @@ def machine_code(kernel: object, shape: Sequence[int], grid: Sides, block: Sides
 
 
 def _instructions(trace: LaunchTrace) -> pd.DataFrame:
-    """Those that run, with their counts for a warp. One from another file stands at the line that calls it."""
+    """Those that run, with their counts for a warp. One from another file stands at its call."""
     launch, rows = trace.launch, []
     for at, each in enumerate(launch.program.instructions):
         site, cost = each.site, lambda name, at=at: trace.costs[at, name]
         while site.file != definition_of(launch.function).file and site.caller:
             site = site.caller
         shared, fewest = cost("shared_wavefronts"), cost("shared_requests") * max(each.width // 4, 1)
-        counts = (
-            cost("instructions"),
-            shared + cost("global_wavefronts"),
-            max(shared - fewest, 0) * (fewest > 0),
-        )
+        conflicts = max(shared - fewest, 0) if fewest else 0
+        counts = cost("instructions"), shared + cost("global_wavefronts"), conflicts
         rows.append((site.line, (each.name, each.width), each.text, *counts))
     table = pd.DataFrame(rows, columns=["line", "kind", "text", *_COUNTS]).query("executed > 0")
     table[_COUNTS] /= launch.grid.size * -(-launch.block.size // WARP_SIZE)
@@ -80,16 +77,11 @@ def _instructions(trace: LaunchTrace) -> pd.DataFrame:
 def _draw(trace: LaunchTrace, table: pd.DataFrame, bars: pd.Series, line: int) -> Content:
     source, own = linecache.getlines(definition_of(trace.launch.function).file), table[table.line == line]
     first = max(min(line - _ROWS // 2, len(source) - _ROWS + 1), 1)
-    marks = [
-        text(0, 10, f"{bars.name}", fill=MUTED),
-        text(_RIGHT, 10, f"What line {line} became", fill=MUTED),
-    ]
+    marks: list = [text(0, 10, str(bars.name), fill=MUTED), text(_RIGHT, 10, "What it became", fill=MUTED)]
     marks.append(listing(_LEFT, _TOP, _RIGHT - _LEFT - 10, source[first - 1 :][:_ROWS], line - first))
     for at, count in bars.loc[first : first + _ROWS - 1].items():
-        y = _TOP + 4 + (at - first) * LINE_HEIGHT
-        marks.append(
-            rect(0, y + 1, (_LEFT - 4) * count / (bars.max() or 1), LINE_HEIGHT - 2, SKY, opacity=0.6)
-        )
+        y, length = _TOP + 4 + (at - first) * LINE_HEIGHT, (_LEFT - 4) * count / (bars.max() or 1)
+        marks.append(rect(0, y + 1, length, LINE_HEIGHT - 2, SKY, opacity=0.6))
         marks.append(text(_LEFT - 8, y + LINE_HEIGHT / 2, f"{count:,.0f}", "end"))
     kinds = own.sort_values("executed", ascending=False, kind="stable").groupby("kind")
     made = kinds[_COUNTS].sum().assign(text=kinds.text.first(), copies=kinds.size())
