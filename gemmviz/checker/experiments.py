@@ -38,7 +38,7 @@ def find_slip(failed: Execution, others: Sequence[Launch]) -> Finding | None:
             cures: dict[int, Edit] = {}
             for edit in (edit for edit in edits if budget > 0 and 0 not in cures and may_cure(edit)):
                 program = failed.launch.translated({edit.code: edit.compiled()}).program
-                trials = (Execution(replace(launch, program=program)) for launch in (failed.launch, *others))
+                trials = (Execution(replace(launch, given=program)) for launch in (failed.launch, *others))
                 budget -= (trial := next(trials)).run.passes + _TRANSLATING * len(program.sites)
                 if trial.is_right and all(each.is_right for each in trials):
                     cures.setdefault(len(find_slow_accesses(trial.run)), edit)

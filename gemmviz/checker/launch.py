@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -36,8 +36,9 @@ class Launch:
     shared_bytes: int | None
     roles: tuple[Role, ...]  # of the arguments, in order
     flat: bool = False  # the matrices are passed as 1-D arrays
-    program: Program = field(default_factory=Program)
+    given: Program | None = None  # CUDA C's is made when it is first needed, which measuring never does
 
+    program = property(lambda self: self.given or checked_program(self.function))
     sizes = property(lambda self: (self.problem.m, self.problem.n, self.problem.k))
     refusal = property(lambda self: refusal_of(self.function, self.grid, self.block, self.shared_bytes))
 
@@ -47,7 +48,7 @@ class Launch:
 
     def translated(self, edited: dict | None = None) -> "Launch":
         buffers = matrices(self.problem, self.flat, is_sampled=True)
-        return replace(self, program=program_of(self.function, self.arguments(buffers), buffers, edited))
+        return replace(self, given=program_of(self.function, self.arguments(buffers), buffers, edited))
 
     def binary(self, cc: tuple[int, int] = HOPPER) -> Binary:
         values = values_of(self.roles, self.problem, flat=self.flat)
@@ -66,7 +67,7 @@ def parse_launch(kernel: object, shape: Any, grid: Sides, block: Sides, /, **opt
         raise ValueError(say("refusal.square", function.__name__, sizes))
     if isinstance(function, CudaFunction):
         passed(function, values_of(roles, problem))  # refuses other types, and sizes that do not fit theirs
-        return Launch(function, problem, grid, block, shared_bytes, roles, flat=True).translated()
+        return Launch(function, problem, grid, block, shared_bytes, roles, flat=True)
     launch = Launch(function, problem, grid, block, shared_bytes, roles).translated()
     # The matrices are 1-D if the kernel cannot be compiled for 2-D ones, and gives none two indices.
     has_sizes = any(role in SIZES or isinstance(role, int) for role in roles)

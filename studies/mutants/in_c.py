@@ -59,6 +59,7 @@ class CudaMutant:
         source = source.replace("int m, int n)", "int m, int n, int k)")
         if not watched:
             return source
+        source = source.replace("#pragma unroll", "")  # or a loop that only its watcher ends is unrolled
         matrices = "int passes = 0; Row A{a_, m * k, 0}, B{b_, k * n, 0}, C{c_, m * n, 0};"
         source = re.sub(
             r"\(const float\* A.*",

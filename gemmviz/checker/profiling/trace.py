@@ -103,7 +103,7 @@ def trace_of(sample: Sample) -> LaunchTrace:
     try:
         require_compiler()
         binary = launch.binary()
-        real = Sample(replace(launch, program=machine_program(launch.function, binary)))
+        real = Sample(replace(launch, given=machine_program(launch.function, binary)))
     except (BuildError, KernelFaultError):
         if launch.program.instructions:  # CUDA C has no other source of counts
             raise
