@@ -16,6 +16,12 @@ def shared_data():
     return folder
 
 
+@pytest.fixture
+def no_compiler(monkeypatch):
+    """As in a plain install, where a speed is estimated from the source."""
+    monkeypatch.setattr("gemmviz.compiling.toolkit.has_compiler", lambda: False)
+
+
 def pytest_collection_modifyitems(items):
     needy = [item for item in items if item.get_closest_marker("gpu")]
     if not needy:

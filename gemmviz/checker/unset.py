@@ -18,7 +18,7 @@ def find_unset_reads(run: Run, block: int, is_nan: bool) -> list[Finding]:
     order, starts = group(table.array, table.cell)
     firsts = table[np.sort(order[starts])]
     shared = firsts[firsts.shared & (firsts.operation != WRITE)]
-    local = [found for found in run.noticed.values() if is_nan and found.kind == "unwritten-local"]
+    local = [found for found in run.noticed.values() if is_nan and found.kind.startswith("unwritten")]
     for read in shared if len(shared) or local else firsts[firsts.operation == READ]:
         buffer = run.buffers[read.array]
         message = say(f"unset.{buffer.space}", run.who(read), buffer.cell_name(read.cell))

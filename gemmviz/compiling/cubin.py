@@ -43,7 +43,6 @@ def assemble(ptx: str, shared_bytes: int | None = None) -> Binary:
 
 @lru_cache(maxsize=64)
 def disassemble(binary: Binary) -> str:
-    """With the source's lines."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "kernel.cubin")).write_bytes(binary.cubin)
         run = run_tool(find_tool("nvdisasm"), "-c", "-ndf", "-gi", path)  # code alone, quickly, with lines

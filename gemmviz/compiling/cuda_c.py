@@ -1,12 +1,14 @@
 """A kernel in CUDA C: its PTX, and its place and parameters in the source."""
 
-import hashlib
+import codecs
 import linecache
 import re
 import sys
 import tempfile
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from gemmviz.compiling import declarations
 from gemmviz.compiling.declarations import Parameter
@@ -15,7 +17,7 @@ from gemmviz.compiling.toolkit import BuildError, find_tool, require_compiler, r
 HOPPER, OLDEST = (9, 0), (7, 5)  # CUDA 13 compiles for nothing older
 MOST_CHARACTERS = 2**20
 _HERE = Path(__file__).parent
-_MOST_ERROR_LINES = 15
+_MOST_ERROR_LINES, _FILE = 15, re.compile(r'(?<=\d ")([^"\n]+)(?=")')  # as in .file 1 "a.cu"
 # These make the compiler say which entry the name stands for, and what types it takes.
 _QUESTIONS = """#line 1 "the name"
 __device__ auto gemmviz_entry = &{0}; __device__ auto gemmviz_types = gemmviz::letters_of(&{0});"""
@@ -45,9 +47,9 @@ def compile_cuda(source: str, name: str | None = None, path: Path | None = None)
     if len(source) > MOST_CHARACTERS:
         raise BuildError(f"The source has {len(source):,} characters, and the limit is {MOST_CHARACTERS:,}.")
     source, name = re.sub(r"\r\n?", "\n", source), name or declarations.only_kernel(source)
-    shown = str(path.resolve()) if path else f"cell-{hashlib.sha256(source.encode()).hexdigest()[:8]}.cu"
+    shown = str(path.resolve()) if path else f"cell-{zlib.crc32(source.encode()):x}.cu"
     ptx, letters = _compiled(source, name, shown, HOPPER)
-    files = [shown, *re.findall(r'\.file\s+\d+ "(.*?)"', ptx)]
+    files = [shown, *map(unquote, _FILE.findall(ptx))]
     for file in files:
         linecache.checkcache(file)
     linecache.cache[shown] = len(source), None, source.splitlines(keepends=True), shown
@@ -68,10 +70,12 @@ def _compiled(source: str, name: str, shown: str, cc: tuple[int, int]) -> tuple[
             run = run_tool(find_tool("nvcc"), "-ptx", "--expt-relaxed-constexpr", "-o", "-", *options)
     if run.returncode:
         raise BuildError(_explained(run.stderr.replace(f"{file}(", "(").replace(str(file), ""), name))
-    ptx = re.sub(r'(\.file\s+\d+ ")[^"]*kernel\.cu"', lambda old: f'{old[1]}{shown}"', run.stdout, count=1)
+    # PTX is ASCII, so each file's name is spelt as in a URL.
+    ptx = _FILE.sub(lambda x: quote(codecs.escape_decode(x[1])[0]), run.stdout)
+    ptx = ptx.replace(quote(str(file)), quote(shown))
     entry = re.findall(r"gemmviz_entry = ([\w$]+)", ptx)[0]
     letters = [*map(int, re.findall(r"gemmviz_types\[\d+\] = \{(.*?)\}", ptx)[0].split(","))][:-1]
-    parts = re.split(r"\n(?=\.(?:visible|weak|entry|func|file|section|global|extern|const)\b)", ptx)
+    parts = re.split(r"\n(?=\.(?:visible|weak|entry|func|global|extern|const)\b|\s*\.file\b)", ptx)
     unwanted = rf"[^\n]*(\.entry (?!{re.escape(entry)}\b)|gemmviz_(entry|types))"
     return "\n".join(part for part in parts if not re.match(unwanted, part)), letters
 

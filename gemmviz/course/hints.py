@@ -57,9 +57,8 @@ HINTS = {
     ),
     "exercise_11": (
         "Start from your answer to exercise 5b, and read what limits it.",
-        "8×8 cells a thread, in a block's tile of 128×128, halve the shared reads once more.",
-        "One instruction reads four neighbouring floats of shared memory. Give a thread its rows and its "
-        "columns in runs of four, and store the tile of A transposed, so that its rows lie side by side.",
+        "Give a thread 8×8 cells, in a block's tile of 128×128. That pays only if one instruction reads four "
+        "floats at once: so take its rows and columns in runs of four, and store the tile of A transposed.",
         "Load the next tiles into registers before you compute on these, to hide the wait for them.",
     ),
 }

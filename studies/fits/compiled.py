@@ -4,38 +4,19 @@ It prints the errors with each style left out in turn. `scores` gives those of t
 """
 
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-import gemmviz as gv
 from gemmviz.checker.profiling import trace_launch
 from gemmviz.models import stored
 from gemmviz.models.cases import COMPILED
 from gemmviz.models.coefficients import Coefficients
 from gemmviz.models.traced import traced_case
-from studies.compiled import measured
-from studies.cuda_kernels import cuda_students_set_aside
 from studies.fits.gpus import store_for_all_gpus
+from studies.fits.measured import kernels, rows_of
 from studies.fits.traced import H200, fits_for, student_runs
-from studies.student_kernels import large_students_set_aside, students, students_set_aside
-
-
-@cache
-def kernels() -> dict[str, Any]:
-    set_aside = *cuda_students_set_aside(), *large_students_set_aside(), *students_set_aside()
-    everyone: list[Any] = [*measured(), *students(), *set_aside]
-    return {each.name: each for each in everyone}
-
-
-def rows_of(*studies: str) -> pd.DataFrame:
-    rows = pd.concat([gv.load(study).to_dataframe() for study in studies])
-    rows = rows[rows.config.isin(kernels()) & (rows.status == "ok")].sort_values("config", kind="stable")
-    language = np.where(rows.config.str.startswith("c-"), "CUDA C", "Numba")
-    return rows.assign(language=language, style=language + " " + rows.experiment).reset_index(drop=True)
 
 
 def _cases_of(name: str, shapes: list) -> list:

@@ -17,7 +17,7 @@ from gemmviz.checker.profiling.trace import estimated_trace, trace_of
 from gemmviz.course.contests import CONTESTS
 from gemmviz.course.speed import TIMES_FILE
 from gemmviz.models.model import predict_trace
-from studies.fits.compiled import kernels, rows_of
+from studies.fits.measured import kernels, rows_of
 from studies.fits.traced import board_scale
 from studies.notebook_kernels import numba_in
 

@@ -21,7 +21,7 @@ from gemmviz.models.model import predict_trace
 from gemmviz.models.runs import usable
 from gemmviz.models.stored import STUDIES
 from gemmviz.resources import bundled
-from studies.fits.compiled import kernels
+from studies.fits.measured import kernels
 from studies.fits.trace_counts import from_source
 from studies.student_kernels import students
 

@@ -1,6 +1,5 @@
 """`trace_launch`: from a kernel and its launch to a profile."""
 
-import linecache
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from gemmviz.checker.launch import Launch, Sides, parse_launch
 from gemmviz.checker.profiling.estimate import estimate_of
 from gemmviz.checker.profiling.machine_code import counts_of
 from gemmviz.checker.profiling.sample import KernelFaultError, Sample, tile_of
+from gemmviz.checker.report import source_of
 from gemmviz.checker.sass.translation import machine_program
 from gemmviz.compiling.cuda_c import HOPPER, OLDEST
 from gemmviz.compiling.toolkit import BuildError, require_compiler
@@ -139,7 +139,7 @@ def _tile(sample: Sample) -> tuple[float, float]:
 def _lines(sample: Sample, costs: dict[tuple[int, str], float]) -> pd.DataFrame:
     rows: defaultdict[tuple[int, str], dict] = defaultdict(lambda: dict.fromkeys(_OF_LINES.values(), 0.0))
     for (site, name), count in costs.items():
-        file, line, _ = sample.run.program.sites[site]
+        place = sample.run.program.sites[site]
         if count and name in _OF_LINES:
-            rows[line, linecache.getline(file, line).strip()][_OF_LINES[name]] += count
+            rows[place.line, source_of(place)][_OF_LINES[name]] += count
     return pd.DataFrame({"line": line, "source": text} | rows[line, text] for line, text in sorted(rows))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
+from urllib.parse import unquote
 
 from gemmviz.checker.report import Site, say
 
@@ -61,7 +62,7 @@ def instructions_of(listing: str, entry: str, top: Site) -> list[Instruction]:
     for line in listing.replace(".reuse", "").splitlines():
         if place := re.match(r'\s+//## File "(.*?)", line (\d+)', line):
             # Numba compiles a copy of the kernel, which has lost its file's name, or has it in a folder.
-            file = top.file if place[1].endswith((">", top.file)) else place[1]
+            file = top.file if unquote(place[1]).endswith((">", top.file)) else unquote(place[1])
             places += [Site(file, int(place[2]))] * (file == top.file or not _NOT_THE_USERS.search(file))
         elif line.endswith(":") and line[0] == ".":
             labels.append(line[:-1])

@@ -16,6 +16,7 @@ from gemmviz.checker.sass.registers import GARBAGE, I64, INTEGERS, REALS, U32, R
 
 # Where each kind of memory lies among 64-bit addresses. An argument has its number in the top bits.
 SHARED, LOCAL, GLOBAL = 1 << 32, 2 << 32, 1 << 40
+_ON_ITS_WAY = GARBAGE - 1  # another NaN
 _WINDOWS = dict.fromkeys(("LDS", "STS", "ATOMS"), SHARED) | dict.fromkeys(("LDL", "STL"), LOCAL)
 _COMBINE: dict = {"ADD": np.add, "MIN": np.minimum, "MAX": np.maximum, "EXCH": lambda old, new: new}
 _COMBINE |= {"AND": operator.and_, "OR": operator.or_, "XOR": operator.xor, "POPC": lambda old, _: old + 1}
@@ -66,7 +67,7 @@ class Memory:
             for on in self.machine.only((not is_read or is_read.word) & (start < op.width - zeros)):
                 for at, word in enumerate(self._read(op, addresses - zeros + start, width), start // 4):
                     words[at] = np.where(on, word, 0)
-        self._write(op, to := target.address(SHARED), [GARBAGE] * len(words))
+        self._write(op, to := target.address(SHARED), [_ON_ITS_WAY] * len(words))
         self.copies += [] if self.machine.shortener else [(op, to, words, self.machine.mask.on, self.groups)]
 
     def commit(self, _: Any) -> None:
@@ -121,6 +122,8 @@ class Memory:
             is_local = self.buffers[number].space == "local"
             parts = recut([self._local(x) if is_local else load(op.at, number, x) for x in cells], dtype)
             new = [x.astype(U32, copy=False) for x in parts[skipped // dtype.itemsize :][: -(-width // 4)]]
+            if self.copies and (machine.mask.on & (new[0] == _ON_ITS_WAY)).any():
+                machine.run.notice("unwritten-shared", op.at, say("unset.copy", self.buffers[number].name))
             # Matrices of NaN leave the data as it is, so that a loop moves only its counters and addresses.
             new = [GARBAGE] * len(new) if machine.shortener and number < 3 else new
             words = [np.where(machine.mask.on, *x) for x in zip(new, words, strict=True)] if words else new

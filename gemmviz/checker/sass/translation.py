@@ -67,8 +67,9 @@ def _bind(function: Function, binary: Binary, steps: list[range], machine: Machi
     starts = [windows.get(each.space, at * GLOBAL) + each.address for at, each in enumerate(run.buffers, 1)]
     arrays = {x: Array(starts[at], x.sides, x.dtype, "CF"[x.transposed]) for at, x in enumerate(run.buffers)}
     parameters = record(passed(function, [arrays.get(each, each) for each in arguments]))
-    # The launch's sides, where shared and local memory lie, and the top of the stack.
-    head = np.array([*run.block, *run.grid, 0, SHARED >> 32, 0, LOCAL >> 32, binary.local_bytes], U32)
+    # The launch's sides, where shared and local memory lie, the top of the stack, and the dynamic bytes.
+    dynamic = sum(each.size_in_bytes - binary.shared_bytes for each in run.buffers if each.is_dynamic)
+    head = U32.type([*run.block, *run.grid, 0, SHARED >> 32, 0, LOCAL >> 32, binary.local_bytes, dynamic])
     bank = head.tobytes().ljust(_PARAMETERS, b"\0") + parameters.tobytes()
     known = (*range(0, head.nbytes, 4), *range(_PARAMETERS - 8, len(bank)))
     constants: dict = {f"c[0x0][{at:#x}]": int.from_bytes(bank[at : at + 4], "little") for at in known}
