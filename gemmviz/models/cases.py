@@ -106,10 +106,6 @@ class Cases(Record):
         return self.profile.astype(bool)
 
     @property
-    def trace_family(self) -> Array:
-        return np.where(self.registers_estimated, TRACED, COMPILED)
-
-    @property
     def narrow(self) -> Array:
         """Whether the rows' alignment calls for the kernel's slower form."""
         return (
@@ -123,7 +119,7 @@ class Cases(Record):
         """Such as "cublas float16": the kernels that share trees, and that are looked up together."""
         # A user's kernels have nothing in common, so each is a family.
         kernel = np.where(self.kernel == OWN.name, self.config, self.kernel)
-        kernel = np.where(self.traced, self.trace_family, kernel)
+        kernel = np.where(self.traced, np.where(self.registers_estimated, TRACED, COMPILED), kernel)
         index, firsts = groups(kernel, self.dtype)
         return np.array(list(map(_family_name, kernel[firsts], self.dtype[firsts])), "O")[index]
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from gemmviz.devices import Device
 from gemmviz.models.cases import Cases
-from gemmviz.models.reach import NEW_STATE_MARGIN
 from gemmviz.models.records import Array, look_up
 
 RUNS, DATA_SHEET, CALIBRATED = "runs", "data sheet", "calibrated"
@@ -32,8 +31,7 @@ def time_margin(cases: Cases, gpu: Device, fitted_to: Device | None) -> Array:
     """What it adds that the fit is of another GPU. That of all GPUs allows for a new one's usual shapes."""
     hopper_alone = ~cases.hidden | (cases.tensor & ((cases.alignment < 16) | (cases.batch > 1)))
     of_chip = hopper_alone * OTHER_CHIP_MARGIN if gpu.cc != HOPPER else SAME_CHIP_MARGIN * bool(fitted_to)
-    of_state = NEW_STATE_MARGIN * (cases.traced & cases.cold)
-    return np.hypot(np.hypot(of_chip, of_state), figures_margin(cases, gpu))
+    return np.hypot(of_chip, figures_margin(cases, gpu))
 
 
 def figures_margin(cases: Cases, gpu: Device) -> Array:

@@ -6,7 +6,7 @@ from gemmviz.devices import Device
 from gemmviz.models import timing
 from gemmviz.models.boxes import box_features
 from gemmviz.models.busy import Times
-from gemmviz.models.cases import Cases, code_of
+from gemmviz.models.cases import TRACED, Cases, code_of
 from gemmviz.models.counts import profile_of
 from gemmviz.models.counts.staged import main_loops_of
 from gemmviz.models.factors import factors_of
@@ -30,7 +30,7 @@ class KnownKernels:
         self.busy = self._load.busy
         loops, index = main_loops_of(c)
         loop = np.where(c.teaching, "plain", np.array([each.name for each in loops], object)[index])
-        self.family = marked(np.where(c.traced, c.trace_family, loop), ~c.teaching & (c.item == 1), "fp8")
+        self.family = marked(np.where(c.traced, TRACED, loop), ~c.teaching & (c.item == 1), "fp8")
         code = marked(look_up(c.config, code_of, object), c.narrow, "narrow")
         self.config = marked(code, c.tensor & (c.split_k > 1), "split")  # it writes other results
         # What a split of k pads beyond whole steps is the split's cost, and counts as instructions.

@@ -15,12 +15,13 @@ from gemmviz.devices import Device, unchanged
 from gemmviz.models import evidence, factors
 from gemmviz.models.busy import Busy, Times
 from gemmviz.models.calibration import Calibration, Traits, traits_of
-from gemmviz.models.cases import Cases
+from gemmviz.models.cases import COMPILED, Cases
 from gemmviz.models.figures import UNKNOWN_GPU, completed, guessed_figures, least_time, with_rates
 from gemmviz.models.fits import Fit, GpuFits, Kernels, features_of, kernels_of, power_features
 from gemmviz.models.library_timing import LibraryCoefficients, quantising_time
 from gemmviz.models.ordering import in_order
 from gemmviz.models.power import Energies, PowerCoefficients, energies
+from gemmviz.models.reach import NEW_STATE_MARGIN
 from gemmviz.models.records import Array, Columns, groups, look_up
 from gemmviz.models.runs import Runs
 from gemmviz.models.stored import ALL_GPUS, REFERENCE_GPU, stored
@@ -72,7 +73,7 @@ class Physics:
                 self._calibrations[target] = Calibration(traits[known], np.log(ratio[known]))
 
     def _fit(self, target: str, hidden: bool, family: str) -> Fit:
-        name = f"{'library' if hidden else 'known'} {target}"
+        name = f"{'library' if hidden else COMPILED if family == COMPILED else 'known'} {target}"
         if fit := next((fits.fits[name] for fits in self._own if fits.covers(name, family)), None):
             return fit
         if self.gpu.name == UNKNOWN_GPU.name and target == "time":
@@ -103,6 +104,7 @@ class Physics:
             seen = kernels if of_time.gpu == gpu else kernels_of(cases, with_rates(gpu, of_time.gpu))
             features = features_of(seen, timing, times if seen is kernels else seen.times(timing))
         shift, margin = of_time.correction(cases, features)
+        margin = np.hypot(margin, NEW_STATE_MARGIN * (cases.traced & cases.cold))
         draw = spent.draw(cases.work, times.scaled(np.exp(shift)))
         on_its_own = features is not None and of_power.gpu == of_time.gpu == gpu
         features = power_features(features, draw, board) if on_its_own else None
