@@ -42,7 +42,7 @@ def _predicted(name: str, shapes: list) -> list[dict[str, Any]]:
     """With its verdict on a small shape. Every one of these kernels is right on the GPU."""
     student, records = kernels()[name], []
     side, options = getattr(student, "multiple", 1), {"shared_bytes": student.shared_bytes}
-    small = (133, 70, 37) if side == 1 else (side, side, min(side, 128))
+    small = (133, 70, 37) if side == 1 else (side, side, min(side, 128**3 // side**2))
     is_right = gv.check(student.kernel, small, *student.launch(*small), **options).ok
     for shape in shapes:
         found = gv.model_for("H200").predict_kernel(student.kernel, shape, *student.launch(*shape), **options)
