@@ -7,13 +7,13 @@ from gemmviz.gpu.compiled import compile_kernel
 from gemmviz.gpu.own import launched, own_kernel
 from gemmviz.problem import Problem
 from gemmviz.sweeps.plans import Case, case
-from studies.notebook_kernels import cuda_c_in, make_hinted, numba_in
+from studies.notebook_kernels import cuda_c_in, make_hinted, numba_in, start_and_solution
 
 
 def plan() -> Iterator[Case]:
     for contest in CONTESTS.values():
         problem = Problem(*contest.shape, layout=contest.layout)
-        for name, kernel in contest.kernels.items():
+        for name, kernel in start_and_solution(contest).items():
             own = own_kernel(name, numba_in(kernel))
             config = launched(own, contest.shape, kernel.grid(contest.shape), kernel.block)
             yield Case(problem, config, True, "exercises", counters=True)

@@ -3,12 +3,39 @@
 import ast
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from numba import cuda, float32
 
-from gemmviz.course.contests import LessonKernel
+from gemmviz.course.contests import CONTESTS, Contest, LessonKernel
 from gemmviz.resources import bundled
+from gemmviz.shapes import Shape
+
+
+class _DownRows(LessonKernel):
+    def grid(self, shape: Shape) -> tuple[int, ...]:
+        return super().grid((shape[1], shape[0], shape[2]))
+
+
+_STARTS = {
+    "0": LessonKernel("00-what-is-a-gpu", "one_thread", (1, 1), (2048, 2048)),
+    "1": _DownRows("01-coalescing", "naive", (32, 8), (32, 8)),
+    "2": CONTESTS["1"].solution,
+    "3": replace(CONTESTS["3"].solution, notebook="03-banks"),
+    "5": CONTESTS["2"].solution,
+    "5b": CONTESTS["5"].solution,
+    "6": replace(CONTESTS["1"].solution, block=(8, 8), tile=(8, 8)),
+    "11": replace(CONTESTS["2"].solution, notebook="11-challenge", name="fastest"),
+}
+
+
+def start_and_solution(contest: Contest) -> dict[str, LessonKernel]:
+    """By the names of their rows."""
+    return {
+        f"start-{contest.number}": _STARTS[contest.number],
+        f"solution-{contest.number}": contest.solution,
+    }
 
 
 def numba_in(kernel: LessonKernel) -> Any:

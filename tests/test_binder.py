@@ -12,7 +12,8 @@ ROOT = Path(__file__).parents[1]
 def test_every_dependency_is_pinned_to_a_version_that_the_package_accepts():
     lines = (ROOT / "binder" / "requirements.txt").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
-    for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for line in (*project["dependencies"], *project["optional-dependencies"]["compile"]):
         wanted = Requirement(line)
         if wanted.marker and not wanted.marker.evaluate({"sys_platform": "linux"}):
             continue

@@ -13,6 +13,7 @@ from gemmviz.problem import LAYOUTS, Problem
 from gemmviz.resources import bundled
 from gemmviz.views import claims
 from studies import students
+from studies.cuda_kernels import cuda_students, cuda_students_set_aside
 
 OPERATION = ["m", "n", "k", "dtype", "layout", "alpha", "beta", "config"]
 CASE = [*OPERATION, "inputs"]
@@ -153,3 +154,18 @@ def test_a_students_kernel_of_each_style_still_compiles_to_the_code_that_was_mea
     built = build_all(variants)
     hashes = {built[v].kernel_hash + case.config.launch for v, case in zip(variants, cases, strict=True)}
     assert len(hashes) >= 10 and hashes <= set(rows.kernel_hash)
+
+
+def test_the_compiled_kernels_all_ran_and_a_quarter_of_their_styles_is_set_aside():
+    fitted, set_aside = study("h200-compiled"), study("h200-compiled-test")
+    for rows, listed in ((fitted, cuda_students()), (set_aside, cuda_students_set_aside())):
+        counts = (
+            rows[rows.config.str.startswith("c-")]
+            .groupby("config")[["time", "instructions", "power"]]
+            .count()
+        )
+        assert set(counts.index) == {each.name for each in listed} and (counts == [4, 4, 1]).all().all()
+    styles = set(fitted.experiment), set(set_aside.experiment)
+    assert not styles[0] & styles[1] and 4 * len(styles[1]) >= len(styles[0] | styles[1])
+    cublas = study("h200-course").query("config == 'cublas' and m == 4096 and layout == 'nn'").time.item()
+    assert cublas / fitted.query("m == 4096").time.min() > 0.85 and (fitted.spill_bytes > 1000).any()

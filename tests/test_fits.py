@@ -32,7 +32,7 @@ def test_a_changed_formula_makes_a_fit_stale(monkeypatch):
     unfitted = next(each for each in operations.Operation if each not in operations.FITTED_INSTRUCTIONS)
     costs = operations.INSTRUCTIONS.copy()
     costs[unfitted] += 1
-    monkeypatch.setattr("gemmviz.checker.profiling.trace.INSTRUCTIONS", costs)
+    monkeypatch.setattr("gemmviz.checker.profiling.estimate.INSTRUCTIONS", costs)
     assert stamps.stale("trace_counts") == ["the package's answers"]
 
 

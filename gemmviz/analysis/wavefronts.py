@@ -38,7 +38,7 @@ def _deepest_bank(addresses: np.ndarray, width: int) -> np.ndarray:
     return served.reshape(*words.shape[:-1], banks).max(-1)
 
 
-def shared_wavefronts(addresses: np.ndarray, width: int = BANK_BYTES) -> np.ndarray:
+def shared_wavefronts(addresses: np.ndarray, width: int = BANK_BYTES, may_pair: bool = True) -> np.ndarray:
     """For accesses of `width` bytes a lane.
 
     A warp makes 8-byte accesses in halves and 16-byte ones in quarters. Two such parts go together if
@@ -47,7 +47,7 @@ def shared_wavefronts(addresses: np.ndarray, width: int = BANK_BYTES) -> np.ndar
     if width <= BANK_BYTES:
         return _deepest_bank(addresses, BANK_BYTES)
     lane, paired = np.arange(WARP_SIZE), np.zeros(addresses.shape[:-1], bool)
-    for distance in (1, 2):
+    for distance in (1, 2) if may_pair else ():
         partner = addresses[..., lane ^ distance]
         paired |= ((addresses == partner) | (addresses == IDLE) | (partner == IDLE)).all(-1)
 
@@ -59,8 +59,10 @@ def shared_wavefronts(addresses: np.ndarray, width: int = BANK_BYTES) -> np.ndar
     return np.where(paired, in_parts(parts // 2), in_parts(parts))
 
 
-def global_wavefronts(addresses: np.ndarray, misses: float | np.ndarray) -> np.ndarray:
-    """For 4 bytes a lane. Cached lines lie in the same banks as shared memory. `misses` is from 0 to 1."""
-    banks = _deepest_bank(addresses, BANK_BYTES)
+def global_wavefronts(
+    addresses: np.ndarray, misses: float | np.ndarray, width: int = BANK_BYTES
+) -> np.ndarray:
+    """Cached lines lie in the banks of shared memory, but parts never go together. `misses` is 0 to 1."""
+    banks = shared_wavefronts(addresses, width, may_pair=False)
     extra = EXTRA_LINE_ON_HIT + misses * (EXTRA_LINE_ON_MISS - EXTRA_LINE_ON_HIT)
     return banks + extra * np.maximum(lines(addresses) - banks, 0)

@@ -36,6 +36,8 @@ def wrong_result(run: Run, operands: Operands, wrong: np.ndarray, write: np.reco
 
 def _causes(run: Run, operands: Operands, wrong: np.ndarray) -> Iterator[str]:
     """A usual mistake is named only if it gives exactly these values."""
+    if np.isnan(operands.got[wrong]).all() and run.program.instructions:
+        yield say("unset.variable")
     for cause, values in _usual_mistakes(operands):
         if (abs(operands.got - values)[wrong] <= operands.tolerance).all():
             yield cause

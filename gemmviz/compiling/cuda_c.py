@@ -37,8 +37,10 @@ class CudaFunction:
     __defaults__ = None
     code = property(lambda self: declarations.without_comments("".join(linecache.getlines(self.file))))
 
-    def ptx_for(self, cc: tuple[int, int]) -> str:
-        return self.ptx if cc == HOPPER else _compiled(self.source, self.name, self.path, cc)[0]
+    def ptx_for(self, cc: tuple[int, int], changed: str = "") -> str:
+        """Of its source, or of a changed one."""
+        is_same = cc == HOPPER and not changed
+        return self.ptx if is_same else _compiled(changed or self.source, self.name, self.path, cc)[0]
 
 
 def compile_cuda(source: str, name: str | None = None, path: Path | None = None) -> CudaFunction:

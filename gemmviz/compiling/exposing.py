@@ -1,7 +1,9 @@
-"""Rewrites PTX for a build in which luck hides no fault."""
+"""Rewrites a kernel for a build in which luck hides no fault."""
 
 import re
 from typing import NamedTuple
+
+from gemmviz.compiling.declarations import without_comments
 
 _SHARED_SPACE = 2**23  # bytes that an address in shared memory can name
 _SHARED = re.compile(r"^\s*(?:\.\w+ )*?\.shared (?:\.align \d+ )?\.\w(\d+) ([\w$]+)(\[\d*\])?;", re.MULTILINE)
@@ -12,6 +14,18 @@ class SharedArray(NamedTuple):
     address: int
     size: int  # in bytes
     is_dynamic: bool  # the launch adds to that
+
+
+def with_tested_indices(source: str) -> str:
+    """The compiler drops a use of a thread's own array that lies outside it, unless that is tested first."""
+    code = without_comments(source)
+
+    def tested(use: re.Match) -> str:
+        # A declaration follows a type, or has constant sizes. The machine itself tests shared memory.
+        is_left = use[1] or not re.search("[a-z]", use[3]) or re.search(rf"__shared__[^;]*\b{use[2]}\b", code)
+        return use[0] if is_left else f"::gemmviz::inside({use[0]}, {use[2]}, 0)"
+
+    return re.sub(r"(\w +|[.>&:])?\b([A-Za-z_]\w*)((?:\[[^][\n]+\])+)(?!\[)", tested, source)
 
 
 def exposed(ptx: str) -> tuple[str, list[SharedArray]]:

@@ -40,6 +40,15 @@ GEMMVIZ_LETTER(float, 'f')
 GEMMVIZ_LETTER(double, 'd')
 #undef GEMMVIZ_LETTER
 
+// The checker's build wraps each use of an array in this. It marks a cell outside with an instruction of its own.
+template <class Cell, class Other> __device__ __forceinline__ Cell&& inside(Cell&& cell, const Other&, long) {
+    return static_cast<Cell&&>(cell);
+}
+template <class Cell, class T, int count> __device__ __forceinline__ Cell& inside(Cell& cell, T (&array)[count], int) {
+    if ((unsigned long long)&cell - (unsigned long long)array >= sizeof array) asm volatile("pmevent 1;");
+    return cell;
+}
+
 template <int count> struct letters { unsigned char each[count + 1]; };
 template <class... T> __host__ __device__ constexpr letters<sizeof...(T)> letters_of(void (*)(T...)) {
     return {{letter<T>::value..., '.'}};

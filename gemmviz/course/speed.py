@@ -133,7 +133,7 @@ def _rungs(contest: Contest, counted_from: str) -> dict[str, Rung]:
         Rung(name, time, measured[parse_config(name).name]) for name, time in zip(LADDER, times, strict=True)
     ]
     predicted = json.loads(TIMES_FILE.read_bytes())[counted_from]
-    for name, row in zip((START, SOLUTION), contest.kernels, strict=True):
+    for name, row in ((START, f"start-{contest.number}"), (SOLUTION, f"solution-{contest.number}")):
         rungs.append(Rung(name, predicted[row], measured[row]))
     return {rung.name: rung for rung in rungs}
 

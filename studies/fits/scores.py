@@ -19,7 +19,7 @@ from gemmviz.course.speed import TIMES_FILE
 from gemmviz.models.model import predict_trace
 from studies.fits.measured import kernels, rows_of
 from studies.fits.traced import board_scale
-from studies.notebook_kernels import numba_in
+from studies.notebook_kernels import numba_in, start_and_solution
 
 APART = 1.1  # times that differ by more must be put in the right order
 COMPARED = ["instructions", "wavefronts", "time", "power"]
@@ -28,7 +28,7 @@ COMPARED = ["instructions", "wavefronts", "time", "power"]
 def lesson_times() -> dict[str, dict[str, float]]:
     times: dict[str, dict[str, float]] = {}
     for contest, (name, kernel) in (
-        (each, pair) for each in CONTESTS.values() for pair in each.kernels.items()
+        (each, pair) for each in CONTESTS.values() for pair in start_and_solution(each).items()
     ):
         launch = contest.shape, kernel.grid(contest.shape), kernel.block
         sample = Sample(parse_launch(numba_in(kernel), *launch, layout=contest.layout))

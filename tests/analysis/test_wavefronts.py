@@ -64,3 +64,7 @@ def test_many_requests_at_once_agree_with_the_checkers_bank_rule():
     addresses = 4 * np.random.default_rng(0).integers(0, 300, (5, 10, 32))
     turns = bank_turns(np.repeat(np.arange(50), 32), addresses.ravel())
     assert (shared_wavefronts(addresses) == turns.reshape(5, 10)).all()
+
+
+def test_a_wide_global_request_takes_each_of_its_parts_even_at_one_address():
+    assert [global_wavefronts(0 * LANE, 0.0, width) for width in (4, 8, 16)] == [1, 2, 4]

@@ -29,6 +29,9 @@ __global__ void tiled(const float* A, const float* B, float* C, int m, int n, in
     if (row < m && col < n) C[row * n + col] = total;
 }
 """
+# The compiler drops the third pass, and C comes out right.
+OWN_ARRAY = """float two[2] = {total, total};
+    for (int j = 0; j <= 2; j++) if (row < m && col < n) C[row * n + col] = two[j];"""
 PLACE = "int col = blockIdx.x * 16 + threadIdx.x, row = blockIdx.y * 16 + threadIdx.y;"
 AS_WRITTEN = {
     "sizes first, with alpha, beta and a sum in doubles": f"""#include <cstdint>
@@ -90,6 +93,7 @@ def test_a_whole_program_with_a_header_is_compiled_and_its_host_code_never_runs(
     [
         # On a GPU this read lands in tile_b, and is then multiplied by 0.
         (("tile_a[y][i] *", "(tile_a[y][i] + 0 * tile_a[y][i + 1]) *"), "out-of-bounds", 10, "tile_a[256]"),
+        ((TILED.splitlines()[-2], OWN_ARRAY), "out-of-bounds", 14, "its own arrays"),
         (("total = 0;", "total;"), "wrong-result", 13, "writes nan to C at row 0, column 0"),
         (("__syncthreads();  // again", ""), "race", 8, "Put a barrier, __syncthreads(), after the loop"),
         (("row < m && start + x < k ?", "start + x < k ?"), "out-of-bounds", 7, "but A has 1,320 cells"),

@@ -19,6 +19,7 @@ from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.tiled import make_tiled
 from studies.student_kernels import students
 
+pytestmark = pytest.mark.usefixtures("no_compiler")  # test_cuda_c.py has the counts of machine code
 CUBE, RAGGED = (2048, 2048, 2048), (1003, 1501, 707)
 STUDENTS = {student.name: student for student in students()}
 # One of each style, with the errors allowed in wavefronts and in instructions.

@@ -21,5 +21,5 @@ def test_the_verdicts_are_of_todays_mutants_and_of_every_kind():
 
 
 @pytest.mark.parametrize("name", SAMPLE)
-def test_grading_agrees_with_the_gpu(name):
+def test_grading_agrees_with_the_gpu(name, no_compiler):
     assert not disagreement(mutants()[name], graded(mutants()[name]), ON_GPU[name])

@@ -18,6 +18,7 @@ from gemmviz.course.speed import SOLUTION, START, YOURS, limit_of
 from gemmviz.gpu.build import build_all, compiler_versions
 from gemmviz.kernels.variant import packed_operands, variant_for
 from studies.course import plan
+from studies.notebook_kernels import start_and_solution
 from studies.student_kernels.shared import make_cells
 
 each_contest = pytest.mark.parametrize("number", CONTESTS)
@@ -48,7 +49,7 @@ def test_a_solution_that_is_no_kernel_has_no_speed(number):
 
 @each_contest
 def test_the_solution_is_faster_than_the_start_as_measured_and_as_predicted(number):
-    start, solution = (rows().loc[name] for name in CONTESTS[number].kernels)
+    start, solution = (rows().loc[name] for name in start_and_solution(CONTESTS[number]))
     assert (solution.m, solution.n, solution.k, solution.layout) == (start.m, start.n, start.k, start.layout)
     least = 1.1 if number == "3" else 1.25
     assert start.time / solution.time >= least and solved(number).speed.speedup >= least

@@ -114,3 +114,34 @@ def test_a_terminal_starts_among_the_notebooks_and_knows_the_command(opened):
     while not file.exists() and time.monotonic() < deadline:
         time.sleep(0.1)
     assert file.read_text().strip() == __version__
+
+
+def test_a_student_solves_lesson_2_in_cuda_c(opened):
+    page = opened.page
+    opened.command("docmanager:open", path="02-tiles.ipynb")
+    opened.wait_for("02-tiles.ipynb")
+    front = page.locator(f"[id='{page.evaluate('jupyterapp.shell.currentWidget.id')}']")
+
+    def run_in_a_new_cell(text):
+        opened.command("notebook:insert-cell-below")
+        opened.command("notebook:enter-edit-mode")
+        page.keyboard.insert_text(text)
+        page.keyboard.press("Control+Enter")
+        return front.locator(".jp-mod-active .jp-OutputArea")
+
+    run_in_a_new_cell("from gemmviz import course")
+    page.evaluate("(book = jupyterapp.shell.currentWidget.content).activeCellIndex = book.widgets.length - 2")
+    folded = front.locator("details:has(summary:has-text('CUDA C'))")
+    expect(folded.locator("pre")).to_be_hidden()
+    folded.locator("summary").click()
+    template = folded.locator("pre").inner_text()
+    expect(run_in_a_new_cell(template)).to_contain_text("Replace each ... with your own code")
+    copy = "start + y < k && col < n ? B[(start + y) * n + col] : 0.0f; __syncthreads()"
+    solved = template.replace("...", copy, 1).replace(
+        "...;\n        }", "tile_b[i][x];\n        } __syncthreads();"
+    )
+    run_in_a_new_cell(solved)
+    verdict = run_in_a_new_cell("course.grade(exercise_2)")
+    expect(verdict).to_contain_text(
+        re.compile("Solved.*Predicted for an H200.*from its machine code", re.DOTALL)
+    )

@@ -40,7 +40,7 @@ def _costs(sample: Sample, access: Access, width: int) -> dict[str, float]:
         return {"shared_wavefronts": each @ warps, "shared_requests": (each > 0) @ warps}
     sectors = wavefronts.sectors(addresses)
     asked = sectors @ np.repeat(threads.blocks == sample.usual, threads.warps)
-    hit, miss = wavefronts.global_wavefronts(addresses, np.array([[0], [1]])) @ warps
+    hit, miss = wavefronts.global_wavefronts(addresses, np.array([[0], [1]]), width) @ warps
     lines, size = wavefronts.lines(addresses) @ warps, SECTOR_BYTES * sectors @ warps
     return {"hit": hit, "miss": miss, "lines": lines, "bytes": size, "asked by one block": asked}
 

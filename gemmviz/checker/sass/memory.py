@@ -32,6 +32,7 @@ class Memory:
         self.groups = np.zeros(machine.threads.count, int)  # of copies, that each thread has committed
         self.copies: list[tuple[Any, ...]] = []  # on their way
         self.meanings: dict = {"LDGSTS": self.copy, "LDGDEPBAR": self.commit, "DEPBAR": self.wait}
+        self.meanings["PMTRIG"] = self.stray
         for names, meaning in ((LOADS, self.load), (STORES, self.store), (ATOMICS, self.update)):
             self.meanings |= dict.fromkeys(names, meaning)
 
@@ -69,6 +70,9 @@ class Memory:
                     words[at] = np.where(on, word, 0)
         self._write(op, to := target.address(SHARED), [_ON_ITS_WAY] * len(words))
         self.copies += [] if self.machine.shortener else [(op, to, words, self.machine.mask.on, self.groups)]
+
+    def stray(self, _: Any) -> None:
+        raise Stop("out-of-bounds", say("index.own", self.machine.who()))
 
     def commit(self, _: Any) -> None:
         self.groups = self.groups + self.machine.mask.on

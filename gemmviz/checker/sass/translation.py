@@ -1,5 +1,6 @@
 """From a binary to a program for the machine: its steps, its loops and its memory."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -14,10 +15,11 @@ from gemmviz.checker.sass.memory import GLOBAL, LOCAL, SHARED
 from gemmviz.checker.sass.processor import Processor
 from gemmviz.checker.sass.registers import U32, RegisterFile
 from gemmviz.compiling.cubin import Binary, assemble, disassemble
-from gemmviz.compiling.cuda_c import CudaFunction
+from gemmviz.compiling.cuda_c import HOPPER, CudaFunction
 from gemmviz.compiling.declarations import shared_array
-from gemmviz.compiling.exposing import SharedArray, exposed
+from gemmviz.compiling.exposing import SharedArray, exposed, with_tested_indices
 from gemmviz.compiling.kernels import Array, Function, passed, record
+from gemmviz.compiling.toolkit import BuildError
 from gemmviz.devices import WARP_SIZE
 
 _PARAMETERS, _FIRST_SHARED = 0x210, 0x400  # in constant bank 0; after what Hopper keeps for itself
@@ -27,6 +29,8 @@ _ROUND, _INNERMOST_ROUND, _RING_ROUND = 2, 8, 12
 
 @lru_cache(maxsize=32)
 def checked_program(function: CudaFunction) -> Program:
+    with suppress(BuildError):  # what was taken for a use of an array was none
+        function = replace(function, ptx=function.ptx_for(HOPPER, with_tested_indices(function.source)))
     ptx, arrays = exposed(function.ptx)
     return machine_program(function, assemble(ptx), arrays)
 
