@@ -67,8 +67,5 @@ def _section(elf: bytes, name: str) -> bytes:
     entry_size, count, names_index = struct.unpack_from("<HHH", elf, 0x3A)
     headers = [struct.unpack_from("<I20xQQ", elf, table + i * entry_size) for i in range(count)]
     names = headers[names_index][1]
-    return next(
-        elf[start : start + size]
-        for name_offset, start, size in headers
-        if elf.startswith(name.encode() + b"\0", names + name_offset)
-    )
+    start, size = next(span for at, *span in headers if elf.startswith(f"{name}\0".encode(), names + at))
+    return elf[start : start + size]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 MOST_SECONDS = 30
 _INSTALL = 'run `pip install ".[compile]"` in gemmviz\'s folder'
+_HOST_COMPILER = "install g++, or on Windows Visual Studio's Build Tools"
 _ON_A_MAC = "NVIDIA has no compiler for macOS, so open this notebook on Binder or Colab, or use Numba"
 
 
@@ -62,10 +63,7 @@ def require_host_compiler() -> None:
         run = run_tool(find_tool("nvcc"), "-E", source)
     if run.returncode:
         cause = " ".join(run.stderr.split())[:200]
-        raise BuildError(
-            f"nvcc has no C++ compiler that it can use ({cause}): install g++, or on Windows Visual Studio's "
-            "Build Tools."
-        )
+        raise BuildError(f"nvcc has no C++ compiler that it can use ({cause}): {_HOST_COMPILER}.")
 
 
 def run_tool(*command: str | Path) -> subprocess.CompletedProcess[str]:

@@ -63,10 +63,8 @@ class Speed:
     @property
     def ladder(self) -> list[Rung]:
         """Slowest first."""
-        return sorted(
-            [*_rungs(self.contest, self.counted_from).values(), Rung(YOURS, self.time)],
-            key=lambda r: -r.predicted,
-        )
+        others = _rungs(self.contest, self.counted_from).values()
+        return sorted([*others, Rung(YOURS, self.time)], key=lambda rung: -rung.predicted)
 
     def __str__(self) -> str:
         contest, ours = self.contest, _rungs(self.contest, self.counted_from)[SOLUTION].predicted
