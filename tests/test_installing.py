@@ -95,7 +95,7 @@ def test_the_rtx_4070_has_a_roofline_in_fp16():
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
-@pytest.mark.parametrize("extra", ["cu12", "cu13", "dev"])
+@pytest.mark.parametrize("extra", ["cu12", "cu13", "compile"])
 def test_an_extra_with_numba_cuda_caps_numba(extra):
     (numba,) = (r for r in map(Requirement, PROJECT["optional-dependencies"][extra]) if r.name == "numba")
     assert "0.68.1" in numba.specifier and "0.69" not in numba.specifier

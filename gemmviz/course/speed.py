@@ -62,9 +62,9 @@ class Speed:
 
     @property
     def ladder(self) -> list[Rung]:
-        """Slowest first."""
+        """Slowest first. Yours wins a tie, in the six digits that are stored."""
         others = _rungs(self.contest, self.counted_from).values()
-        return sorted([*others, Rung(YOURS, self.time)], key=lambda rung: -rung.predicted)
+        return sorted([*others, Rung(YOURS, self.time)], key=lambda rung: -float(f"{rung.predicted:.6g}"))
 
     def __str__(self) -> str:
         contest, ours = self.contest, _rungs(self.contest, self.counted_from)[SOLUTION].predicted

@@ -24,6 +24,7 @@ from studies.fits.measured import kernels, rows_of
 from studies.fits.traced import H200, fits_for, fitted, formula, report, rung_runs, student_runs, values_of
 
 FOLDS = 8
+RUNS_OF_A_RUNG = 100
 
 
 def _cases_of(name: str, shapes: list) -> list:
@@ -59,7 +60,10 @@ def _residuals(coefficients: Any, runs: Runs) -> np.ndarray:
 
 
 def forest_for(coefficients: Any, runs: Runs, styles: pd.Series) -> Forest:
-    """Each tree leaves out whole styles, so its margins are those for a new one."""
+    """Each tree leaves out whole styles, so its margins are those for a new one. Each rung is a style too."""
+    rungs = rung_runs(None)
+    kernels = pd.Series(rungs.kernel).groupby(rungs.kernel).head(RUNS_OF_A_RUNG)
+    runs, styles = Runs.joined(rungs[kernels.index.to_numpy()], runs), pd.concat([kernels, styles])
     return grown(_features(coefficients, runs), _residuals(coefficients, runs), pd.factorize(styles)[0])
 
 

@@ -39,14 +39,11 @@ H200 = gv.device("H200")
 STARTS: dict[str, Any] = {"time": TimeCoefficients(), "power": PowerCoefficients()}
 
 
-def rung_runs() -> Runs:
+def rung_runs(count: int | None = RUNG_RUNS) -> Runs:
     """Runs of the teaching rungs, which bring small shapes and low occupancy, with counts by formula."""
     runs = runs_of(on_one_board(bundled_runs(H200.name)))
-    runs = runs[
-        np.random.default_rng(0).permutation(np.flatnonzero(runs.has(lambda family: family.teaching)))[
-            :RUNG_RUNS
-        ]
-    ]
+    teaching = np.flatnonzero(runs.has(lambda family: family.teaching))
+    runs = runs[np.random.default_rng(0).permutation(teaching)[:count]]
     launch = Launch(runs, H200)
     counts = np.array(list(vars(profile_of(launch)).values()))
     profiles = np.array([KernelProfile(*column[:, None]) for column in counts.T], object)

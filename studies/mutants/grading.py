@@ -20,11 +20,11 @@ _MISSED_GOALS = ("goal-missed", "uncoalesced", "bank-conflict")
 
 
 def judged(file: str = "verdicts.csv") -> pd.Series:
-    """For each mutant that has a verdict, "right" or the first thing that the GPU found wrong."""
+    """For each mutant that has a verdict, "right" or the first thing that a judge found wrong."""
     table = pd.read_csv(Path(__file__).with_name(file), index_col="name")
     # The judge does not watch C's own variables, so a sum that is never set can be right by luck.
     is_lucky = (table.kind == "type") & table.change.str.endswith("-> ") & (table.watched == "right")
-    table = table[~is_lucky][STAGES]
+    table = table[~is_lucky].filter([*STAGES, "bounds"])
     first = table.apply(lambda row: next((found for found in row if found != "right"), "right"), axis=1)
     return first.dropna()
 

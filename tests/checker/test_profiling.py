@@ -25,9 +25,9 @@ STUDENTS = {student.name: student for student in students()}
 # One of each style, with the errors allowed in wavefronts and in instructions.
 MEASURED = {
     "blocks-20x20": (0.02, 0.1), "swapped-tile-32": (0.02, 0.1), "memory-8x8": (0.06, 0.1),
-    "strips-2x2": (0.02, 0.3), "shuffle-share-8": (0.03, 0.2), "split-tile-32-4": (0.02, 0.1),
+    "strips-2x2": (0.02, 0.3), "shuffle-share-8": (0.03, 0.2), "split-tile-32-4": (0.04, 0.1),
     "conflicts-32-b-pad0": (0.02, 0.1), "operand-b-16": (0.03, 0.15), "rectangle-32x8x16": (0.04, 0.1),
-    "cells-128x128x8-8x8-adjacent": (0.03, 0.1), "float64-tile-16": (0.02, 0.1), "while-tile-32": (0.02, 0.1),
+    "cells-128x128x8-8x8-adjacent": (0.03, 0.1), "float64-tile-16": (0.02, 0.1), "while-tile-32": (0.04, 0.1),
     "guards-tile-16": (0.02, 0.15), "dynamic-tile-16": (0.02, 0.1), "lines-column": (0.02, 0.25),
     "stride-square": (0.02, 0.3), "flat-columns": (0.02, 0.15), "outer-128x16x8": (0.03, 0.1),
     "unrolled-square": (0.02, 0.1),
@@ -51,6 +51,12 @@ def trace_edited(edits, shape=RAGGED, grid=(188, 126), block=(8, 8), **options):
 @pytest.fixture(scope="module")
 def counters():
     return gv.load("h200-students").to_dataframe().query("m == 2048").set_index("config")
+
+
+@pytest.mark.parametrize("name", ["split-tile-32-4", "while-tile-32"])
+def test_a_tile_of_32_takes_the_wavefronts_of_its_instructions(name):
+    """A warp's step has 32 LDS, 8 LDS.128 and 2 STS. The counter finds 1% to 4% more, from run to run."""
+    assert counts(trace_student(name))["shared_wavefronts"] == approx(50 * 2048**3 / 32**2, rel=0.002)
 
 
 def test_the_measured_kernels_are_one_of_each_style():

@@ -82,7 +82,7 @@ def test_marks_that_cannot_be_saved_are_printed(tmp_path, capsys):
     ("arguments", "words"),
     [
         (["nowhere"], "does not exist"),
-        (["empty"], "no .py or .ipynb"),
+        (["empty"], "no .py, .cu or .ipynb"),
         ([".", "old.csv"], "--force"),
         (["a.py", "b.py", "--force"], "CSV to write"),
         ([".", "nowhere/marks.csv"], "does not exist"),

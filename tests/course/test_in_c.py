@@ -99,7 +99,7 @@ def test_files_and_cells_are_marked(tmp_path):
         "blank.cu": ("error", "syntax", "4", ""),
         "own block.cu": ("failed", "unwritten-shared", "14", ""),
         "own.cu": ("passed", "", "", ""),
-        "race.CU": ("failed", "race", "13", ""),
+        "race.CU": ("failed", "race", "14", ""),
         "right.cu": ("passed", "", "", ""),
     }
 

@@ -14,11 +14,14 @@ EVERYDAY = {"fit", "store", "unit"}  # these are used in their plain sense too
 
 
 def prose(path):
-    """Without its headings, code and links, which may name what is to come, and one slider's label."""
+    """Without its headings, code and links, which may name what is to come, and two labels."""
     text = "\n".join(cells(path, "markdown"))
     return " ".join(
         re.sub(
-            r"^#.*|Block shape|<code>.*?</code>|`[^`]*`|\[[^\]]*\]\([^)]*\)", " ", text, flags=re.M
+            r"^#.*|<summary>.*?CUDA C</summary>|Block shape|<code>.*?</code>|`[^`]*`|\[[^\]]*\]\([^)]*\)",
+            " ",
+            text,
+            flags=re.M,
         ).split()
     )
 

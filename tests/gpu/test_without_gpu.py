@@ -30,7 +30,8 @@ def test_doctor_tells_what_works_from_what_does_not(no_gpu, capsys):
     assert main(["doctor"]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].startswith("yes  Explore") and "bundled runs" in lines[0]
-    assert lines[1].startswith("no   Run kernels on a GPU: This needs an NVIDIA GPU")
+    assert "Compile CUDA C" in lines[1]
+    assert lines[2].startswith("no   Run kernels on a GPU: This needs an NVIDIA GPU")
 
 
 @pytest.mark.parametrize(

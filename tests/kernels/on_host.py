@@ -8,7 +8,8 @@ from unittest import mock
 import llvmlite.binding as llvm
 import numpy as np
 
-from gemmviz.kernels.ladder import ptx_of
+from gemmviz.compiling.kernels import numba_ptx
+from gemmviz.gpu.build import own_ptx
 
 REGISTERS = [f"{name}.{axis}" for name in ("tid", "ctaid", "ntid", "nctaid") for axis in "xyz"]
 # A GPU's compiler may do anything with an assumption that is false. Here it is counted.
@@ -33,7 +34,8 @@ def host_module(variant):
     from numba.cuda.cudadrv import nvvm
 
     with mock.patch.object(nvvm, "compile_ir", wraps=nvvm.compile_ir) as compile_ir:
-        ptx_of(variant)
+        numba_ptx.cache_clear()
+        own_ptx(variant)
     (text,) = compile_ir.call_args.args[0]
     text = re.sub(
         r'^(target |@"llvm\.used"|!nvvm|declare .*(sreg|llvm\.assume)).*', "", text, flags=re.MULTILINE

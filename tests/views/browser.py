@@ -21,12 +21,12 @@ NO_CHROMIUM = "no Chromium on PATH: get it with `sudo apt-get install chromium`"
 PATIENCE_MS = 60_000
 
 IMPORTS = "import gemmviz as gv\nfrom gemmviz import views"
-TILED = "from gemmviz.kernels.tiled import make_tiled\n"
+TILED = "__import__('gemmviz.kernels.tiled').kernels.tiled.make_tiled(16)"  # a cell is one expression
 # The cell that opens each widget but the dashboard, and a slider of it.
 WIDGETS = {
     "launch": ("views.launch()", "Thread"),
     "tiling": ("views.tiling()", "Step"),
-    "machine_code": (f"{TILED}views.machine_code(make_tiled(16), 512, (32, 32), (16, 16))", "Line"),
+    "machine_code": (f"views.machine_code({TILED}, 512, (32, 32), (16, 16))", "Line"),
     "warp": ("views.warp()", "Lane"),
     "banks": ("views.banks()", "Row padding"),
     "compare": ("views.compare(['naive', 'tiled-16', 'cublas'], size=1024)", "m = n = k"),
