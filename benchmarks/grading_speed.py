@@ -1,4 +1,4 @@
-"""The CPU time of grading each kernel exercise, for the solution and for wrong answers.
+"""The time of grading each kernel exercise, for the solution and for wrong answers.
 
 It uses only public calls, so it also runs on an older checkout: python benchmarks/grading_speed.py
 """
@@ -7,6 +7,7 @@ import json
 import linecache
 import time
 
+import gemmviz as gv
 from gemmviz import course
 from gemmviz.resources import bundled
 
@@ -38,12 +39,26 @@ def answer(number, edits):
 
 
 def seconds(number, slip):
-    function, began = answer(number, SLIPS[slip]), time.process_time()
+    function, began = answer(number, SLIPS[slip]), time.perf_counter()
     assert course.grade(function).ok == (slip == "right")
-    return time.process_time() - began
+    return time.perf_counter() - began
+
+
+def challenge_seconds(language):
+    """With compiling. The first call also loads the compiler and the model."""
+    (path,) = (bundled("notebooks") / "solutions").glob("11-*.ipynb")
+    text = "".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
+    source = text.partition("%%cuda_c")[2].partition("```")[0] + f"// {time.perf_counter_ns()}"
+    function, began = answer("11", {}), time.perf_counter()
+    assert course.grade(function if language == "Numba" else gv.compile_kernel(source)).speed
+    return time.perf_counter() - began
 
 
 if __name__ == "__main__":
+    for language in ("Numba", "CUDA C")[: 1 + hasattr(gv, "compile_kernel")]:
+        print(
+            f"The challenge in {language}:", *(f"{challenge_seconds(language):.1f} s" for _ in range(REPEATS))
+        )
     print("exercise", *(f"{slip:>10}" for slip in SLIPS))
     for number in NOTEBOOKS:
         times = (min(seconds(number, slip) for _ in range(REPEATS)) for slip in SLIPS)
