@@ -77,8 +77,8 @@ def _bind(function: Function, binary: Binary, steps: list[range], machine: Machi
     bank = head.tobytes().ljust(_PARAMETERS, b"\0") + parameters.tobytes()
     known = (*range(0, head.nbytes, 4), *range(_PARAMETERS - 8, len(bank)))
     constants: dict = {f"c[0x0][{at:#x}]": int.from_bytes(bank[at : at + 4], "little") for at in known}
-    constants |= {"c[0x0][RZ]": run.block.x, "SR_CgaCtaId": 0, "SR_SWINHI": SHARED >> 32}
-    constants |= {"SR_LANEID": lanes, "SR_LTMASK": 2**lanes - 1}
+    constants |= {"c[0x0][RZ]": run.block.x, "SR_SWINLO": 0, "SR_SWINHI": SHARED >> 32}
+    constants |= {"SR_CgaCtaId": 0, "SR_LANEID": lanes, "SR_LTMASK": 2**lanes - 1}
     for name, sides, number in (("TID", run.block, threads.thread), ("CTAID", run.grid, threads.block)):
         constants |= {f"SR_{name}.{axis.upper()}": at for axis, at in sides.unravel(number)._asdict().items()}
     words = {name: np.array(each, U32, ndmin=1) for name, each in constants.items()}
