@@ -59,9 +59,7 @@ def shared_wavefronts(addresses: np.ndarray, width: int = BANK_BYTES, may_pair: 
     return np.where(paired, in_parts(parts // 2), in_parts(parts))
 
 
-def global_wavefronts(
-    addresses: np.ndarray, misses: float | np.ndarray, width: int = BANK_BYTES
-) -> np.ndarray:
+def global_wavefronts(addresses: np.ndarray, misses: float | np.ndarray, width: int = 4) -> np.ndarray:
     """Cached lines lie in the banks of shared memory, but parts never go together. `misses` is 0 to 1."""
     banks = shared_wavefronts(addresses, width, may_pair=False)
     extra = EXTRA_LINE_ON_HIT + misses * (EXTRA_LINE_ON_MISS - EXTRA_LINE_ON_HIT)

@@ -18,8 +18,6 @@ from gemmviz.compiling.toolkit import BuildError, require_compiler
 from gemmviz.datasets.text import decode
 from gemmviz.gpu.availability import require_gpu
 
-_USUAL_BLOCK = (16, 16)
-
 
 @dataclass(frozen=True, repr=False)
 class CompiledKernel:
@@ -35,7 +33,7 @@ class CompiledKernel:
     def _binary(self) -> Binary:
         if isinstance(self.definition, CudaFunction):
             return assemble(self.definition.ptx)
-        return parse_launch(self.definition, 64, 1, _USUAL_BLOCK).binary()
+        return parse_launch(self.definition, 64, 1, (16, 16)).binary()
 
     def __repr__(self) -> str:
         return f"<compiled kernel {getattr(self.definition, 'name', self.definition.__name__)}>"

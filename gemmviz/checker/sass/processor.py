@@ -1,5 +1,6 @@
 """Runs a program's instructions on the machine's threads."""
 
+import re
 from functools import reduce
 from typing import Any
 
@@ -11,7 +12,7 @@ from gemmviz.checker.report import Stop, unsupported
 from gemmviz.checker.sass.arithmetic import FLAGS, MEANINGS
 from gemmviz.checker.sass.listing import BARRIERS, IDLE, LOADS, Instruction
 from gemmviz.checker.sass.memory import Memory
-from gemmviz.checker.sass.registers import RegisterFile
+from gemmviz.checker.sass.registers import F32, F64, U32, RegisterFile
 
 _INSTRUCTIONS_A_PASS = 4  # that take as long as a pass of a small loop in source
 
@@ -34,6 +35,8 @@ class Decoded:
         self.outputs, self.inputs = given[: each.outputs], given[each.outputs :]
         self.outputs = given[0].words(each.width) if each.name in LOADS and given else self.outputs
         self.outputs = self.predicates if each.name == "R2P" else self.outputs
+        self.file, self.places = memory.file, list[Any](x.place for x in given)
+        self.run = self._multiply_add if re.fullmatch(r"FFMA R\d+(, R\d+){3}", each.text) else self._any
 
     def halt(self) -> None:
         raise self.stop
@@ -42,7 +45,13 @@ class Decoded:
         if self.machine.shortener and not self.is_fix:
             self.machine.log.append(Comparison(self.at, integer(left), integer(right), self.machine.mask))
 
-    def run(self) -> None:
+    def _multiply_add(self) -> None:
+        """A short way for most of a product's instructions."""
+        (to, a, b, c), words = self.places, self.file.values
+        exact = words[a].view(F32).astype(F64) * words[b].view(F32) + words[c].view(F32)
+        words[to] = exact.astype(F32).view(U32)
+
+    def _any(self) -> None:
         where = self.guard.word if self.guard else None
         for _ in self.machine.only(where) if self.uses_memory and self.guard else [where]:
             results = self.meaning(self, *self.inputs)
@@ -78,11 +87,7 @@ class Processor:
         try:
             for op in self.decoded(sites):
                 op.run()
-        except (
-            Stop,
-            TypeError,
-            AttributeError,
-        ) as error:  # those two, for operands of a form that is not known
+        except (Stop, TypeError, AttributeError) as error:  # those two, for an operand of an unknown form
             stop = error if isinstance(error, Stop) else unsupported(self.code[op.at].text)
             raise Stop(stop.kind, stop.message, self.code[op.at].site) from None
         machine.run.passes += len(sites) // _INSTRUCTIONS_A_PASS
