@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 from joblib import Parallel, delayed
 
+from studies.mutants.grading import STAGES
 from studies.mutants.in_c import CudaMutant, cuda_mutants
 
 VERDICTS = Path(__file__).with_name("verdicts_in_c.csv")
@@ -56,7 +57,7 @@ def verdict_of(mutant: CudaMutant) -> str:
 def main() -> None:
     """Only what the GPU found right is judged again."""
     table = pd.read_csv(VERDICTS, index_col="name")
-    names = table.index[(table[["watched", "memcheck", "racecheck"]] == "right").all(axis=1)]
+    names = table.index[(table[STAGES] == "right").all(axis=1)]
     found = Parallel(-1, prefer="threads")(delayed(verdict_of)(cuda_mutants()[name]) for name in names)
     table["bounds"] = pd.Series(found, names)
     table.to_csv(VERDICTS)
