@@ -199,3 +199,23 @@ def _set_aside() -> Iterator[CudaStudent]:
         yield _instance("lookahead", _sides(side, cells), (side, cells), block, grid, multiple=side)
     for tile in ((32, 32, 16), (32, 128, 8), (64, 64, 16), (64, 128, 16), (128, 128, 8)):
         yield _instance("pingpong", _sides(*tile), tile, (256,), _flat_tiles(*tile[:2]))
+
+
+def cuda_students_blind() -> Iterator[CudaStudent]:
+    """Styles that no rule of the machine or the model has seen. Most make wide requests to global memory."""
+    for cols, x, y in ((1, 32, 8), (2, 16, 16), (4, 8, 16), (4, 32, 4)):
+        yield _instance(
+            "fibres", f"{cols}-{_sides(x, y)}", (cols,), (x, y), _tiles(y, cols * x), multiple=128
+        )
+    for x, y, down in ((32, 8, False), (16, 16, False), (8, 8, False), (8, 32, True)):
+        grid = _tiles_down_rows(2 * x, 2 * y) if down else _tiles(2 * y, 2 * x)
+        yield _instance("couples", _sides(x, y) + "-down" * down, (down,), (x, y), grid, multiple=2)
+    for rows, threads in ((4, 64), (8, 32), (16, 64)):
+        detail, grid = _sides(rows, 4 * threads), _tiles(rows, 4 * threads)
+        yield _instance("streamed", detail, (rows, threads), (threads,), grid, multiple=4 * threads)
+    for tile, each, group in ((32, 2, 1), (64, 4, 8), (64, 8, 4), (128, 16, 8)):
+        block, grid = (tile * tile // (4 * each),), _flat_tiles(tile, tile)
+        yield _instance("swizzled", _sides(tile, each), (tile, each, group), block, grid, multiple=tile)
+    for cells, parts in ((2, 4), (4, 4), (8, 2)):
+        grid = _tiles(8 * cells, 8 * cells)
+        yield _instance("slices", _sides(8 * cells, parts), (cells, parts), (8, 8, parts), grid)

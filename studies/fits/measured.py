@@ -8,14 +8,14 @@ import pandas as pd
 
 import gemmviz as gv
 from studies.compiled import measured
-from studies.cuda_kernels import cuda_students_set_aside
-from studies.student_kernels import large_students_set_aside, students, students_set_aside
+from studies.cuda_kernels import cuda_students_blind, cuda_students_set_aside
+from studies.student_kernels import large_students_set_aside, students, students_blind, students_set_aside
 
 
 @cache
 def kernels() -> dict[str, Any]:
     set_aside = *cuda_students_set_aside(), *large_students_set_aside(), *students_set_aside()
-    everyone: list[Any] = [*measured(), *students(), *set_aside]
+    everyone: list[Any] = [*measured(), *students(), *set_aside, *cuda_students_blind(), *students_blind()]
     return {each.name: each for each in everyone}
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from studies.student_kernels import direct, habits, large_set_aside, large_tiles, set_aside, shared
+from studies.student_kernels import blind, direct, habits, large_set_aside, large_tiles, set_aside, shared
 
 Launch = tuple[tuple[int, ...], tuple[int, int]]  # the grid and the block
 _WHOLE_ROW = 2**31  # columns
@@ -179,3 +179,15 @@ def large_students_set_aside() -> Iterator[Student]:
     for down, across in ((4, 4), (8, 8), (16, 8), (16, 14)):
         kernel = large_set_aside.make_large_buffered(down, across)
         yield Student("alternating", _sides(down, across), kernel, (128, 1), (8 * down, 16 * across))
+
+
+def students_blind() -> Iterator[Student]:
+    for width, tall, rows in ((32, 8, 2), (32, 4, 8), (64, 4, 4)):
+        kernel, cells = blind.make_band(width, tall, rows), (tall * rows, width)
+        yield Student("band", _sides(*cells), kernel, (width, tall), cells)
+    for side in (8, 16, 32):
+        yield _square("skewed", f"tile-{side}", blind.make_skewed(side), side)
+    for cells in (2, 4, 8):
+        yield Student(
+            "resident", str(16 * cells), blind.make_resident(cells), (16, 16), grid=lambda m, n: (264,)
+        )
