@@ -62,9 +62,9 @@ def _pairs_in_order(rows: pd.DataFrame, predicted: pd.Series) -> float:
     return float(np.mean(right))
 
 
-def test_table() -> pd.DataFrame:
+def test_table(*studies: str) -> pd.DataFrame:
     """In percent, for each language and for both."""
-    rows = rows_of("h200-compiled-test", "h200-students-test")
+    rows = rows_of(*studies)
     rows["wavefronts"] = rows.shared_wavefronts + rows.global_wavefronts
     rows["power"] *= rows.board.map(board_scale)
     jobs = (delayed(_predicted)(name, own[[*"mnk"]].values.tolist()) for name, own in rows.groupby("config"))
@@ -82,7 +82,8 @@ def test_table() -> pd.DataFrame:
 
 def main() -> None:
     TIMES_FILE.write_text(json.dumps(lesson_times(), indent=1) + "\n")
-    print(test_table().round(2).to_string())
+    for studies in (("h200-compiled-test", "h200-students-test"), ("h200-compiled-blind",)):
+        print(*studies, test_table(*studies).round(2).to_string(), sep="\n")
 
 
 if __name__ == "__main__":
