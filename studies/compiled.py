@@ -7,11 +7,11 @@ from gemmviz.gpu.own import launched, own_kernel
 from gemmviz.problem import Problem
 from gemmviz.sweeps.plans import Case
 from studies.cuda_kernels import CudaStudent, cuda_students
-from studies.student_kernels import Student, large_students
+from studies.student_kernels import Student, large_students, mixed_students
 
 
 def measured() -> list[Any]:
-    return [*cuda_students(), *large_students()]
+    return [*cuda_students(), *large_students(), *mixed_students()]
 
 
 def plan() -> Iterator[Case]:

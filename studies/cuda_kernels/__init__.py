@@ -167,6 +167,25 @@ def _with_local_memory() -> Iterator[CudaStudent]:
         )
 
 
+def _with_wide_loads() -> Iterator[CudaStudent]:
+    for cols, x, y in ((1, 32, 8), (2, 16, 16), (4, 8, 16), (4, 32, 4)):
+        yield _instance(
+            "fibres", f"{cols}-{_sides(x, y)}", (cols,), (x, y), _tiles(y, cols * x), multiple=128
+        )
+    for x, y, down in ((32, 8, False), (16, 16, False), (8, 8, False), (8, 32, True)):
+        grid = _tiles_down_rows(2 * x, 2 * y) if down else _tiles(2 * y, 2 * x)
+        yield _instance("couples", _sides(x, y) + "-down" * down, (down,), (x, y), grid, multiple=2)
+    for rows, threads in ((4, 64), (8, 32), (16, 64)):
+        detail, grid = _sides(rows, 4 * threads), _tiles(rows, 4 * threads)
+        yield _instance("streamed", detail, (rows, threads), (threads,), grid, multiple=4 * threads)
+    for tile, each, group in ((32, 2, 1), (64, 4, 8), (64, 8, 4), (128, 16, 8)):
+        block, grid = (tile * tile // (4 * each),), _flat_tiles(tile, tile)
+        yield _instance("swizzled", _sides(tile, each), (tile, each, group), block, grid, multiple=tile)
+    for cells, parts in ((2, 4), (4, 4), (8, 2)):
+        grid = _tiles(8 * cells, 8 * cells)
+        yield _instance("slices", _sides(8 * cells, parts), (cells, parts), (8, 8, parts), grid)
+
+
 def cuda_students() -> list[CudaStudent]:
     return [
         *_without_shared_memory(),
@@ -174,6 +193,7 @@ def cuda_students() -> list[CudaStudent]:
         *_with_register_tiles(),
         *_with_early_loads(),
         *_with_local_memory(),
+        *_with_wide_loads(),
     ]
 
 
@@ -202,20 +222,18 @@ def _set_aside() -> Iterator[CudaStudent]:
 
 
 def cuda_students_blind() -> Iterator[CudaStudent]:
-    """Styles that no rule of the machine or the model has seen. Most make wide requests to global memory."""
-    for cols, x, y in ((1, 32, 8), (2, 16, 16), (4, 8, 16), (4, 32, 4)):
+    """Styles that no rule of the machine or the model has seen."""
+    for rows, x, y in ((2, 32, 8), (4, 64, 2), (8, 32, 4), (16, 128, 1)):
+        yield _instance("stack", f"{rows}-{_sides(x, y)}", (rows,), (x, y), _tiles(rows * y, x))
+    for threads, chunk in ((64, 64), (128, 256), (32, 128)):
+        grid = _tiles(2, 4 * threads)
+        yield _instance("rows", _sides(threads, chunk), (threads, chunk), (threads,), grid, multiple=4)
+    for rows, cols, depth in ((64, 64, 8), (64, 128, 16), (128, 128, 8), (128, 128, 16)):
+        block, grid = (cols // 8, rows // 8), _tiles(rows, cols)
+        yield _instance("corners", _sides(rows, cols, depth), (rows, cols, depth), block, grid, multiple=128)
+    for side, blocks in ((32, 528), (64, 264), (64, 792)):
         yield _instance(
-            "fibres", f"{cols}-{_sides(x, y)}", (cols,), (x, y), _tiles(y, cols * x), multiple=128
+            "workers", f"{side}-{blocks}", (side,), (side * side // 16,), _fixed(blocks), multiple=side
         )
-    for x, y, down in ((32, 8, False), (16, 16, False), (8, 8, False), (8, 32, True)):
-        grid = _tiles_down_rows(2 * x, 2 * y) if down else _tiles(2 * y, 2 * x)
-        yield _instance("couples", _sides(x, y) + "-down" * down, (down,), (x, y), grid, multiple=2)
-    for rows, threads in ((4, 64), (8, 32), (16, 64)):
-        detail, grid = _sides(rows, 4 * threads), _tiles(rows, 4 * threads)
-        yield _instance("streamed", detail, (rows, threads), (threads,), grid, multiple=4 * threads)
-    for tile, each, group in ((32, 2, 1), (64, 4, 8), (64, 8, 4), (128, 16, 8)):
-        block, grid = (tile * tile // (4 * each),), _flat_tiles(tile, tile)
-        yield _instance("swizzled", _sides(tile, each), (tile, each, group), block, grid, multiple=tile)
-    for cells, parts in ((2, 4), (4, 4), (8, 2)):
-        grid = _tiles(8 * cells, 8 * cells)
-        yield _instance("slices", _sides(8 * cells, parts), (cells, parts), (8, 8, parts), grid)
+    for x, y, parts in ((32, 8, 2), (16, 16, 8), (64, 2, 4)):
+        yield CudaStudent("partial", _sides(x, y, parts), "partial", (x, y), _tiles(2 * y, x, parts))

@@ -34,7 +34,13 @@ from studies.fits.trace_counts import from_source, trace_all
 from studies.student_kernels import students_set_aside
 
 RUNG_RUNS = 300
-OWN_KERNELS = ("h200-students", "h200-students-test", "h200-compiled", "h200-compiled-test")
+OWN_KERNELS = (
+    "h200-students",
+    "h200-students-test",
+    "h200-compiled",
+    "h200-compiled-test",
+    "h200-compiled-blind",
+)
 H200 = gv.device("H200")
 STARTS: dict[str, Any] = {"time": TimeCoefficients(), "power": PowerCoefficients()}
 

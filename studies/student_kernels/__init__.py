@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from studies.student_kernels import blind, direct, habits, large_set_aside, large_tiles, set_aside, shared
+from studies.student_kernels import (
+    blind,
+    direct,
+    habits,
+    large_set_aside,
+    large_tiles,
+    mixed,
+    set_aside,
+    shared,
+)
 
 Launch = tuple[tuple[int, ...], tuple[int, int]]  # the grid and the block
 _WHOLE_ROW = 2**31  # columns
@@ -181,13 +190,23 @@ def large_students_set_aside() -> Iterator[Student]:
         yield Student("alternating", _sides(down, across), kernel, (128, 1), (8 * down, 16 * across))
 
 
-def students_blind() -> Iterator[Student]:
+def mixed_students() -> Iterator[Student]:
     for width, tall, rows in ((32, 8, 2), (32, 4, 8), (64, 4, 4)):
-        kernel, cells = blind.make_band(width, tall, rows), (tall * rows, width)
+        kernel, cells = mixed.make_band(width, tall, rows), (tall * rows, width)
         yield Student("band", _sides(*cells), kernel, (width, tall), cells)
     for side in (8, 16, 32):
-        yield _square("skewed", f"tile-{side}", blind.make_skewed(side), side)
+        yield _square("skewed", f"tile-{side}", mixed.make_skewed(side), side)
     for cells in (2, 4, 8):
         yield Student(
-            "resident", str(16 * cells), blind.make_resident(cells), (16, 16), grid=lambda m, n: (264,)
+            "resident", str(16 * cells), mixed.make_resident(cells), (16, 16), grid=lambda m, n: (264,)
         )
+
+
+def students_blind() -> Iterator[Student]:
+    for x, y, each in ((32, 8, 2), (16, 16, 4), (64, 4, 1)):
+        yield Student("half", _sides(x, y, each), blind.make_half_staged(x, y, each), (x, y), (y, x * each))
+    for side, depth in ((8, 32), (16, 32), (16, 64)):
+        kernel, cells = blind.make_deep_pairs(side, depth), (2 * side, side)
+        yield Student("pairs", _sides(side, depth), kernel, (side, side), cells)
+    for cells in (2, 4, 6):
+        yield Student("clamped", str(cells), blind.make_clamped(cells), (16, 8), (8 * cells, 16 * cells))

@@ -35,7 +35,7 @@ def estimate_of(sample: Sample) -> tuple[Any, dict[str, float]]:
     shared = [buffer for buffer in sample.run.buffers if buffer.space == "shared"]
     sizes = {buffer.address: buffer.size_in_bytes for buffer in shared}
     unused = 0 if any(buffer.is_dynamic for buffer in shared) else launch.shared_bytes or 0
-    figures = {name: count / launch.grid.size for name, count in compiled.waits.items()}
+    figures = {name: count / sample.busy_blocks for name, count in compiled.waits.items()}
     figures["steps"] = figures.get("l2_round_trips") or figures.get("l1_round_trips", 0)
     return costs, figures | {"registers": registers, "shared_bytes": sum(sizes.values()) + unused}
 

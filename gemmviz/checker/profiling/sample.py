@@ -1,5 +1,6 @@
 """A few blocks of a launch of any size, run with their loops shortened, and how much each stands for."""
 
+import math
 from bisect import bisect_left
 from functools import cache
 from itertools import product
@@ -36,7 +37,18 @@ class Sample:
         if estimate < _PLAINLY_SHORT * cells or (is_exact and written.max() * grid.size < cells):
             symptom = say("unwritten.sampled", estimate, cells)
             raise KernelFaultError(launch, unwritten_result(self.run, symptom))
+        self.busy_blocks = float(self.shares @ (written > 0))  # the others leave at once
         self.usual = self.blocks[np.argmax(self.shares * (written > 0))]  # the block that stands for most
+
+    @property
+    def tile(self) -> tuple[float, float]:
+        """The rows and columns of C that a block writes, with those of the passes that were skipped."""
+        (m, n, _), (rows, columns) = self.launch.sizes, tile_of(self.run)
+        starts = np.divmod([access.start for access in self.writes if self.weights[access.at] > 1], n)
+        rows_vary, columns_vary = (len(set(side)) > 1 for side in starts)
+        growth = max(m * n / self.launch.grid.size / (rows * columns), 1)
+        growth = math.sqrt(growth) if rows_vary and columns_vary else growth
+        return min(rows * growth**rows_vary, m), min(columns * growth**columns_vary, n)
 
     def _run(self, busy_sides: list[int]) -> np.ndarray:
         """Gives the most cells of C that each block can have written."""

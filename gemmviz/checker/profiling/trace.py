@@ -1,6 +1,5 @@
 """`trace_launch`: from a kernel and its launch to a profile."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -13,7 +12,7 @@ from gemmviz.analysis.profile import KernelProfile
 from gemmviz.checker.launch import Launch, Sides, parse_launch
 from gemmviz.checker.profiling.estimate import estimate_of
 from gemmviz.checker.profiling.machine_code import counts_of
-from gemmviz.checker.profiling.sample import KernelFaultError, Sample, tile_of
+from gemmviz.checker.profiling.sample import KernelFaultError, Sample
 from gemmviz.checker.report import source_of
 from gemmviz.checker.sass.translation import machine_program
 from gemmviz.compiling.cuda_c import HOPPER, OLDEST
@@ -119,21 +118,11 @@ def _trace(sample: Sample, counted_from: str, costs: Any, figures: dict[str, flo
     launch, totals = sample.launch, defaultdict[Any, float](float)
     for (_, name), count in costs.items():
         totals[name] += count
-    totals |= dict(zip(("tile_m", "tile_n"), _tile(sample), strict=True))
-    totals |= figures | {"blocks": launch.grid.size, "threads": launch.block.size}
+    totals |= dict(zip(("tile_m", "tile_n"), sample.tile, strict=True))
+    totals |= figures | {"blocks": sample.busy_blocks, "threads": launch.block.size}
     profile = KernelProfile(*(np.array([totals[each.name]], float) for each in fields(KernelProfile)))
     name, lines = launch.function.__name__, _lines(sample, costs)
     return LaunchTrace(name, profile, launch.problem, counted_from, lines, totals, costs, launch)
-
-
-def _tile(sample: Sample) -> tuple[float, float]:
-    """The rows and columns of C that a block writes, with those of the passes that were skipped."""
-    (m, n, _), (rows, columns) = sample.launch.sizes, tile_of(sample.run)
-    starts = np.divmod([access.start for access in sample.writes if sample.weights[access.at] > 1], n)
-    rows_vary, columns_vary = (len(set(side)) > 1 for side in starts)
-    growth = max(m * n / sample.launch.grid.size / (rows * columns), 1)
-    growth = math.sqrt(growth) if rows_vary and columns_vary else growth
-    return min(rows * growth**rows_vary, m), min(columns * growth**columns_vary, n)
 
 
 def _lines(sample: Sample, costs: dict[tuple[int, str], float]) -> pd.DataFrame:

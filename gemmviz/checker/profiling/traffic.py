@@ -15,17 +15,24 @@ _L1_BYTES, _SMS, _THREADS_AN_SM = 192 * 1024, 128, 2048
 _RECENT = 64  # loads, within which a sector that is read again takes no more room
 
 
-def traffic(sample: Sample, requests: list[tuple[Access, int]]) -> Any:
-    """Totals of the launch, by site and by the name of a count."""
+def traffic(sample: Sample, requests: list[tuple[Access, int]], resident: float = 1) -> Any:
+    """Totals of the launch, by site and by the name of a count. `resident` blocks share an L1."""
     loads = [access for access, _ in requests if access.operation == READ and not access.is_shared]
     fetched, totals, costs = _sectors_fetched(sample, loads), Counter(), {}  # type: ignore[var-annotated]
+    # A block reads one of so many strips of A, and of B. A strip that an SM's blocks share is fetched once.
+    strips = np.maximum(sample.busy_blocks * np.divide(sample.tile, sample.launch.sizes[:2])[::-1], 1)
+    unshared = dict(enumerate(strips * (1 - (1 - 1 / strips) ** resident) / resident))
     for access, width in requests:
         key = access.pattern.key, width, access.is_shared or access.first_byte % LINE_BYTES
         counts = costs[key] = costs.get(key) or _costs(sample, access, width)
         if not access.is_shared:  # every store and atomic operation goes through to the L2
             hit, miss, lines, size, asked = counts.values()
             misses = min(fetched[access.at] / max(asked, 1), 1)
-            counts = {"l2_write_bytes": size} if access.operation else {"l2_read_bytes": misses * size}
+            reads = {
+                "read_bytes": size,
+                "l2_read_bytes": misses * size * unshared.get(access.pattern.number, 1),
+            }
+            counts = {"l2_write_bytes": size} if access.operation else reads
             counts |= {"global_wavefronts": hit + misses * (miss - hit), "global_lines": lines}
         for name, count in counts.items():
             totals[access.site, name] += sample.weights[access.at] * count
@@ -46,7 +53,7 @@ def _costs(sample: Sample, access: Access, width: int) -> dict[str, float]:
 
 
 def _sectors_fetched(sample: Sample, loads: list[Access]) -> np.ndarray:
-    """By one block, at each place in the log. Blocks are taken to share nothing in the L1."""
+    """By one block, at each place in the log."""
     table, places = sample.run.table(loads, sample.usual), np.array([load.at for load in loads], int)
     touches = np.unique((table.address // SECTOR_BYTES * 3 + table.array) * len(sample.weights) + table.at)
     sector, at = np.divmod(touches, len(sample.weights))
