@@ -1,89 +1,113 @@
-"""Shares the submissions out among workers, one for each core."""
+"""Marks each file in a process of its own, a file for each core, and stops a process when its time is up.
+
+When a statement or an answer ends the process or outruns its time, the file is run again without that step.
+"""
 
 import json
+import multiprocessing
 import os
-import subprocess
 import sys
+import tempfile
 from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from multiprocessing.connection import wait
 from pathlib import Path
-from queue import SimpleQueue
+from typing import Any
+from unittest import mock
 
 import joblib
 
 from gemmviz.course.marking.processes import end_with_children
 from gemmviz.course.marking.rows import Assignment, Row, error
-from gemmviz.course.marking.submissions import Submission
+from gemmviz.course.marking.submissions import Cell, Submission, read_cells
+from gemmviz.course.marking.worker import STARTING_SECONDS, Stops, mark_cells
 
-_MOST_WORKERS = 8
+_MOST_AT_ONCE, _MOST_STOPS = 8, 12
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg", "PYTHONUTF8": "1",
     "PYTHONIOENCODING": "utf-8:replace", "CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": "0",
+    "PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1",
 }  # fmt: skip
-
-
-class _Worker:
-    def __init__(self, scratch: Path) -> None:
-        self.scratch, self.is_ended = scratch, False
-        self.process = self._start()
-
-    def _start(self) -> "subprocess.Popen[str]":
-        return subprocess.Popen(
-            [sys.executable, "-B", "-P", "-m", "gemmviz.course.marking.worker"],
-            cwd=self.scratch,
-            env=os.environ | _ENVIRONMENT,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-
-    def mark(self, path: Path, assignment: Assignment) -> list[Row]:
-        assert self.process.stdin and self.process.stdout
-        with suppress(OSError, ValueError):
-            print(json.dumps([str(path.absolute()), assignment]), file=self.process.stdin, flush=True)
-            return list(json.loads(self.process.stdout.readline()))
-        if not self.is_ended:
-            end_with_children(self.process.pid)
-            self.close()
-            self.process = self._start()
-        return [error("crash", "The process that was marking it ended early.")]
-
-    def end(self) -> None:
-        self.is_ended = True
-        end_with_children(self.process.pid)
-
-    def close(self) -> None:
-        with suppress(OSError), self.process:
-            pass
+# A fork starts with everything loaded, but only on Linux is it safe.
+_CONTEXT: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
 
 
 def mark_all(
     submissions: Sequence[Submission], assignment: Assignment, scratch: Path
 ) -> Generator[tuple[Submission, list[Row]], None, None]:
     """Each one's rows, as soon as they are ready. Closing the iterator ends every process."""
-    yield from ((each, [error("unreadable", each.refusal)]) for each in submissions if each.refusal)
-    code = [each for each in submissions if not each.refusal]
-    workers = [_Worker(scratch) for _ in range(min(joblib.cpu_count(), _MOST_WORKERS, len(code)))]
-    idle: SimpleQueue[_Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
-
-    def mark(submission: Submission) -> tuple[Submission, list[Row]]:
-        worker = idle.get()
+    _CONTEXT.set_forkserver_preload(["gemmviz.course.marking.preloaded"])
+    ending, going_on = _CONTEXT.Pipe()
+    threads = ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_AT_ONCE))
+    with mock.patch.dict(os.environ, _ENVIRONMENT), ending, threads, going_on:
         try:
-            return submission, worker.mark(submission.path, assignment)
+            jobs = {
+                threads.submit(_Job(each, assignment, scratch, ending).rows): each for each in submissions
+            }
+            yield from ((jobs[done], done.result()) for done in as_completed(jobs))
         finally:
-            idle.put(worker)
+            threads.shutdown(wait=False, cancel_futures=True)
 
-    threads = ThreadPoolExecutor(len(workers) or 1)
-    try:
-        yield from (done.result() for done in as_completed([threads.submit(mark, each) for each in code]))
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-        for worker in workers:
-            worker.end()
-        threads.shutdown()
-        for worker in workers:
-            worker.close()
+
+@dataclass(frozen=True)
+class _Job:
+    submission: Submission
+    assignment: Assignment
+    scratch: Path
+    ending: Any  # a pipe, whose other end closes when marking must end
+
+    def rows(self) -> list[Row]:
+        if self.submission.refusal:
+            return [error("unreadable", self.submission.refusal)]
+        try:
+            cells = read_cells(self.submission.path)
+        except (ValueError, OSError) as refusal:
+            return [error("unreadable", str(refusal))]
+        rows = self._rows_of(cells)
+        as_run = sorted((cell for cell in cells if cell.turn), key=lambda cell: cell.turn)
+        solved = "".join(cell.source for cell in cells if cell.says_solved)
+        doubted = [row for row in rows if row["status"] != "passed" and row.get("function", "\0") in solved]
+        if doubted and as_run != cells:
+            passed = {row["function"]: row for row in self._rows_of(as_run) if row["status"] == "passed"}
+            for row in (passed[row["function"]] for row in doubted if row["function"] in passed):
+                row["warnings"] = f"{row.get('warnings', '')} saved-order".strip()
+                rows = [row if each.get("function") == row["function"] else each for each in rows]
+        return rows
+
+    def _rows_of(self, cells: list[Cell]) -> list[Row]:
+        stops: Stops = {}
+        while True:
+            step, outcome = self._run(cells, stops)
+            if isinstance(outcome, list):
+                return outcome
+            if step in stops or len(stops) == _MOST_STOPS:
+                return [error("crash", f"Too much of it could not be run. {outcome['message']}")]
+            stops[step] = outcome
+
+    def _run(self, cells: list[Cell], stops: Stops) -> tuple[int, list[Row] | Row]:
+        """The last step that began, and the file's rows or the row of that step."""
+        ours, theirs = _CONTEXT.Pipe()
+        step, seconds = -1, STARTING_SECONDS
+        with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as folder, ours:
+            arguments = theirs, folder, self.submission.path.absolute(), cells, self.assignment, stops
+            child = _CONTEXT.Process(target=mark_cells, args=arguments)
+            child.start()
+            theirs.close()
+            try:
+                while ready := wait([ours, self.ending], seconds):
+                    if self.ending in ready:
+                        raise CancelledError
+                    if isinstance(message := json.loads(ours.recv_bytes()), list):  # a pickle could run code
+                        return step, message
+                    step, seconds = step + 1, message
+                return step, {
+                    "status": "timeout",
+                    "message": f"It was stopped after {seconds:g} s (--timeout).",
+                }
+            except (EOFError, OSError):
+                child.join(1)
+                return step, error("crash", f"Python ended early, with status {child.exitcode}.")
+            finally:
+                end_with_children(child.pid)
+                child.join()

@@ -1,4 +1,4 @@
-"""What passes, as JSON, between the command and the processes that mark."""
+"""What passes between the command and the processes that mark."""
 
 from typing import TypedDict
 
