@@ -9,6 +9,7 @@ from gemmviz.shapes import parse_size
 
 # Matrices are row-major; "t" means that the operand (A first, then B) is stored transposed.
 LAYOUTS = ("nn", "nt", "tn", "tt")
+Row = dict[str, str | float]  # some variables of one run
 INPUTS = ("random", "constant")
 # Whether a launch finds its operands in the L2 cache, if they fit, or must fetch them from DRAM.
 CACHES = ("warm", "cold")

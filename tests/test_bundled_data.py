@@ -7,7 +7,7 @@ import pytest
 import gemmviz as gv
 from gemmviz.configs import parse_config
 from gemmviz.families import FAMILIES, NUMBA_FAMILIES
-from gemmviz.gpu.build import build_all, compiler_versions
+from gemmviz.gpu.build import build, compiler_versions
 from gemmviz.kernels.variant import packed_operands, variant_for
 from gemmviz.problem import LAYOUTS, Problem
 from gemmviz.resources import bundled
@@ -138,8 +138,7 @@ def test_each_rung_still_compiles_to_the_code_that_was_measured(ok):
         variant_for(parse_config(name), problem, packed_operands(problem), (9, 0))
         for name, problem in zip(ladder.config, problems, strict=True)
     ]
-    built = build_all(variants)
-    hashes = {name: built[variant].kernel_hash for name, variant in zip(ladder.config, variants, strict=True)}
+    hashes = {name: build(variant).kernel_hash for name, variant in zip(ladder.config, variants, strict=True)}
     assert hashes == ladder.set_index("config").kernel_hash.to_dict()
     assert set(ladder.kernel) == set(NUMBA_FAMILIES)
 
@@ -151,8 +150,7 @@ def test_a_students_kernel_of_each_style_still_compiles_to_the_code_that_was_mea
         pytest.skip("the rows were measured with another compiler")
     cases = {case.experiment: case for case in students.plan()}.values()
     variants = [variant_for(c.config, c.problem, packed_operands(c.problem), (9, 0)) for c in cases]
-    built = build_all(variants)
-    hashes = {built[v].kernel_hash + case.config.launch for v, case in zip(variants, cases, strict=True)}
+    hashes = {build(v).kernel_hash + case.config.launch for v, case in zip(variants, cases, strict=True)}
     assert len(hashes) >= 10 and hashes <= set(rows.kernel_hash)
 
 

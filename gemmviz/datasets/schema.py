@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 from gemmviz.configs import Config
 from gemmviz.devices import ARCHITECTURES, FIGURES, Architecture, Device, as_listed
 from gemmviz.families import OWN
-from gemmviz.problem import CACHES
+from gemmviz.problem import CACHES, Row
 
 FORMAT_VERSION = 2
 NAN = math.nan
 UNNAMED_CONFIG = "unknown"  # of a table that names no kernel
 
-Row = dict[str, str | float]  # some variables of one run
 
 # Each variable with the value that stands for "not known"; that value's type is the variable's.
 PROBLEM: Row = {

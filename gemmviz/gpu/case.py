@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gemmviz.configs import Config
-from gemmviz.datasets.schema import Row
-from gemmviz.problem import Problem
+from gemmviz.problem import Problem, Row
 
 
 class NoGpuError(ValueError):

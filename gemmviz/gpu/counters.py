@@ -14,10 +14,10 @@ import pandas as pd
 
 from gemmviz.compiling.cubin import Binary
 from gemmviz.compiling.toolkit import BuildError, child_environment, find_tool
-from gemmviz.datasets.schema import Row
 from gemmviz.devices import SECTOR_BYTES
 from gemmviz.gpu.case import Case, ProfilerError
 from gemmviz.kernels.variant import Variant
+from gemmviz.problem import Row
 
 _TOTALS = {
     "counted_time": "gpu__time_duration.sum",

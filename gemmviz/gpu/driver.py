@@ -13,12 +13,12 @@ from cuda.bindings import driver as cuda
 
 from gemmviz.compiling.cubin import Binary
 from gemmviz.configs import Config
-from gemmviz.datasets.schema import Row
 from gemmviz.devices import Device
 from gemmviz.families import STATIC_SHARED_LIMIT
 from gemmviz.gpu.build import build
 from gemmviz.gpu.describe import describe_gpu
 from gemmviz.kernels.variant import MAP_BYTES, Variant
+from gemmviz.problem import Row
 
 Launch = Callable[[int], None]  # queues work on the stream with this handle
 Argument = ctypes.c_int32 | ctypes.c_int64 | ctypes.c_float | ctypes.Array | np.ndarray  # of a kernel

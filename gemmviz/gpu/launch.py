@@ -12,13 +12,12 @@ import numpy as np
 
 from gemmviz.compiling.kernels import Array, passed, values_of
 from gemmviz.configs import Config
-from gemmviz.datasets.schema import Row
 from gemmviz.gpu.cublas import WORKSPACE_BYTES, bind_cublas
 from gemmviz.gpu.driver import Argument, Kernel, Launch, current_gpu, kernel_for, live_device, load_kernel
 from gemmviz.gpu.plan import Plan
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.variant import MAX_BATCH, MAX_GRID_Y, Operands, variant_for
-from gemmviz.problem import Problem
+from gemmviz.problem import Problem, Row
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import cupy as cp
 
 from gemmviz.compiling.cubin import Binary
 from gemmviz.compiling.toolkit import BuildError
-from gemmviz.datasets.schema import Row, device_fields
+from gemmviz.datasets.schema import device_fields
 from gemmviz.gpu.build import build, build_all, compiler_versions
 from gemmviz.gpu.case import Case, GpuFaultError
 from gemmviz.gpu.counters import profile
@@ -27,6 +27,7 @@ from gemmviz.gpu.trial import run_trial
 from gemmviz.gpu.workload import Pools
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.kernels.variant import Operands, Variant, packed_operands, variant_for, variants_of_launch
+from gemmviz.problem import Row
 
 REPLAYS = 3
 

@@ -9,7 +9,6 @@ from typing import Protocol, Self
 import numpy as np
 import xarray as xr
 
-from gemmviz.datasets.schema import Row
 from gemmviz.gpu.nvml import Sensor, wait_for_gpu
 from gemmviz.gpu.power_readings import (
     AVERAGE_SPAN,
@@ -27,6 +26,7 @@ from gemmviz.gpu.power_readings import (
     updates,
     valid,
 )
+from gemmviz.problem import Row
 
 SHORT_WINDOW = 0.15  # it ends at the first update of the sensor after this,
 SHORT_WINDOW_CAP = 0.3  # or from here on, once the energy counter confirms a reading that has not changed

@@ -10,9 +10,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gemmviz.datasets.schema import Row
 from gemmviz.gpu.case import Case, Meter
 from gemmviz.gpu.extras import install_advice
+from gemmviz.problem import Row
 from gemmviz.sweeps.local import LocalGpu, OnBuilt, OutOfTime
 
 if TYPE_CHECKING:

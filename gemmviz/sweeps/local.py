@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
-from gemmviz.datasets.schema import Row, config_fields
+from gemmviz.datasets.schema import config_fields
 from gemmviz.gpu.case import Case, GpuFaultError, Meter
+from gemmviz.problem import Row
 
 HANG_SECONDS = 30.0  # a row has hung once it takes this long, plus HANG_CAPS times the time cap
 HANG_CAPS = 5

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 
-from gemmviz.datasets.schema import Row
 from gemmviz.gpu.case import Case
-from gemmviz.problem import IDENTITY
+from gemmviz.problem import IDENTITY, Row
 
 _STALE = "the kernel's compiled code has changed since this was measured"
 

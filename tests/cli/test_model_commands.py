@@ -78,7 +78,8 @@ def test_evaluate_prints_a_table_by_family(capsys):
 )
 def test_bad_input_gets_one_line(folder, capsys, command, cause):
     (folder / "in.csv").write_text("m,n,k\n8,8,8\n8,8,2.5\n")
-    gv.save(gv.load("runs.nc").isel(run=[]), "empty.nc")
+    if "empty.nc" in command:
+        gv.save(gv.load("runs.nc").isel(run=[]), "empty.nc")
     assert main(command.split()) == 1
     message = capsys.readouterr().err
     assert cause in message and message.count("\n") == 1

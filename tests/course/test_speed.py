@@ -15,7 +15,7 @@ from gemmviz import course
 from gemmviz.cli import main
 from gemmviz.course.contests import CONTESTS, LADDER
 from gemmviz.course.speed import SOLUTION, START, YOURS, limit_of
-from gemmviz.gpu.build import build_all, compiler_versions
+from gemmviz.gpu.build import build, compiler_versions
 from gemmviz.kernels.variant import packed_operands, variant_for
 from studies.course import plan
 from studies.notebook_kernels import start_and_solution
@@ -126,9 +126,8 @@ def test_the_notebooks_kernels_still_compile_to_the_code_that_was_measured():
         pytest.skip("the rows were measured with another compiler")
     cases = [case for case in plan() if case.experiment == "exercises"]
     variants = [variant_for(c.config, c.problem, packed_operands(c.problem), (9, 0)) for c in cases]
-    built = build_all(variants)
     hashes = {
-        c.config.name: built[v].kernel_hash + c.config.launch for c, v in zip(cases, variants, strict=True)
+        c.config.name: build(v).kernel_hash + c.config.launch for c, v in zip(cases, variants, strict=True)
     }
     assert hashes == rows().kernel_hash.to_dict()
 

@@ -165,6 +165,13 @@ def test_compiling_keeps_to_the_allotted_cores(monkeypatch):
     assert pools == [1]
 
 
+def test_kernels_that_are_built_in_other_processes_are_those_built_here(tmp_path, monkeypatch):
+    variants = [Variant(parse_config(name), "nn", True, HOPPER) for name in ("naive", "tiled-8")]
+    apart = build_all(variants)
+    monkeypatch.setenv("GEMMVIZ_CACHE", str(tmp_path / "empty"))
+    assert [apart[each].kernel_hash for each in variants] == [build(each).kernel_hash for each in variants]
+
+
 def test_a_second_build_comes_from_the_cache_and_a_damaged_cache_is_rebuilt(tmp_path):
     variant = Variant(parse_config("naive"), "nn", True, HOPPER)
     first = build(variant)

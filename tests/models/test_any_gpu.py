@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from models.gpus import EACH_GPU
 
 import gemmviz as gv
 from gemmviz.analysis.roofline import roofline
@@ -29,7 +30,7 @@ def errors(model, runs):
     return pd.DataFrame({name: np.abs(found[name].values / rows[name] - 1) for name in ("time", "power")})
 
 
-@pytest.mark.parametrize("name", DEVICES)
+@pytest.mark.parametrize("name", EACH_GPU)
 def test_no_prediction_or_interval_beats_the_roofline_for_its_cache_state(name):
     model, gpu, rng = gv.model_for(name), DEVICES[name], np.random.default_rng(len(name))
     m, n, k = 16 * np.exp2(rng.uniform(0, 10, (3, 40))).astype(int)

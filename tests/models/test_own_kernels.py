@@ -18,6 +18,7 @@ def h200():
     return gv.model_for("H200")
 
 
+@pytest.mark.validation
 def test_styles_that_were_set_aside(h200):
     measured = gv.load("h200-students-test").to_dataframe().query("m == 2048").set_index("config").time
     errors, covered = [], []

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from models.gpus import EACH_GPU
 
 import gemmviz as gv
 from gemmviz.datasets.schema import config_fields, device_fields, from_rows
@@ -16,7 +17,7 @@ ANSWERS = [f"{name}{end}" for name in ("time", "power", "energy") for end in (""
 ANSWERS += ["sustained_time", "tflops", "quantising_time"]
 TIMES = ("time", "sustained_time")
 # Each listed GPU, and then some with scripted runs: a few, which calibrate it, and many, which are fitted.
-MODELS = [*DEVICES, "T4 with 24", "RTX 4070 with 24", "H200 SXM with 24", "RTX 3090 with 400", "unlisted"]
+MODELS = [*EACH_GPU, "T4 with 24", "RTX 4070 with 24", "H200 SXM with 24", "RTX 3090 with 400", "unlisted"]
 SLACK = 1 + 1e-9
 
 

@@ -58,8 +58,9 @@ def test_a_file_with_no_plan_is_refused_before_anything_is_written(source):
 
 @pytest.mark.parametrize("path", PLANS, ids=lambda path: path.stem)
 def test_each_study_has_a_plan_and_is_listed(path):
-    # The whole of these would compile a hundred kernels. test_bundled_data.py compares them with their rows.
-    cases = islice(runpy.run_path(path)["plan"](), 8) if path.stem.startswith("compiled") else read_plan(path)
+    # The whole of these would compile or translate a hundred kernels. test_bundled_data.py has their rows.
+    is_long = path.stem.startswith("compiled") or path.stem == "students"
+    cases = islice(runpy.run_path(path)["plan"](), 8) if is_long else read_plan(path)
     assert all(planned.experiment for planned in cases)
     assert f"`{path.name}`" in (STUDIES / "README.md").read_text()
 

@@ -78,8 +78,10 @@ def test_unused_shared_memory_lowers_the_occupancy(dashboard):
     ids=str,
 )  # fmt: skip
 def test_every_control_changes_the_picture_and_the_line_of_python(dashboard, move):
-    before = dashboard.text, dashboard.code
     [(name, value)] = move.items()
+    if name == "kind":  # the H100's runs are fitted in a tenth of the time
+        dashboard = gv.explore(gv.load("h100"))
+    before = dashboard.text, dashboard.code
     dashboard.controls[name].value = value
     assert "gv-error" not in dashboard.picture.markup
     assert dashboard.text != before[0] and dashboard.code != before[1]

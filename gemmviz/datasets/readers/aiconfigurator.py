@@ -8,8 +8,8 @@ import xarray as xr
 from gemmviz.datasets.readers.assemble import derive
 from gemmviz.datasets.readers.numbers import fold, read_numbers
 from gemmviz.datasets.readers.table import Hints, Table
-from gemmviz.datasets.schema import Row
 from gemmviz.dtypes import DTYPES, dtype_named, item_bytes
+from gemmviz.problem import Row
 
 SIGNATURE = {"op_name", "kernel_source", "gemm_dtype", "latency"}
 OWN_COLUMNS = {name: name for name in ("op_name", "kernel_source", "power_limit")}

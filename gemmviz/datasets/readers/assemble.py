@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from gemmviz.datasets.readers.numbers import is_blank
 from gemmviz.datasets.readers.peaks import mark_impossible_speeds
 from gemmviz.datasets.readers.table import Hints, Table
-from gemmviz.datasets.schema import VARIABLES, Row, device_fields, from_columns
+from gemmviz.datasets.schema import VARIABLES, device_fields, from_columns
 from gemmviz.devices import Device, listed_device
+from gemmviz.problem import Row
 
 _LARGEST_SIZE = 2**40
 _SHOWN = 5

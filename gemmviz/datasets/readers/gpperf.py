@@ -13,7 +13,8 @@ from gemmviz.datasets.readers.names import describe_kernel
 from gemmviz.datasets.readers.numbers import SECONDS, read_numbers
 from gemmviz.datasets.readers.source import Source
 from gemmviz.datasets.readers.table import Hints, Table
-from gemmviz.datasets.schema import Row, config_fields
+from gemmviz.datasets.schema import config_fields
+from gemmviz.problem import Row
 
 # A record's first line. A piece of the header may be glued to its front.
 _RECORD = re.compile(r"\d{10},[^,\n]*,[^,\n]*,[^,\n]*,cutlass")

@@ -13,9 +13,10 @@ from gemmviz.datasets.readers.assemble import derive
 from gemmviz.datasets.readers.headers import LABELS, dtypes_in
 from gemmviz.datasets.readers.numbers import fold, is_blank
 from gemmviz.datasets.readers.table import Table
-from gemmviz.datasets.schema import UNNAMED_CONFIG, Row, config_fields
+from gemmviz.datasets.schema import UNNAMED_CONFIG, config_fields
 from gemmviz.devices import MAX_THREADS_PER_BLOCK, WARP_SIZE
 from gemmviz.families import FAMILIES
+from gemmviz.problem import Row
 
 # What stands before each column's value in a config's name.
 _SUFFIXES = {

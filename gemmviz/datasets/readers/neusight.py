@@ -9,8 +9,8 @@ from gemmviz.datasets.readers.cells import by_name, has_header, read_cells
 from gemmviz.datasets.readers.numbers import read_numbers
 from gemmviz.datasets.readers.source import Source
 from gemmviz.datasets.readers.table import Hints
-from gemmviz.datasets.schema import Row
 from gemmviz.dtypes import DEFAULT_DTYPE
+from gemmviz.problem import Row
 
 _COLUMNS = by_name(["opname", "latency", "b", "m", "n", "k"], ["device"])
 _RENAMED = {"latency": "time", "device": "gpu", "b": "batch", "n": "k", "k": "n"}
