@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gemmviz.course.grading import NUMBERS
+from gemmviz.course.lessons import NUMBERS
 from gemmviz.course.marking.submissions import read_cells
 from gemmviz.resources import bundled
 

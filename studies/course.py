@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from gemmviz.course.contests import CONTESTS, LADDER
+from gemmviz.course.speed import LADDER
 from gemmviz.gpu.compiled import compile_kernel
 from gemmviz.gpu.own import launched, own_kernel
 from gemmviz.problem import Problem
 from gemmviz.sweeps.plans import Case, case
-from studies.notebook_kernels import cuda_c_in, make_hinted, numba_in, start_and_solution
+from studies.notebook_kernels import CONTESTS, cuda_c_in, make_hinted, numba_in, start_and_solution
 
 
 def plan() -> Iterator[Case]:

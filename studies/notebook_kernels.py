@@ -3,14 +3,51 @@
 import ast
 import json
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numba import cuda, float32
 
-from gemmviz.course.contests import CONTESTS, Contest, LessonKernel
+from gemmviz.course.lessons import EXERCISES, Tiles
 from gemmviz.resources import bundled
 from gemmviz.shapes import Shape
+
+
+@dataclass(frozen=True)
+class LessonKernel:
+    notebook: str
+    name: str
+    block: tuple[int, ...]
+    tile: tuple[int, ...]
+    parts: int = 1
+
+    def grid(self, shape: Shape) -> tuple[int, ...]:
+        return Tiles(self.block, self.tile, self.parts)(*shape)[0]
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A timed exercise, with the kernel that solves it."""
+
+    number: str
+    solution: LessonKernel
+    shape: Shape
+    layout: str
+
+
+def _contest(number: str, notebook: str) -> Contest:
+    exercise: Any = EXERCISES[f"exercise_{number}"]
+    name, launch = (
+        (exercise.name, exercise.launch) if exercise.launch else ("fastest", ((16, 16), (128, 128)))
+    )
+    return Contest(
+        number, LessonKernel(f"solutions/{notebook}", name, *launch), exercise.timed, exercise.layout
+    )
+
+
+_NOTEBOOKS = {"0": "00-what-is-a-gpu", "1": "01-coalescing", "2": "02-tiles", "3": "03-banks"}
+_NOTEBOOKS |= {"5": "05-registers", "5b": "05-registers", "6": "06-waves", "11": "11-challenge"}
+CONTESTS = {number: _contest(number, notebook) for number, notebook in _NOTEBOOKS.items()}
 
 
 class _DownRows(LessonKernel):

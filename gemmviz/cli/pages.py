@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from gemmviz.cli import Commands
-from gemmviz.cli.lab import offer_commands
+from gemmviz.cli.lab import add_solutions, copy_missing, notebooks_in, offer_commands
 from gemmviz.resources import bundled
 
 
@@ -18,17 +18,14 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("folder", nargs="?", type=Path, default="gemmviz-pages", help="default: %(default)s")
     parser.add_argument("--notebooks", type=Path, metavar="FOLDER", help="default: the bundled notebooks")
-    parser.add_argument("--solutions", action="store_true", help="also build those in its solutions folder")
+    add_solutions(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
     source = (arguments.notebooks or bundled("notebooks")).expanduser()
     folder = arguments.folder.expanduser().resolve()
-    notebooks = sorted(source.glob("[!.]*.ipynb"))
-    if arguments.solutions:
-        notebooks += sorted(source.glob("solutions/[!.]*.ipynb"))
-    names = [notebook.relative_to(source) for notebook in notebooks]
+    names = [*(notebooks := notebooks_in(source, arguments.solutions))]
     if not names:
         raise ValueError(f"{source} holds no notebook: name a folder of .ipynb files.")
     if Path("index.ipynb") in names:
@@ -44,6 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     titles = {}
     with tempfile.TemporaryDirectory() as scratch, tqdm(names, unit="notebook") as progress:
         copy = shutil.copytree(source, Path(scratch, "notebooks"), ignore=shutil.ignore_patterns(".*"))
+        copy_missing(notebooks, copy)
         for name in progress:
             progress.set_postfix_str(name.as_posix())
             notebook = _site.executed(copy, name)

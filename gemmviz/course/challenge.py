@@ -1,4 +1,4 @@
-"""The final challenge: any right kernel with a launch of its own, scored by its predicted time."""
+"""A challenge: any right kernel with a launch of its own, scored by its predicted time."""
 
 import math
 from dataclasses import replace
@@ -7,17 +7,16 @@ from typing import Any
 from gemmviz.checker.execution import Execution
 from gemmviz.checker.launch import Launch, function_of, parse_launch, parse_sides
 from gemmviz.checker.profiling import LaunchTrace
-from gemmviz.checker.profiling.sample import KernelFaultError, Sample
+from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.profiling.trace import trace_of
 from gemmviz.checker.report import Report, Site, finding, source_of
 from gemmviz.compiling.cuda_c import CudaFunction
 from gemmviz.compiling.declarations import stated_launch
-from gemmviz.course.contests import CONTESTS
+from gemmviz.course.lessons import Tiles
 from gemmviz.course.speed import predict_speed
 from gemmviz.course.trials import resized, sampled_execution, small_runs
 from gemmviz.course.verdict import (
     Verdict,
-    describe_launch,
     is_kernel,
     not_a_kernel,
     verdict_on,
@@ -26,23 +25,15 @@ from gemmviz.course.verdict import (
 from gemmviz.gpu.compiled import CompiledKernel
 from gemmviz.shapes import Shape
 
-_CONTEST = CONTESTS["11"]
 _MOST_WASTE = 8
 _LEAST_SHARE = 0.05  # of the wavefronts, for a line's accesses to be worth a warning
 Sides = tuple[int, ...]
 
 
-def grade_challenge(answer: Any, top: Site) -> Verdict:
+def grade_challenge(exercise: Any, answer: Any, top: Site) -> Verdict:
     """The answer takes m, n and k, and gives (kernel, grid, block). Or it is CUDA C, with a launch."""
-    try:
-        return _grade(answer, top)
-    except ValueError as refusal:
-        return Verdict((finding("cannot-check", top, str(refusal)),))
-
-
-def _grade(answer: Any, top: Site) -> Verdict:
-    kernel, grid, block = _entry(answer, _CONTEST.shape)
-    timed = parse_launch(kernel, _CONTEST.shape, grid, block, alpha=1, beta=0)
+    kernel, grid, block = _entry(answer, exercise.timed)
+    timed = parse_launch(kernel, exercise.timed, grid, block, alpha=1, beta=0, layout=exercise.layout)
     if not is_kernel(kernel):
         return not_a_kernel(timed.function)
 
@@ -60,13 +51,10 @@ def _grade(answer: Any, top: Site) -> Verdict:
         return resized(replace(timed, problem=scaled), shape, grid)
 
     first = next(runs := small_runs(timed, at))
-    if not (verdict := with_zeroed_c(verdict_on(first))):
+    if not (verdict := with_zeroed_c(verdict_on(first, exercise.forbidden))):
         return verdict
-    try:
-        trace = trace_of(sample := Sample(timed))
-    except KernelFaultError as error:
-        return Verdict((error.fault,), launch=describe_launch(timed))
-    if (times := trace.profile.multiply_adds[0] / math.prod(_CONTEST.shape)) > _MOST_WASTE:
+    trace = trace_of(sample := Sample(timed))
+    if (times := trace.profile.multiply_adds[0] / math.prod(exercise.timed)) > _MOST_WASTE:
         raise ValueError(
             f"It makes {times:.0f} times the m·n·k products that C needs, too many to check. "
             "Has the grid too many blocks? Divide n and m by the sides of a block's tile of C."
@@ -76,16 +64,19 @@ def _grade(answer: Any, top: Site) -> Verdict:
         if not run.is_right:
             return verdict_on(run)
         checked_sites |= {access.site for access in run.run.accesses}
-    if missing := _work_left_out(trace) or _unchecked_line(sample, checked_sites):
+    assert (report := verdict.report) is not None
+    missed = (
+        _work_left_out(trace),
+        _unchecked_line(sample, checked_sites),
+        *(x(report) for x in exercise.goals),
+    )
+    for missing in filter(None, missed):
         return replace(verdict, faults=(finding("goal-missed", top, missing),), launch="")
     # Blocks that would take minutes are given less of C, and still all of k.
-    blocks = sampled_execution(sample) or Execution(at((3, 5, _CONTEST.shape[2])))
+    blocks = sampled_execution(sample) or Execution(at((3, 5, exercise.timed[2])))
     if not blocks.is_right:
         return verdict_on(blocks)
-    assert verdict.report is not None
-    return replace(
-        verdict, report=_without_trifles(verdict.report, trace), speed=predict_speed(_CONTEST, trace)
-    )
+    return replace(verdict, report=_without_trifles(report, trace), speed=predict_speed(exercise, trace))
 
 
 def _without_trifles(report: Report, trace: LaunchTrace) -> Report:
@@ -103,8 +94,8 @@ def _entry(answer: Any, shape: Shape) -> tuple[object, Sides, Sides]:
         block, tile = stated_launch(answer.source)
         if not block or 0 in tile:
             raise ValueError("State its launch in a comment, such as `// block 16x16, tile 128x128`.")
-        return CompiledKernel(answer), (-(-shape[1] // tile[1]), -(-shape[0] // tile[0])), block
-    wanted = "exercise_11(m, n, k) must return three things: your kernel, its grid and its block."
+        return CompiledKernel(answer), *Tiles(block, tile[::-1])(*shape)
+    wanted = f"{answer.__name__}(m, n, k) must return three things: your kernel, its grid and its block."
     try:
         given = answer(*shape)
     except Exception as error:
@@ -115,7 +106,7 @@ def _entry(answer: Any, shape: Shape) -> tuple[object, Sides, Sides]:
 
 
 def _work_left_out(trace: LaunchTrace) -> str | None:
-    made, needed = trace.profile.multiply_adds[0], math.prod(_CONTEST.shape)
+    made, needed = trace.profile.multiply_adds[0], math.prod(trace.launch.sizes)
     if made >= 0.99 * needed:  # a sum's first product needs no addition
         return None
     return (

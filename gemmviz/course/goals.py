@@ -9,8 +9,6 @@ import numpy as np
 
 from gemmviz.checker import Report
 from gemmviz.checker.machine import READ
-from gemmviz.course.contests import LessonKernel
-from gemmviz.shapes import Shape
 
 _A, _B, _C = range(3)  # in `Report.arrays`
 _MOST_SHARES = 4  # one thread may take, so that a few threads may copy several cells each
@@ -20,8 +18,26 @@ def _most_by_one_thread(accesses: np.recarray) -> int:
     return int(np.unique(accesses.block << 16 | accesses.thread, return_counts=True)[1].max(initial=0))
 
 
-def shares_the_work(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
-    accesses, threads = report.accesses, math.prod((*launch.grid(shape), *launch.block))
+def uses_shared_memory(report: Report) -> str | None:
+    """A goal for an `Exercise`: the kernel reads shared memory.
+
+    Parameters
+    ----------
+    report
+        Of a launch, from `gv.simulate` or `gv.check`.
+
+    Examples
+    --------
+    >>> from gemmviz import course
+    >>> from gemmviz.kernels.tiled import make_tiled
+    >>> course.uses_shared_memory(gv.check(make_tiled(4), 4, 1, (4, 4))) is None
+    True
+    """
+    return None if report.counts.shared_reads else "The result is right, but it must use shared memory."
+
+
+def shares_the_work(report: Report) -> str | None:
+    accesses, threads = report.accesses, report.run.grid.size * report.run.block.size
     reads = accesses.operation == READ
     jobs = {
         "writes to C": (~reads & (accesses.array == _C), "write only its own cells of C"),
@@ -38,9 +54,9 @@ def shares_the_work(report: Report, shape: Shape, launch: LessonKernel) -> str |
     return None
 
 
-def loads_each_tile_once(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
+def loads_each_tile_once(report: Report) -> str | None:
     """A and B are read once for each column and row of blocks."""
-    (m, n, k), (across, down) = shape, launch.grid(shape)
+    ((m, k), (_, n)), (across, down, _) = report.shapes[:2], report.run.grid
     enough = k * (m * across + n * down)
     reads = int(np.sum((report.accesses.array <= _B) & (report.accesses.operation == READ)))
     if reads <= enough:
@@ -51,10 +67,10 @@ def loads_each_tile_once(report: Report, shape: Shape, launch: LessonKernel) -> 
     )
 
 
-def reuses_registers(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
-    side = launch.tile[0] // launch.block[0]  # of a thread's square of C
-    products = math.prod((*launch.grid(shape), *launch.tile)) * 16 * math.ceil(shape[2] / 16)
-    reads = report.counts.shared_reads / products
+def reuses_registers(report: Report) -> str | None:
+    (m, k), (_, n) = report.shapes[:2]
+    side = n // (report.run.grid.x * report.run.block.x)  # of a thread's square of C
+    reads = report.counts.shared_reads / (m * n * k)
     if reads <= 2 / side:
         return None
     return (
@@ -63,13 +79,13 @@ def reuses_registers(report: Report, shape: Shape, launch: LessonKernel) -> str 
     )
 
 
-def shares_out_k(report: Report, shape: Shape, launch: LessonKernel) -> str | None:
+def shares_out_k(report: Report) -> str | None:
     """The last part may take the remainder."""
     most = _most_by_one_thread(report.accesses[report.accesses.array == _A])
-    share = sum(divmod(shape[2], launch.parts))
+    share = sum(divmod(k := report.shapes[_A][1], report.run.grid.z))
     if most <= share:
         return None
     return (
-        f"C is right, but one thread reads A {most} times, and its share of {shape[2]} is at most {share}. "
+        f"C is right, but one thread reads A {most} times, and its share of {k} is at most {share}. "
         "Give each of the four blocks along z its own quarter of k."
     )

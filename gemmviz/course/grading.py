@@ -2,33 +2,42 @@
 
 import dis
 import linecache
+import math
 import textwrap
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from gemmviz.checker.launch import function_of
+from gemmviz.checker.profiling.sample import KernelFaultError
+from gemmviz.checker.profiling.trace import trace_of
 from gemmviz.checker.report import Site, definition_of, finding, in_its_words
 from gemmviz.compiling.cuda_c import CudaFunction
 from gemmviz.compiling.kernels import Function
-from gemmviz.course.function_exercises import FUNCTION_EXERCISES
-from gemmviz.course.hints import HINTS
-from gemmviz.course.kernel_exercises import KERNEL_EXERCISES
-from gemmviz.course.verdict import Verdict, is_kernel, not_a_kernel
+from gemmviz.course.exercise import Exercise
+from gemmviz.course.functions import grade_function
+from gemmviz.course.lessons import EXERCISES, NUMBERS
+from gemmviz.course.products import grade_product
+from gemmviz.course.progress import note_solved
+from gemmviz.course.results import grade_result
+from gemmviz.course.verdict import Verdict, describe_launch, is_kernel, not_a_kernel
+from gemmviz.views.words import quantity
 
-EXERCISES = tuple(HINTS)
-NUMBERS = tuple(name.removeprefix("exercise_") for name in EXERCISES)
 _hints_asked: Counter[str] = Counter()
 
 
-def grade(answer: object) -> Verdict:
-    """Checks an answer to a lesson's exercise.
+def grade(answer: object, exercise: Exercise | None = None) -> Verdict:
+    """Checks an answer to an exercise.
 
-    A solved kernel also gets its predicted time and energy on an H200, in `speed`.
+    A solved kernel that is timed also gets its predicted time and energy on an H200, in `speed`.
 
     Parameters
     ----------
     answer
-        The function, whose name says which exercise it answers, such as `exercise_2`.
+        The function or the kernel.
+    exercise
+        A lecturer's own. Without it, the answer's name chooses one of the lessons', such as `exercise_2`.
 
     Examples
     --------
@@ -38,24 +47,20 @@ def grade(answer: object) -> Verdict:
     >>> course.grade(exercise_7).ok
     False
     """
-    function = _answer_to_an_exercise("grade", answer)
-    verdict = grade_as(function.__name__, function, is_kernel(answer))
-    exercise = KERNEL_EXERCISES.get(function.__name__.removeprefix("exercise_"))
-    if not (exercise and verdict.sample):
-        return verdict
-    from gemmviz.checker.profiling.trace import trace_of
-    from gemmviz.course.speed import predict_speed  # marking does without the model
-
-    return replace(verdict, speed=predict_speed(exercise.contest, trace_of(verdict.sample)), sample=None)
+    function, exercise = _with_its_exercise("grade", answer, exercise)
+    verdict = grade_as(exercise, function, is_kernel(answer), is_timed=True)
+    if verdict and exercise is EXERCISES.get(exercise.name):
+        note_solved(exercise.name, verdict.speed.time if verdict.speed else math.inf)
+    return verdict
 
 
-def hint(answer: object) -> None:
+def hint(answer: object, exercise: Exercise | None = None) -> None:
     """Prints the exercise's hints: one more each time that it is called.
 
     Parameters
     ----------
-    answer
-        The function, whose name says which exercise it answers, such as `exercise_2`.
+    answer, exercise
+        As in `grade`.
 
     Examples
     --------
@@ -66,44 +71,65 @@ def hint(answer: object) -> None:
     Hint 1 of 3: Energy is seconds times watts.
     ...
     """
-    function = _answer_to_an_exercise("hint", answer)
-    name = function.__name__
-    _hints_asked[name] += 1
-    hints = [in_its_words(definition_of(function), words) for words in HINTS[name]]
+    function, exercise = _with_its_exercise("hint", answer, exercise)
+    _hints_asked[name := exercise.name] += 1
+    hints = [in_its_words(definition_of(function), words) for words in exercise.hints] or ["There is none."]
     for number, words in enumerate(hints[: _hints_asked[name]], 1):
         print(textwrap.fill(f"Hint {number} of {len(hints)}: {words}", 100, subsequent_indent="  "))
     if _hints_asked[name] < len(hints):
         print("Run this again for the next.")
 
 
-def _answer_to_an_exercise(caller: str, answer: object) -> Function:
+def _with_its_exercise(caller: str, answer: object, exercise: object) -> tuple[Function, Exercise]:
     function = function_of(answer)
-    if function is None or function.__name__ not in EXERCISES:
+    if function is None or not isinstance(exercise := exercise or EXERCISES.get(function.__name__), Exercise):
         given = function.__name__ if function else f"a {type(answer).__name__}"
         raise ValueError(
             f"{caller} takes a function named after its exercise, such as exercise_2, not {given}. The "
-            f"exercises are {', '.join(NUMBERS)}. For any other kernel, use gemmviz.check."
+            f"exercises are {', '.join(NUMBERS)}. Pass a lecturer's Exercise second, and for any other "
+            "kernel use gemmviz.check."
         )
-    return function
+    if function.__name__ != exercise.name:  # or it would be solved here, and missing when it is marked
+        raise ValueError(f"This answer must be called {exercise.name}, and not {function.__name__}.")
+    return function, exercise
 
 
-def grade_as(name: str, function: Function, is_jitted: bool = True) -> Verdict:
-    """Only the challenge is timed here, since its time is its score."""
-    number, top = name.removeprefix("exercise_"), _definition(function)
-    if isinstance(function, CudaFunction) and number in FUNCTION_EXERCISES:
-        raise ValueError(f"{name} is no kernel: answer it with a Python function.")
-    if number in KERNEL_EXERCISES and not is_jitted:
-        verdict = not_a_kernel(function)
-    elif exercise := (KERNEL_EXERCISES | FUNCTION_EXERCISES).get(number):
-        verdict = exercise.grade(function, top)  # type: ignore[arg-type]
-    else:
-        from gemmviz.course.challenge import grade_challenge  # it loads the model, which takes seconds
-
-        verdict = grade_challenge(function, top)
+def grade_as(
+    exercise: Exercise, function: Function, is_jitted: bool = True, is_timed: bool = False
+) -> Verdict:
+    """An answer whose time decides its mark is always timed."""
+    top = _definition(function)
+    try:
+        is_refused = exercise.launch and not is_jitted
+        verdict = not_a_kernel(function) if is_refused else _grader(exercise)(exercise, function, top)
+        if verdict.sample and exercise.timed and (is_timed or exercise.most_seconds):
+            verdict = _timed(exercise, verdict)
+    except KernelFaultError as error:
+        verdict = Verdict((error.fault,), launch=describe_launch(error.launch))
+    except ValueError as refusal:
+        verdict = Verdict((finding("cannot-check", top, str(refusal)),))
+    if verdict.speed and verdict.speed.time > (most := exercise.most_seconds or math.inf):
+        times = f"{quantity(verdict.speed.time, 's')}, and must take at most {quantity(most, 's')}"
+        verdict = Verdict((finding("goal-missed", top, f"It is right, but is predicted to take {times}."),))
     if not verdict.ok and (line := first_blank(function)):
         blank = finding("blank", Site(top.file, line), "Replace each ... with your own code.")
         verdict = Verdict((blank,))
-    return replace(verdict, hint=HINTS[name][0], exercise=name)
+    call = f"course.hint({exercise.name})" if exercise.name in EXERCISES else "the same call with course.hint"
+    return replace(verdict, hint="".join(exercise.hints[:1]), hint_call=call, sample=None)
+
+
+def _grader(exercise: Exercise) -> Callable[[Exercise, Function, Site], Verdict]:
+    if exercise.is_challenge:
+        from gemmviz.course.challenge import grade_challenge  # it loads the model, which takes seconds
+
+        return grade_challenge
+    return grade_function if exercise.judge else grade_result if exercise.result else grade_product
+
+
+def _timed(exercise: Exercise, verdict: Any) -> Verdict:
+    from gemmviz.course.speed import predict_speed
+
+    return replace(verdict, speed=predict_speed(exercise, trace_of(verdict.sample)))
 
 
 def _definition(function: Function) -> Site:

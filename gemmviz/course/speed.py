@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import xarray as xr
 
 from gemmviz.checker.profiling import LaunchTrace
 from gemmviz.checker.profiling.trace import MACHINE_CODE, SOURCE
 from gemmviz.configs import parse_config
-from gemmviz.course.contests import LADDER, Contest
+from gemmviz.course.exercise import Exercise
+from gemmviz.course.lessons import EXERCISES
 from gemmviz.datasets.storage import load
 from gemmviz.models import model_for
 from gemmviz.models.model import predict_trace
 from gemmviz.views.words import digits, quantity, shape_name
 
-GPU = "H200"
+GPU, LADDER = "H200", ("naive", "coalesced", "tiled-16", "register", "pipelined", "cublas")
 START, SOLUTION, YOURS = "the lesson's start", "our solution", "yours"
 TIMES_FILE = Path(__file__).with_name("times.json")  # of each start and solution, predicted by `make fits`
 _COUNTS = {MACHINE_CODE: "from its machine code", SOURCE: "estimated from its source, so it gets no rank"}
@@ -47,7 +48,7 @@ class Rung(NamedTuple):
 class Speed:
     """Predicted for the H200, in seconds and joules."""
 
-    contest: Contest
+    exercise: Any
     time: float
     time_low: float
     time_high: float
@@ -58,25 +59,30 @@ class Speed:
 
     @property
     def speedup(self) -> float:
-        return _rungs(self.contest, self.counted_from)[START].predicted / self.time
+        """Over the lesson's start. A lecturer's exercise has none, and is compared with `naive`."""
+        rungs = _rungs(self.exercise, self.counted_from)
+        return rungs.get(START, rungs["naive"]).predicted / self.time
 
     @property
     def ladder(self) -> list[Rung]:
         """Slowest first. Yours wins a tie, in the six digits that are stored."""
-        others = _rungs(self.contest, self.counted_from).values()
+        others = _rungs(self.exercise, self.counted_from).values()
         return sorted([*others, Rung(YOURS, self.time)], key=lambda rung: -float(f"{rung.predicted:.6g}"))
 
     def __str__(self) -> str:
-        contest, ours = self.contest, _rungs(self.contest, self.counted_from)[SOLUTION].predicted
-        stored = ", with B stored transposed" if contest.layout == "nt" else ""
+        exercise, ours = self.exercise, _rungs(self.exercise, self.counted_from).get(SOLUTION)
+        stored = {"nn": "", "nt": ", with B stored transposed"}.get(
+            exercise.layout, f", in {exercise.layout}"
+        )
+        rivals = f"{START}, and {ours.predicted / self.time:.0%} of {SOLUTION}'s" if ours else "naive's"
         limit = f"What limits it now is {self.limit}: {_LIMITS[self.limit]}."
         return "\n".join(
             [
-                f"Predicted for an {GPU} at m×n×k = {shape_name(contest.shape)}{stored}:",
+                f"Predicted for an {GPU} at m×n×k = {shape_name(exercise.timed)}{stored}:",
                 f"  time    {quantity(self.time, 's')} "
                 f"(90% interval: {quantity(self.time_low, 's')} to {quantity(self.time_high, 's')})",
                 f"  energy  {quantity(self.energy, 'J')}",
-                f"  speed   {digits(self.speedup)} times {START}, and {ours / self.time:.0%} of {SOLUTION}'s",
+                f"  speed   {digits(self.speedup)} times {rivals}",
                 f"  counts  {_COUNTS[self.counted_from]}",
                 "",
                 *self._ladder_lines(),
@@ -94,15 +100,15 @@ class Speed:
             yield f"{mark} {rung.name:<20}{quantity(rung.predicted, 's'):>10}{measured:>10}".rstrip()
 
 
-def predict_speed(contest: Contest, trace: LaunchTrace) -> Speed:
-    """`trace` is of a launch at the contest's shape and layout."""
+def predict_speed(exercise: Exercise, trace: LaunchTrace) -> Speed:
+    """`trace` is of a launch at the exercise's timed shape and layout."""
     found = predict_trace(model_for(GPU), trace)
     limit, costliest = limit_of(found), ""
     if limit in _COSTS:
         line = trace.lines.loc[trace.lines[_COSTS[limit]].idxmax()]
         costliest = f"The largest part of that comes from line {line.line}:\n  > {line.source}"
     time, low, high, energy = (found[name].item() for name in ("time", "time_low", "time_high", "energy"))
-    return Speed(contest, time, low, high, energy, limit, trace.counted_from, costliest)
+    return Speed(exercise, time, low, high, energy, limit, trace.counted_from, costliest)
 
 
 def limit_of(launch: xr.Dataset) -> str:
@@ -121,17 +127,19 @@ def limit_of(launch: xr.Dataset) -> str:
 
 
 @cache
-def _rungs(contest: Contest, counted_from: str) -> dict[str, Rung]:
-    (m, n, k), model = contest.shape, model_for(GPU)
+def _rungs(exercise: Any, counted_from: str) -> dict[str, Rung]:
+    (m, n, k), model = exercise.timed, model_for(GPU)
     rows = _course_runs()
-    here = (rows.m == m) & (rows.n == n) & (rows.k == k) & (rows.layout == contest.layout)
+    here = (rows.m == m) & (rows.n == n) & (rows.k == k) & (rows.layout == exercise.layout)
     measured = dict(zip(rows.config.values[here], rows.time.values[here].tolist(), strict=True))
-    times = model.predict(m, n, k, list(LADDER), layout=contest.layout).time.values.tolist()
+    times = model.predict(m, n, k, list(LADDER), layout=exercise.layout).time.values.tolist()
     rungs = [
-        Rung(name, time, measured[parse_config(name).name]) for name, time in zip(LADDER, times, strict=True)
+        Rung(name, time, measured.get(parse_config(name).name))
+        for name, time in zip(LADDER, times, strict=True)
     ]
     predicted = json.loads(TIMES_FILE.read_bytes())[counted_from]
-    for name, row in ((START, f"start-{contest.number}"), (SOLUTION, f"solution-{contest.number}")):
+    rivals = {START: "start-", SOLUTION: "solution-"} if EXERCISES.get(exercise.name) is exercise else {}
+    for name, row in ((name, exercise.name.replace("exercise_", prefix)) for name, prefix in rivals.items()):
         rungs.append(Rung(name, predicted[row], measured[row]))
     return {rung.name: rung for rung in rungs}
 

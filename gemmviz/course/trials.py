@@ -1,4 +1,4 @@
-"""Where an answer's C is compared: on shapes that suit its own tile and step, and on a large one."""
+"""Where an answer is tried: on its exercise's shapes, on some that suit its own tile, and on a large one."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,14 +10,32 @@ from gemmviz.checker.launch import Launch, Sides, parse_sides
 from gemmviz.checker.machine import ATOMIC, Access, Run, Visit
 from gemmviz.checker.operands import MOST_CELLS
 from gemmviz.checker.profiling.sample import Sample, tile_of
+from gemmviz.checker.report import Site, finding
 from gemmviz.checker.result import writes_to_c
+from gemmviz.course.exercise import Exercise
+from gemmviz.course.verdict import Verdict
 from gemmviz.shapes import Shape
 
+LARGE = (1024, 1024, 1024)
 _LEAST_TILE, _MOST_TILE = 4, 256
 _UNSEEN_STEP = 16  # of a kernel with no barriers, which may still unroll its loop or share k out over a warp
 _MOST_PARTS = 64  # blocks along z that are run
 _MOST_STEPS, _STEPS_AN_ACCESS = 3_500_000, 12  # of the blocks that are run in full: some seconds
 _PAST_ANY_GRID = [(4099, 5, 2), (3, 4101, 2), (613, 457, 2)]
+
+
+def try_shapes(exercise: Exercise, attempt: Callable[[Shape], Verdict], top: Site) -> Verdict:
+    """The first verdict that fails, or else the last one on a shape that is not hidden."""
+    for at, shape in enumerate(exercise.shapes):
+        if not (verdict := attempt(shape)):
+            return verdict
+        for goal in exercise.goals if at == 0 else ():
+            if verdict.report is not None and (missing := goal(verdict.report)):
+                return replace(verdict, faults=(finding("goal-missed", top, missing),))
+    for hidden in (each for each in map(attempt, exercise.hidden_shapes) if not each):
+        fault = replace(hidden.faults[0], message="It fails on a shape that is not in the hand-out.")
+        return Verdict((fault,))
+    return verdict
 
 
 def shapes_for(run: Run) -> list[Shape]:

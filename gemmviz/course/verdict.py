@@ -23,7 +23,7 @@ class Verdict:
     report: Report | None = None  # of a kernel's last launch
     launch: str = ""
     hint: str = ""  # the first one, which is shown only when asked for
-    exercise: str = ""
+    hint_call: str = ""  # that asks for it
     speed: "Speed | None" = None  # of a solved kernel
     sample: Sample | None = None  # of its timed launch
 
@@ -43,7 +43,8 @@ class Verdict:
             [
                 "Not solved yet." if blank or not self.launch else f"Not solved yet, with {self.launch}.",
                 *describe(self.faults),
-                f"Stuck? Run course.hint({self.exercise}) in a new cell.",
+                *["This exercise does not allow that warning."] * (self.faults[0].severity == "warning"),
+                *[f"Stuck? Run {self.hint_call} in a new cell."] * bool(self.hint),
             ]
         )
 

@@ -14,12 +14,11 @@ import gemmviz as gv
 from gemmviz.checker.launch import parse_launch
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.profiling.trace import estimated_trace, trace_of
-from gemmviz.course.contests import CONTESTS
 from gemmviz.course.speed import TIMES_FILE
 from gemmviz.models.model import predict_trace
 from studies.fits.measured import kernels, rows_of
 from studies.fits.traced import board_scale
-from studies.notebook_kernels import numba_in, start_and_solution
+from studies.notebook_kernels import CONTESTS, numba_in, start_and_solution
 
 APART = 1.1  # times that differ by more must be put in the right order
 COMPARED = ["instructions", "wavefronts", "time", "power"]
@@ -62,14 +61,19 @@ def _pairs_in_order(rows: pd.DataFrame, predicted: pd.Series) -> float:
     return float(np.mean(right))
 
 
-def test_table(*studies: str) -> pd.DataFrame:
-    """In percent, for each language and for both."""
-    rows = rows_of(*studies)
+def test_table() -> pd.DataFrame:
+    """In percent, for each language, for both, and for the styles that no rule has seen."""
+    rows = rows_of("h200-compiled-test", "h200-students-test", "h200-compiled-blind")
     rows["wavefronts"] = rows.shared_wavefronts + rows.global_wavefronts
     rows["power"] *= rows.board.map(board_scale)
     jobs = (delayed(_predicted)(name, own[[*"mnk"]].values.tolist()) for name, own in rows.groupby("config"))
     found, table = pd.DataFrame([record for some in Parallel(-1)(jobs) for record in some]), {}
-    for language, own in (*rows.groupby("language"), ("both", rows)):
+    newest = set(rows_of("h200-compiled-blind").config)
+    for language, own in (
+        *rows.groupby("language"),
+        ("both", rows),
+        ("newest", rows[rows.config.isin(newest)]),
+    ):
         ours = found.loc[own.index]
         errors = (ours[COMPARED] / own[COMPARED] - 1).abs()
         scores = {
@@ -82,8 +86,7 @@ def test_table(*studies: str) -> pd.DataFrame:
 
 def main() -> None:
     TIMES_FILE.write_text(json.dumps(lesson_times(), indent=1) + "\n")
-    for studies in (("h200-compiled-test", "h200-students-test"), ("h200-compiled-blind",)):
-        print(*studies, test_table(*studies).round(2).to_string(), sep="\n")
+    print(test_table().round(2).to_string())
 
 
 if __name__ == "__main__":

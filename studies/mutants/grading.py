@@ -12,6 +12,7 @@ from gemmviz.checker.report import Finding
 from gemmviz.compiling.toolkit import BuildError
 from gemmviz.course import Verdict
 from gemmviz.course.grading import grade_as
+from gemmviz.course.lessons import EXERCISES
 from studies.mutants.in_c import CudaMutant, mutant_named
 from studies.mutants.making import Mutant
 
@@ -35,8 +36,8 @@ def graded(mutant: Mutant | CudaMutant) -> Verdict:
     except BuildError as error:
         return Verdict((Finding("will-not-compile", 0, str(error)),))
     if original.exercise:
-        return grade_as(f"exercise_{original.exercise}", parse_kernel(kernel))
-    return grade_as("exercise_11", lambda *shape: (kernel, *original.launch(*shape)))  # type: ignore[arg-type]
+        return grade_as(EXERCISES[f"exercise_{original.exercise}"], parse_kernel(kernel))
+    return grade_as(EXERCISES["exercise_11"], lambda *shape: (kernel, *original.launch(*shape)))  # type: ignore[arg-type]
 
 
 def disagreement(mutant: Mutant | CudaMutant, verdict: Verdict, on_gpu: str) -> str:

@@ -10,9 +10,8 @@ from typing import Any
 
 import gemmviz as gv
 from gemmviz.compiling.declarations import without_comments
-from gemmviz.course.contests import CONTESTS
 from studies.mutants.making import Mutant, Original, mutants
-from studies.notebook_kernels import cuda_c_in
+from studies.notebook_kernels import CONTESTS, cuda_c_in
 
 _EACH = 20  # of each kind of change, for each solution
 _NAMES = "x y row col start i j r c top left part b_row b_col m n k".split()

@@ -15,12 +15,11 @@ from typing import Any
 import numba
 import numpy as np
 
-from gemmviz.course.contests import CONTESTS
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.naive import naive
 from gemmviz.kernels.tiled import make_tiled
 from gemmviz.resources import bundled
-from studies.notebook_kernels import numba_in
+from studies.notebook_kernels import CONTESTS, numba_in
 from studies.student_kernels import Student, students, students_set_aside
 
 # Of each kind of change, for a solution, a rung and a student's kernel.

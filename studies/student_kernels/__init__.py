@@ -196,9 +196,9 @@ def mixed_students() -> Iterator[Student]:
         yield Student("band", _sides(*cells), kernel, (width, tall), cells)
     for side in (8, 16, 32):
         yield _square("skewed", f"tile-{side}", mixed.make_skewed(side), side)
-    for cells in (2, 4, 8):
+    for each in (2, 4, 8):
         yield Student(
-            "resident", str(16 * cells), mixed.make_resident(cells), (16, 16), grid=lambda m, n: (264,)
+            "resident", str(16 * each), mixed.make_resident(each), (16, 16), grid=lambda m, n: (264,)
         )
 
 
@@ -208,5 +208,5 @@ def students_blind() -> Iterator[Student]:
     for side, depth in ((8, 32), (16, 32), (16, 64)):
         kernel, cells = blind.make_deep_pairs(side, depth), (2 * side, side)
         yield Student("pairs", _sides(side, depth), kernel, (side, side), cells)
-    for cells in (2, 4, 6):
-        yield Student("clamped", str(cells), blind.make_clamped(cells), (16, 8), (8 * cells, 16 * cells))
+    for each in (2, 4, 6):
+        yield Student("clamped", str(each), blind.make_clamped(each), (16, 8), (8 * each, 16 * each))

@@ -16,7 +16,7 @@ LINGERS = """import os, subprocess, time
 def exercise_4(*launch):
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
     time.sleep(2)
-    with open({!r}, "w") as file:
+    with open({!r}, "w") as file:  # which only --unconfined allows
         print(os.getpid(), child.pid, file=file)
     time.sleep(600)
 """
@@ -33,7 +33,7 @@ def test_a_signal_keeps_the_finished_rows_and_ends_the_students_code(tmp_path, n
     (tmp_path / "a.py").write_text(solution("7"))
     (tmp_path / "b.py").write_text(LINGERS.format(str(pids)))
     command = subprocess.Popen(
-        [sys.executable, "-m", "gemmviz", "check", tmp_path, tmp_path / "marks.csv"],
+        [sys.executable, "-m", "gemmviz", "check", tmp_path, tmp_path / "marks.csv", "--unconfined"],
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
     while command.poll() is None and not (pids.exists() and pids.read_text()):
@@ -50,7 +50,7 @@ def test_even_sigkill_keeps_the_finished_rows(tmp_path):
     pids, marks = tmp_path / ".pids", tmp_path / "marks.csv"
     (tmp_path / "a.py").write_text(solution("7"))
     (tmp_path / "b.py").write_text(LINGERS.format(str(pids)))
-    command = psutil.Popen([sys.executable, "-m", "gemmviz", "check", tmp_path, marks])
+    command = psutil.Popen([sys.executable, "-m", "gemmviz", "check", tmp_path, marks, "--unconfined"])
     while command.poll() is None and not (pids.exists() and pids.read_text()):
         time.sleep(0.05)
     for process in (command, *command.children(recursive=True)):

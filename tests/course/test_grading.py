@@ -7,15 +7,15 @@ from course.wrong_answers import WRONG
 
 from gemmviz import course
 from gemmviz.course import grading
-from gemmviz.course.grading import NUMBERS, grade_as
+from gemmviz.course.grading import grade_as
 from gemmviz.course.hints import HINTS
-from gemmviz.course.kernel_exercises import KERNEL_EXERCISES
+from gemmviz.course.lessons import EXERCISES, NUMBERS
 
 
 def graded(number, edits=None, folder="solutions"):
     """As the marker does, with no time."""
     function = answer(number, edits, folder)
-    return grade_as(f"exercise_{number}", getattr(function, "py_func", function))
+    return grade_as(EXERCISES[f"exercise_{number}"], getattr(function, "py_func", function))
 
 
 def each(answers):
@@ -94,12 +94,12 @@ def test_the_pasted_kernel_is_found_under_any_name_and_not_an_older_one():
         run_cell(PASTED.format("one") + PASTED.format("two") + FIND, scope)
 
 
-@pytest.mark.parametrize("number", KERNEL_EXERCISES)
+@pytest.mark.parametrize("number", [n for n in NUMBERS if EXERCISES[f"exercise_{n}"].launch])
 def test_a_solution_compiles_with_numba_alone_in_float32(number):
     pytest.importorskip("numba_cuda", reason="compiling needs numba-cuda")
     from gemmviz.kernels.compiler import to_ptx
     from gemmviz.kernels.ladder import array_signature
 
-    signature = array_signature(KERNEL_EXERCISES[number].contest.layout, packed=True)[:3]
+    signature = array_signature(EXERCISES[f"exercise_{number}"].layout, packed=True)[:3]
     ptx = to_ptx(answer(number), signature, (7, 5), (256,))
     assert ".f32" in ptx and ".f64" not in ptx

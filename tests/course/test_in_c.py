@@ -12,10 +12,9 @@ import gemmviz as gv
 from gemmviz import course
 from gemmviz.cli import main
 from gemmviz.compiling.toolkit import has_compiler
-from gemmviz.course.contests import CONTESTS
 from studies.mutants.grading import disagreement, graded, judged
 from studies.mutants.in_c import cuda_mutants
-from studies.notebook_kernels import cuda_c_in
+from studies.notebook_kernels import CONTESTS, cuda_c_in
 
 pytestmark = pytest.mark.skipif(not has_compiler(), reason="needs the extra compile")
 MEASURED = (

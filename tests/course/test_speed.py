@@ -13,12 +13,11 @@ from course.wrong_answers import WRONG
 import gemmviz as gv
 from gemmviz import course
 from gemmviz.cli import main
-from gemmviz.course.contests import CONTESTS, LADDER
-from gemmviz.course.speed import SOLUTION, START, YOURS, limit_of
+from gemmviz.course.speed import LADDER, SOLUTION, START, YOURS, limit_of
 from gemmviz.gpu.build import build, compiler_versions
 from gemmviz.kernels.variant import packed_operands, variant_for
 from studies.course import plan
-from studies.notebook_kernels import start_and_solution
+from studies.notebook_kernels import CONTESTS, start_and_solution
 from studies.student_kernels.shared import make_cells
 
 each_contest = pytest.mark.parametrize("number", CONTESTS)
@@ -88,7 +87,8 @@ def test_the_verdict_places_the_answer_on_the_ladder(number):
 def test_a_clumsier_answer_is_predicted_slower():
     clumsy = course.grade(answer("1", RIGHT["1"]["sums in C"])).speed
     assert clumsy.time > 1.5 * solved("1").speed.time
-    assert [rung.name for rung in clumsy.ladder[2:4]] == [YOURS, SOLUTION]
+    names = [rung.name for rung in clumsy.ladder]
+    assert names[2] == YOURS and set(names[3:5]) == {SOLUTION, "coalesced"}  # which are the same code
 
 
 def test_the_challenge_does_not_warn_of_stores_that_cost_little():

@@ -13,14 +13,13 @@ from kernels.own_kernels import KERNELS, flat_with_scalars, launch
 import gemmviz as gv
 from gemmviz.compiling.toolkit import BuildError
 from gemmviz.configs import parse_config
-from gemmviz.course.contests import CONTESTS
 from gemmviz.gpu.build import build_all, own_ptx
 from gemmviz.gpu.own import launched, launched_on, own_kernel
 from gemmviz.kernels.coalesced import coalesced
 from gemmviz.kernels.intervals import Interval, Range, _arithmetic
 from gemmviz.kernels.variant import packed_operands, variant_for
 from gemmviz.problem import Problem
-from studies.notebook_kernels import numba_in
+from studies.notebook_kernels import CONTESTS, numba_in
 from studies.student_kernels import students, students_set_aside
 
 pytest.importorskip("numba_cuda")

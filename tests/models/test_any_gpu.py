@@ -13,12 +13,11 @@ from models.gpus import EACH_GPU
 
 import gemmviz as gv
 from gemmviz.analysis.roofline import roofline
-from gemmviz.course.contests import CONTESTS
 from gemmviz.devices import DEVICES
 from gemmviz.dtypes import DTYPES
 from gemmviz.models.evidence import in_words
 from gemmviz.models.queries import query_of
-from studies.notebook_kernels import numba_in
+from studies.notebook_kernels import CONTESTS, numba_in
 
 CUBE = (2048, 2048, 2048)
 H100_TWIN = replace(gv.device("H100"), name="an H100 with no runs")

@@ -39,7 +39,8 @@ def test_bars_are_predicted_and_marks_are_counted_on_one_scale(model, configs):
     panel, scales = views.waterfall(model, config=configs[0], versus=configs[1]), []
     for config in configs:
         predicted, counted = (ask(2048, 2048, 2048, config) for ask in (model.predict, model.measured))
-        for unit, names in UNITS.items():
+        assert ("Tensor cores" in panel.text) == ("mma" in config)
+        for unit, names in [*UNITS.items()][: 4 + ("mma" in config)]:
             bars, marks, words, scale = row(panel, unit, predicted.config.item())
             shares, close = [float(counted[name]) for name in names], 1e-4 * float(counted.time)
             assert bars == pytest.approx([float(predicted[n] * predicted.time) for n in names], abs=close)

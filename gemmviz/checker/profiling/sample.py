@@ -20,7 +20,7 @@ _PLAINLY_SHORT = 0.8  # of C's cells, by the sample's estimate
 class KernelFaultError(ValueError):
     def __init__(self, launch: Launch, fault: Finding) -> None:
         super().__init__(f"{launch.function.__name__} cannot be traced.\n{fault}")
-        self.fault = fault
+        self.launch, self.fault = launch, fault
 
 
 class Sample:

@@ -41,10 +41,10 @@ def lesson_cells() -> frozenset[str]:
 class Marker:
     """It changes this process for good."""
 
-    def __init__(self, shell: MarkingShell, assignment: Assignment, begin: Begin) -> None:
-        self.shell, self.assignment, self.begin = shell, assignment, begin
+    def __init__(self, shell: MarkingShell, assignment: Assignment, exercises: dict, begin: Begin) -> None:
+        self.shell, self.assignment, self.exercises, self.begin = shell, assignment, exercises, begin
         self.names: dict[str, Any] = shell.user_ns
-        self.wanted = assignment["names"] or list(grading.EXERCISES)
+        self.wanted = assignment.names or list(exercises)
         self.attempts: defaultdict[str, list[Attempt]] = defaultdict(list)
         self.kernels: list[Function] = []
         self.doubts: dict[str, Row] = {}  # names that a failed statement should have set, and its error
@@ -70,8 +70,8 @@ class Marker:
         for name in {*kernels_in(text), *names_in(text) & {*self.wanted}} - self._names_met():
             message = f"{name} is written in the file, but running the file does not define it."
             self.attempts[name].append(Attempt(None, row=error("not-defined", message)))
-        exercises = [name for name in grading.EXERCISES if name in self.attempts]
-        names = self.assignment["names"] or exercises or self._kernel_names()
+        exercises = [name for name in self.exercises if name in self.attempts]
+        names = self.assignment.names or exercises or self._kernel_names()
         if self.syntax_errors and (is_script or not names):
             absent = self.syntax_errors[0]
         else:
@@ -95,7 +95,7 @@ class Marker:
     def _all_are_graded(self, later_cells: list[str]) -> bool:
         """And that is the last of them, so that the later cells need not run."""
         last = [self.attempts[name][-1] for name in self.wanted if name in self.attempts]
-        enough = len(last) == len(self.wanted) or (bool(last) and not self.assignment["names"])
+        enough = len(last) == len(self.wanted) or (bool(last) and not self.assignment.names)
         mentioned = any(name in cell for name in self.wanted for cell in later_cells)
         return enough and not mentioned and all(attempt.is_graded and attempt.row for attempt in last)
 
@@ -154,7 +154,7 @@ class Marker:
         if attempt.names is None:
             attempt.names, attempt.doubts = dict(self.names), dict(self.doubts)
 
-    def _grade(self, answer: object) -> object:
+    def _grade(self, answer: object, exercise: object = None) -> object:
         self._note_definitions()
         function = function_of(answer)
         for name in self.wanted:
@@ -198,8 +198,9 @@ class Marker:
             return stopped
         kept = attempt.names or {}
         with mock.patch.dict(self.names, kept):
+            is_jitted = attempt.function in self.kernels
             row = judge(
-                name, attempt.function, self.assignment, attempt.launch, attempt.function in self.kernels
+                self.exercises.get(name), attempt.function, self.assignment, attempt.launch, is_jitted
             )
             values = globals_read(attempt.function)
         read = {*values, *([ANY_NAME] if _lacks_a_name(row) else [])}

@@ -4,7 +4,8 @@ import re
 
 from gemmviz.checker.experiments import BUDGET
 from gemmviz.compiling.kernels import Function
-from gemmviz.course.grading import EXERCISES, grade_as
+from gemmviz.course.exercise import Exercise
+from gemmviz.course.grading import grade_as
 from gemmviz.course.marking.attempts import OwnLaunch
 from gemmviz.course.marking.launches import check_kernel
 from gemmviz.course.marking.rows import Assignment, Row, error
@@ -15,11 +16,13 @@ _SEARCH_BUDGET = 16_000  # for the line behind a fault, which changes no mark
 _LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
 
 
-def judge(name: str, function: Function, assignment: Assignment, own: OwnLaunch, is_jitted: bool) -> Row:
+def judge(
+    exercise: Exercise | None, function: Function, assignment: Assignment, own: OwnLaunch, is_jitted: bool
+) -> Row:
     BUDGET.set(_SEARCH_BUDGET)
     try:
-        if name in EXERCISES:
-            verdict = grade_as(name, function, is_jitted)
+        if exercise:
+            verdict = grade_as(exercise, function, is_jitted)
         else:
             verdict = check_kernel(function, assignment, own) if is_jitted else not_a_kernel(function)
     except ValueError as refusal:

@@ -27,12 +27,12 @@ from gemmviz.compiling.kernels import Function, parameter_names
 from gemmviz.course.marking.attempts import Array, OwnLaunch
 from gemmviz.course.marking.geometry import Geometry, Sides
 from gemmviz.course.marking.rows import Assignment
-from gemmviz.course.trials import resized, sampled_execution, shapes_for
+from gemmviz.course.trials import LARGE, resized, sampled_execution, shapes_for
 from gemmviz.course.verdict import Verdict, describe_launch, verdict_on
 from gemmviz.shapes import Shape
 
 RAGGED, SQUARE = (33, 17, 40), (33, 33, 33)
-_TINY, _LARGE = (2, 3, 5), (1024, 1024, 1024)
+_TINY = (2, 3, 5)
 _MOST_GUESSED_SCALARS = 4
 _NEEDS_A_SQUARE = "It takes one size, so it is written for square matrices: give a square --shape."
 _PLACE_IN_GRID = {"blockIdx", "grid"}
@@ -49,16 +49,16 @@ def check_kernel(kernel: Function, assignment: Assignment, own: OwnLaunch) -> Ve
 class _Search:
     def __init__(self, kernel: Function, assignment: Assignment, own: OwnLaunch) -> None:
         self.kernel, self.assignment, self.roles = kernel, assignment, parameter_roles(kernel)
-        self.given = {n: v for n, v in assignment["scalars"].items() if n in scalar_names(kernel)}
+        self.given = {n: v for n, v in assignment.scalars.items() if n in scalar_names(kernel)}
         self.unknown = [n for n, role in self.roles.items() if role == UNKNOWN and n not in self.given]
         self.square = bool(lone_size(kernel)) or "size" in self.roles.values()
-        m, n, k = assignment["shape"] or (SQUARE if self.square else RAGGED)
+        m, n, k = assignment.shape or (SQUARE if self.square else RAGGED)
         self.shape, self.tiny = (m, n, k), (_TINY[-1],) * 3 if self.square else _TINY
         self.passed = dict(zip(parameter_names(kernel), own.arguments, strict=False))
         self.matrices = {role: self.passed.get(name) for name, role in self.roles.items() if role in MATRICES}
         c, self.adds_to_c = self.matrices["C"], False
         self.may_add_to_c = isinstance(c, Array) and c.is_cleared and "beta" not in self.roles.values()
-        block, grid = (tuple(assignment[name] or ()) or None for name in ("block", "grid"))
+        block, grid = (tuple(sides or ()) or None for sides in (assignment.block, assignment.grid))
         if isinstance(kernel, CudaFunction) and (sides := launched_block(kernel.__name__, kernel.code)):
             own = replace(own, block=own.block or Dim3(*sides))
         self.own = OwnLaunch() if block or grid else own
@@ -93,7 +93,7 @@ class _Search:
             self._refuse_a_doubtful_launch(run)
         if not run.is_right and not self.square:
             self._refuse_doubtful_sizes(run)
-        if run.is_right and not self.assignment["shape"] and not self.assignment["grid"]:
+        if run.is_right and not self.assignment.shape and not self.assignment.grid:
             run = self._fault_on_its_own_shapes(meanings, guesses) or run
         return self._with_own_launch(self._described(run, meanings))
 
@@ -106,7 +106,7 @@ class _Search:
         return run, lambda shape: geometry.launches(shape, [run.launch.block])
 
     def _fault_on_its_own_shapes(self, meanings: Meanings, guesses: Guesses) -> Execution | None:
-        probe = run_blocks(self._launch(_LARGE, *guesses(_LARGE)[-1], meanings), [0], shortens=True)
+        probe = run_blocks(self._launch(LARGE, *guesses(LARGE)[-1], meanings), [0], shortens=True)
         shapes = [
             (max(shape),) * 3 if self.square else shape
             for shape in shapes_for(probe)
@@ -164,7 +164,7 @@ class _Search:
 
     def _is_one_block(self, run: Execution) -> bool:
         """Whether it keeps whole matrices in shared memory, which is then too small for our shape."""
-        guessed = self.square and not self.assignment["shape"]
+        guessed = self.square and not self.assignment.shape
         overflows = run.errors[0].kind == "out-of-bounds" and bool(self.geometry.tiles)
         return guessed and overflows and not self.geometry.names & _PLACE_IN_GRID
 

@@ -6,10 +6,13 @@ When a statement or an answer ends the process or outruns its time, the file is 
 import json
 import multiprocessing
 import os
+import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -20,7 +23,7 @@ import joblib
 
 from gemmviz.course.marking.processes import end_with_children
 from gemmviz.course.marking.rows import Assignment, Row, error
-from gemmviz.course.marking.submissions import Cell, Submission, read_cells
+from gemmviz.course.marking.submissions import Cell, Submission, by_student, read_cells
 from gemmviz.course.marking.worker import STARTING_SECONDS, Stops, mark_cells
 
 _MOST_AT_ONCE, _MOST_STOPS = 8, 12
@@ -29,6 +32,7 @@ _ENVIRONMENT = {
     "PYTHONIOENCODING": "utf-8:replace", "CUDA_VISIBLE_DEVICES": "", "NUMBA_ENABLE_CUDASIM": "0",
     "PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1",
 }  # fmt: skip
+_INHERITED = re.compile(r"(LD_LIBRARY_|PYTHON)?PATH|PYTHON\w+|CUDA_HOME|LANG")  # others may hold secrets
 # A fork starts with everything loaded, but only on Linux is it safe.
 _CONTEXT: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
 
@@ -40,10 +44,13 @@ def mark_all(
     _CONTEXT.set_forkserver_preload(["gemmviz.course.marking.preloaded"])
     ending, going_on = _CONTEXT.Pipe()
     threads = ThreadPoolExecutor(min(joblib.cpu_count(), _MOST_AT_ONCE))
-    with mock.patch.dict(os.environ, _ENVIRONMENT), ending, threads, going_on:
+    inherited = {x: y for x, y in os.environ.items() if _INHERITED.fullmatch(x) or sys.platform != "linux"}
+    work = by_student(submissions)
+    with mock.patch.dict(os.environ, inherited | _ENVIRONMENT, clear=True), ending, threads, going_on:
         try:
             jobs = {
-                threads.submit(_Job(each, assignment, scratch, ending).rows): each for each in submissions
+                threads.submit(_Job(each, work[each.student], assignment, scratch, ending).rows): each
+                for each in submissions
             }
             yield from ((jobs[done], done.result()) for done in as_completed(jobs))
         finally:
@@ -53,6 +60,7 @@ def mark_all(
 @dataclass(frozen=True)
 class _Job:
     submission: Submission
+    work: list[Submission]  # all of that student's
     assignment: Assignment
     scratch: Path
     ending: Any  # a pipe, whose other end closes when marking must end
@@ -85,12 +93,21 @@ class _Job:
                 return [error("crash", f"Too much of it could not be run. {outcome['message']}")]
             stops[step] = outcome
 
+    def _copy_work(self, folder: Path) -> Path:
+        """For the student's own modules and headers. Gives the copy of the file that is marked."""
+        for each in (each for each in self.work if not each.path.is_symlink()):
+            copy = folder.joinpath(*(part for part in Path(each.own_name).parts if part != ".."))
+            with suppress(OSError):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(each.path, copy)
+        return folder / self.submission.own_name
+
     def _run(self, cells: list[Cell], stops: Stops) -> tuple[int, list[Row] | Row]:
         """The last step that began, and the file's rows or the row of that step."""
         ours, theirs = _CONTEXT.Pipe()
         step, seconds = -1, STARTING_SECONDS
         with tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as folder, ours:
-            arguments = theirs, folder, self.submission.path.absolute(), cells, self.assignment, stops
+            arguments = theirs, Path(folder), self._copy_work(Path(folder)), cells, self.assignment, stops
             child = _CONTEXT.Process(target=mark_cells, args=arguments)
             child.start()
             theirs.close()
@@ -105,7 +122,7 @@ class _Job:
                     "status": "timeout",
                     "message": f"It was stopped after {seconds:g} s (--timeout).",
                 }
-            except (EOFError, OSError):
+            except (EOFError, OSError, ValueError):
                 child.join(1)
                 return step, error("crash", f"Python ended early, with status {child.exitcode}.")
             finally:

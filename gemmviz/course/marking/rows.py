@@ -1,11 +1,14 @@
 """What passes between the command and the processes that mark."""
 
-from typing import TypedDict
+from pathlib import Path
+from typing import NamedTuple, TypedDict
 
 
-class Assignment(TypedDict):
+class Assignment(NamedTuple):
     """What the lecturer asked for. A launch's None is guessed."""
 
+    file: Path | None  # of a lecturer's own exercises
+    is_confined: bool
     names: list[str]  # none: whatever each file defines
     shape: list[int] | None
     grid: list[int] | None
@@ -17,6 +20,7 @@ class Assignment(TypedDict):
 class Row(TypedDict, total=False):
     """One answer's line of the CSV."""
 
+    file: str
     function: str
     status: str
     kind: str
@@ -34,7 +38,7 @@ class Row(TypedDict, total=False):
     counted_from: str
 
 
-COLUMNS = ["file", *Row.__annotations__]
+COLUMNS = [*Row.__annotations__]
 
 
 def error(kind: str, message: str, line: int | None = None) -> Row:

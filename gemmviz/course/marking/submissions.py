@@ -4,10 +4,11 @@ import json
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from gemmviz.course.marking.students import Student, owners_of
 from gemmviz.datasets.text import decode
 
 CODE = (".py", ".cu", ".ipynb")
@@ -22,6 +23,8 @@ class Submission(NamedTuple):
     name: str
     path: Path
     refusal: str = ""  # why it cannot be marked
+    student: Student = Student("")
+    own_name: str = ""  # its path in that student's work
 
 
 class Cell(NamedTuple):
@@ -31,15 +34,29 @@ class Cell(NamedTuple):
     says_solved: bool = False  # its saved output does, which proves nothing
 
 
-def find_submissions(place: Path, scratch: Path) -> list[Submission]:
-    """Every file in it and below, but for what editors and archivers leave. Zips unpack in `scratch`."""
+def find_submissions(place: Path, scratch: Path, ours: list[Path], is_one_student: bool) -> list[Submission]:
+    """Every file in it and below, but for `ours` and what editors leave. Zips unpack in `scratch`."""
     if not place.exists():
         raise ValueError(f"{place} does not exist: name a folder or a zip of .py, .cu or .ipynb files.")
     if place.is_dir():
-        return list(_in_folder(place, "", scratch, 0))
-    if place.suffix.lower() == ".zip":
-        return list(_in_folder(_unpacked(place, scratch, 0), "", scratch, 1))
-    return list(_in_file(place, place.name, scratch, 0))
+        found = list(_in_folder(place, "", scratch, 0))
+    elif place.suffix.lower() == ".zip":
+        found = list(_in_folder(_unpacked(place, scratch, 0), "", scratch, 1))
+    else:
+        found = list(_in_file(place.resolve(), place.name, scratch, 0))
+    found = [each for each in found if not any(map(each.path.resolve().is_relative_to, ours))]
+    names = [each.name for each in found]
+    owners = [(Student(place.stem), name) for name in names] if is_one_student else owners_of(names)
+    return [
+        each._replace(student=who, own_name=name) for each, (who, name) in zip(found, owners, strict=True)
+    ]
+
+
+def by_student(submissions: Iterable[Submission]) -> dict[Student, list[Submission]]:
+    work: dict[Student, list[Submission]] = {}
+    for each in submissions:
+        work.setdefault(each.student, []).append(each)
+    return work
 
 
 def _in_folder(folder: Path, prefix: str, scratch: Path, depth: int) -> Iterator[Submission]:
@@ -52,7 +69,9 @@ def _in_folder(folder: Path, prefix: str, scratch: Path, depth: int) -> Iterator
 def _in_file(path: Path, name: str, scratch: Path, depth: int) -> Iterator[Submission]:
     name = name.encode(errors="replace").decode()
     suffix = Path(re.sub(r"\.(txt|json)$", "", path.name.lower())).suffix  # browsers add these
-    if suffix in CODE:
+    if path.is_symlink():  # it could lead to a file of the lecturer's
+        yield Submission(name, path, "It is a link: put the file itself there.")
+    elif suffix in CODE:
         yield Submission(name, path)
     elif suffix != ".zip":
         yield Submission(name, path, "It is no .py, .cu or .ipynb file: mark it yourself.")
@@ -88,7 +107,7 @@ def read_cells(path: Path) -> list[Cell]:
     """A script's cells keep their line numbers, as if the lines above them were comments."""
     text = re.sub(r"\r\n?", "\n", decode(path.read_bytes()).lstrip("\ufeff"))
     if ".cu" in map(str.lower, path.suffixes[-2:]):
-        return [Cell(f"__define_kernels__(globals(), {text!r}, path={str(path)!r})")]
+        return [Cell(f"__define_kernels__(globals(), {text!r}, path={path.name!r})")]
     if ".ipynb" in path.name.lower() or text.lstrip().startswith("{"):
         try:
             code = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]

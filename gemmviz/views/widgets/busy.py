@@ -63,6 +63,9 @@ def busy_units(sides: Sequence[Side], width: float) -> Content:
     longest = np.nanmax([answer["time"] for side in sides for answer in (side.predicted, side.measured)])
     scale, rows, y = _Scale(Axis("", 0, float(longest), "s"), width), [], 9
     for unit, (job, names) in _UNITS.items():
+        # Their counter reads up to 3% even in a kernel that has no use for them.
+        if unit == "Tensor cores" and all(side.predicted["tensor_busy"] == 0 for side in sides):
+            continue
         rows.append(_title(y, unit, job))
         for side, label in zip(sides, _labels(sides), strict=True):
             y += _ROW

@@ -3,42 +3,41 @@
 import textwrap
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import product
 from numbers import Real
 from random import Random
 from types import FunctionType
+from typing import Any
 
 from gemmviz.analysis.occupancy import occupancy
 from gemmviz.checker.report import Site, finding
+from gemmviz.course.exercise import Exercise
 from gemmviz.course.verdict import Verdict
 
 Answer = Callable[..., object]
 Runs = dict[str, tuple[int, int]]  # seconds and watts
 
 
-@dataclass(frozen=True)
-class FunctionExercise:
-    fault: Callable[[Answer], str | None]
+def grade_function(exercise: Exercise, function: Any, top: Site) -> Verdict:
+    if not isinstance(function, FunctionType):
+        raise ValueError(f"{exercise.name} is no kernel: answer it with a Python function.")
+    calls = []
 
-    def grade(self, function: FunctionType, top: Site) -> Verdict:
-        calls = []
+    def answer(*arguments: object) -> object:
+        calls.append(textwrap.shorten(", ".join(map(repr, arguments)), 80, placeholder=" …"))
+        return function(*arguments)
 
-        def answer(*arguments: object) -> object:
-            calls.append(textwrap.shorten(", ".join(map(repr, arguments)), 80, placeholder=" …"))
-            return function(*arguments)
-
-        try:
-            fault = self.fault(answer)
-        except Exception as error:
-            frames = traceback.walk_tb(error.__traceback__)
-            lines = [line for frame, line in frames if frame.f_code is function.__code__]
-            message = f"Called with ({calls[-1]}), it stops with {type(error).__name__}: {error}."
-            return Verdict((finding("crash", Site(top.file, lines[-1]) if lines else top, message),))
-        return Verdict((finding("wrong-result", top, fault),) if fault else ())
+    try:
+        fault = exercise.judge(answer)
+    except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code is function.__code__]
+        message = f"Called with ({''.join(calls[-1:])}), it stops with {type(error).__name__}: {error}."
+        return Verdict((finding("crash", Site(top.file, lines[-1]) if lines else top, message),))
+    return Verdict((finding("wrong-result", top, fault),) if fault else ())
 
 
-def _blocks_on_a_t4(answer: Answer) -> str | None:
+def blocks_on_a_t4(answer: Answer) -> str | None:
     sizes = product((256, 32, 128, 1024, 384, 96), (32, 64, 128, 72), (1024, 20480, 49152, 0, 24576, 32768))
     for threads, registers, shared in sizes:
         room = {
@@ -79,7 +78,7 @@ def _deadlines() -> Iterator[tuple[Runs, float]]:
         yield dict(zip("abc", zip(times, powers, strict=True), strict=True)), deadline
 
 
-def _greenest_in_time(answer: Answer) -> str | None:
+def greenest_in_time(answer: Answer) -> str | None:
     for runs, deadline in _deadlines():
         given = answer(dict(runs), deadline)
         if reason := _not_greenest(given, runs, deadline):
@@ -106,7 +105,7 @@ def _not_greenest(given: object, runs: Runs, deadline: float) -> str | None:
     )
 
 
-def _holds_out_whole_shapes(answer: Answer) -> str | None:
+def holds_out_whole_shapes(answer: Answer) -> str | None:
     random, sides = Random(8), (256, 512, 1024, 2048, 4096)
     for count, choices in ((100, sides), (300, (128, *sides, 8192))):
         distinct = random.sample(list(product(choices, repeat=3)), count)
@@ -135,10 +134,3 @@ def _bad_split(given: object, shapes: list[tuple[int, ...]]) -> str | None:
             "however many there are. True marks a run that is held out."
         )
     return None
-
-
-FUNCTION_EXERCISES = {
-    "4": FunctionExercise(_blocks_on_a_t4),
-    "7": FunctionExercise(_greenest_in_time),
-    "8": FunctionExercise(_holds_out_whole_shapes),
-}
