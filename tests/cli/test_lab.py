@@ -31,6 +31,15 @@ def test_solutions_come_only_when_asked_for(folder):
     assert set(contents(folder)) == {"a.ipynb", "b.ipynb", "solutions/a.ipynb"}
 
 
+def test_an_installed_wheel_takes_its_solutions_from_a_clone(folder, tmp_path, capsys):
+    (tmp_path / "clone" / "notebooks").mkdir(parents=True)
+    (tmp_path / "bundled" / "solutions").rename(tmp_path / "clone" / "notebooks" / "solutions")
+    assert copy(folder, "--solutions") == 1 and "a clone of gemmviz" in capsys.readouterr().err
+    assert copy(folder, "--solutions", str(tmp_path / "clone")) == 0 and "solutions/a.ipynb" in contents(
+        folder
+    )
+
+
 def test_an_edit_is_kept_and_a_deleted_notebook_comes_back(folder, capsys):
     copy(folder)
     (folder / "a.ipynb").write_text("my answer")
