@@ -5,7 +5,6 @@ import math
 import re
 import signal
 import sys
-import threading
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +21,7 @@ from gemmviz.course.marking.assignments import exercises_in
 from gemmviz.course.marking.confinement import require_confinement
 from gemmviz.course.marking.pool import mark_all
 from gemmviz.course.marking.reports import Marks, gradebook
-from gemmviz.course.marking.rows import COLUMNS, Assignment, Row
+from gemmviz.course.marking.rows import Assignment, Row
 from gemmviz.course.marking.submissions import CODE, Submission, by_student, find_submissions
 from gemmviz.datasets.export import write_csv
 from gemmviz.datasets.files import check_output, replace_file
@@ -35,22 +34,14 @@ _A_DAY = 86_400  # seconds. The system's timers overflow on far longer waits
 def _sides(option: str, text: str | None, example: str) -> list[int] | None:
     if text is None:
         return None
-    refusal = ValueError(f"--{option} takes whole numbers of at least 1, such as {example}, not {text!r}.")
-    try:
-        sides = (
-            parse_shape(text)
-            if option == "shape"
-            else [parse_typed_size(option, s) for s in split_sides(text)]
-        )
-    except ValueError:
-        raise refusal from None
-    if len(sides) > 3:
-        raise refusal
-    return list(sides)
+    with suppress(ValueError):
+        sides = parse_shape(text) if option == "shape" else split_sides(text)
+        if len(sides) <= 3:
+            return [parse_typed_size(option, str(side)) for side in sides]
+    raise ValueError(f"--{option} takes whole numbers of at least 1, such as {example}, not {text!r}.")
 
 
 def _names(arguments: Namespace) -> list[str]:
-
     numbers = [str(int(typed)) if typed.isdecimal() else typed.lower() for typed in arguments.exercise]
     for number in numbers:
         if number not in NUMBERS:
@@ -68,7 +59,6 @@ def _scalars(settings: list[str]) -> dict[str, float]:
 
 
 def _assignment(arguments: Namespace, exercises: dict) -> Assignment:
-
     examples = {"shape": "33x17x40", "grid": "2x3", "block": "16x16"}
     shape, grid, block = (_sides(name, getattr(arguments, name), text) for name, text in examples.items())
     file, scalars = arguments.assignment, _scalars(arguments.scalar)
@@ -147,8 +137,7 @@ def _signals_as_exits() -> Iterator[None]:
         raise SystemExit(128 + number)
 
     known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [n for n in known if in_main_thread and signal.getsignal(n) == signal.SIG_DFL]  # not nohup's
+    numbers = [n for n in known if signal.getsignal(n) == signal.SIG_DFL]  # not nohup's
     for number in numbers:
         signal.signal(number, leave)
     try:
@@ -159,17 +148,14 @@ def _signals_as_exits() -> Iterator[None]:
 
 
 def _table(submissions: list[Submission], marked: dict[Submission, list[Row]]) -> pd.DataFrame:
-
     rows = [row for each in submissions for row in marked.get(each, ())]
-    marks = pd.DataFrame(rows, columns=COLUMNS)
-    marks["rank"] = (
-        marks[marks.counted_from == "machine code"].groupby("function").predicted_time.rank(method="min")
-    )
+    marks = pd.DataFrame(rows, columns=[*Row.__annotations__])
+    ranked = marks[marks.counted_from == "machine code"]
+    marks["rank"] = ranked.groupby("function").predicted_time.rank(method="min")
     return marks.astype(dict.fromkeys(("cell", "line", "global_reads", "shared_reads", "rank"), "Int64"))
 
 
 def _write(marks: pd.DataFrame, output: Path | None, force: bool) -> None:
-
     try:
         write_csv(marks, output, force)
     except (OSError, ValueError):  # the disk has filled up, or another program has the file

@@ -15,13 +15,7 @@ from gemmviz.compiling.declarations import stated_launch
 from gemmviz.course.lessons import Tiles
 from gemmviz.course.speed import predict_speed
 from gemmviz.course.trials import resized, sampled_execution, small_runs
-from gemmviz.course.verdict import (
-    Verdict,
-    is_kernel,
-    not_a_kernel,
-    verdict_on,
-    with_zeroed_c,
-)
+from gemmviz.course.verdict import Verdict, is_kernel, not_a_kernel, verdict_on, with_zeroed_c
 from gemmviz.gpu.compiled import CompiledKernel
 from gemmviz.shapes import Shape
 
@@ -65,12 +59,8 @@ def grade_challenge(exercise: Any, answer: Any, top: Site) -> Verdict:
             return verdict_on(run)
         checked_sites |= {access.site for access in run.run.accesses}
     assert (report := verdict.report) is not None
-    missed = (
-        _work_left_out(trace),
-        _unchecked_line(sample, checked_sites),
-        *(x(report) for x in exercise.goals),
-    )
-    for missing in filter(None, missed):
+    missed = [goal(report) for goal in exercise.goals]
+    for missing in filter(None, (_work_left_out(trace), _unchecked_line(sample, checked_sites), *missed)):
         return replace(verdict, faults=(finding("goal-missed", top, missing),), launch="")
     # Blocks that would take minutes are given less of C, and still all of k.
     blocks = sampled_execution(sample) or Execution(at((3, 5, exercise.timed[2])))

@@ -87,8 +87,6 @@ class Exercise:
     points: float = 1
     judge: Any = None
 
-    is_challenge = property(lambda self: not (self.launch or self.judge))
-
     def __post_init__(self) -> None:
         shapes = *self.shapes, *self.hidden_shapes
         needs = {
@@ -96,7 +94,7 @@ class Exercise:
             "shapes that are tuples, such as [(64,), (70,)]": all(type(each) is tuple for each in shapes),
             "both shapes and a launch": bool(self.shapes) == bool(self.launch) >= bool(self.result or shapes),
             "both arguments and a result": bool(self.arguments) == bool(self.result),
-            "a timed shape": self.timed or not (self.most_seconds or self.is_challenge),
+            "a timed shape": self.timed or (self.launch or self.judge) and not self.most_seconds,
             f"a list of forbidden warnings from {sorted(WARNINGS)}": WARNINGS.issuperset(self.forbidden),
             "a list of hints, and not one text": not isinstance(self.hints, str),
         }

@@ -5,9 +5,7 @@ import linecache
 import math
 import textwrap
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from gemmviz.checker.launch import function_of
 from gemmviz.checker.profiling.sample import KernelFaultError
@@ -15,12 +13,13 @@ from gemmviz.checker.profiling.trace import trace_of
 from gemmviz.checker.report import Site, definition_of, finding, in_its_words
 from gemmviz.compiling.cuda_c import CudaFunction
 from gemmviz.compiling.kernels import Function
+from gemmviz.course.challenge import grade_challenge
 from gemmviz.course.exercise import Exercise
 from gemmviz.course.functions import grade_function
+from gemmviz.course.kernels import grade_product, grade_result
 from gemmviz.course.lessons import EXERCISES, NUMBERS
-from gemmviz.course.products import grade_product
 from gemmviz.course.progress import note_solved
-from gemmviz.course.results import grade_result
+from gemmviz.course.speed import predict_speed
 from gemmviz.course.verdict import Verdict, describe_launch, is_kernel, not_a_kernel
 from gemmviz.views.words import quantity
 
@@ -48,7 +47,7 @@ def grade(answer: object, exercise: Exercise | None = None) -> Verdict:
     False
     """
     function, exercise = _with_its_exercise("grade", answer, exercise)
-    verdict = grade_as(exercise, function, is_kernel(answer), is_timed=True)
+    verdict = grade_as(exercise, function, is_kernel(answer), timed=True)
     if verdict and exercise is EXERCISES.get(exercise.name):
         note_solved(exercise.name, verdict.speed.time if verdict.speed else math.inf)
     return verdict
@@ -94,16 +93,16 @@ def _with_its_exercise(caller: str, answer: object, exercise: object) -> tuple[F
     return function, exercise
 
 
-def grade_as(
-    exercise: Exercise, function: Function, is_jitted: bool = True, is_timed: bool = False
-) -> Verdict:
+def grade_as(exercise: Exercise, function: Function, is_jitted: bool = True, timed: bool = False) -> Verdict:
     """An answer whose time decides its mark is always timed."""
-    top = _definition(function)
+    if exercise.launch and not is_jitted:
+        return not_a_kernel(function)
+    top, of_a_kernel = _definition(function), grade_result if exercise.result else grade_product
+    grader = of_a_kernel if exercise.launch else grade_function if exercise.judge else grade_challenge
     try:
-        is_refused = exercise.launch and not is_jitted
-        verdict = not_a_kernel(function) if is_refused else _grader(exercise)(exercise, function, top)
-        if verdict.sample and exercise.timed and (is_timed or exercise.most_seconds):
-            verdict = _timed(exercise, verdict)
+        verdict = grader(exercise, function, top)
+        if verdict.sample and exercise.timed and (timed or exercise.most_seconds):
+            verdict = replace(verdict, speed=predict_speed(exercise, trace_of(verdict.sample)))
     except KernelFaultError as error:
         verdict = Verdict((error.fault,), launch=describe_launch(error.launch))
     except ValueError as refusal:
@@ -115,21 +114,7 @@ def grade_as(
         blank = finding("blank", Site(top.file, line), "Replace each ... with your own code.")
         verdict = Verdict((blank,))
     call = f"course.hint({exercise.name})" if exercise.name in EXERCISES else "the same call with course.hint"
-    return replace(verdict, hint="".join(exercise.hints[:1]), hint_call=call, sample=None)
-
-
-def _grader(exercise: Exercise) -> Callable[[Exercise, Function, Site], Verdict]:
-    if exercise.is_challenge:
-        from gemmviz.course.challenge import grade_challenge  # it loads the model, which takes seconds
-
-        return grade_challenge
-    return grade_function if exercise.judge else grade_result if exercise.result else grade_product
-
-
-def _timed(exercise: Exercise, verdict: Any) -> Verdict:
-    from gemmviz.course.speed import predict_speed
-
-    return replace(verdict, speed=predict_speed(exercise, trace_of(verdict.sample)))
+    return replace(verdict, hint_call=call if exercise.hints else "", sample=None)
 
 
 def _definition(function: Function) -> Site:

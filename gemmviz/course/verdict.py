@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from gemmviz.checker import Finding, Report
 from gemmviz.checker.execution import Execution
@@ -11,10 +10,8 @@ from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.report import definition_of, describe, finding
 from gemmviz.checker.run import report_of
 from gemmviz.compiling.kernels import Function
+from gemmviz.course.speed import Speed
 from gemmviz.gpu.compiled import CompiledKernel
-
-if TYPE_CHECKING:
-    from gemmviz.course.speed import Speed
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,9 +19,8 @@ class Verdict:
     faults: tuple[Finding, ...] = ()  # why it is not solved
     report: Report | None = None  # of a kernel's last launch
     launch: str = ""
-    hint: str = ""  # the first one, which is shown only when asked for
-    hint_call: str = ""  # that asks for it
-    speed: "Speed | None" = None  # of a solved kernel
+    hint_call: str = ""  # that prints a hint
+    speed: Speed | None = None  # of a solved kernel
     sample: Sample | None = None  # of its timed launch
 
     @property
@@ -44,7 +40,7 @@ class Verdict:
                 "Not solved yet." if blank or not self.launch else f"Not solved yet, with {self.launch}.",
                 *describe(self.faults),
                 *["This exercise does not allow that warning."] * (self.faults[0].severity == "warning"),
-                *[f"Stuck? Run {self.hint_call} in a new cell."] * bool(self.hint),
+                *[f"Stuck? Run {self.hint_call} in a new cell."] * bool(self.hint_call),
             ]
         )
 

@@ -53,7 +53,7 @@ def test_an_untouched_exercise_gives_nothing_away(number):
     blank = graded(number, folder="")
     assert blank.faults[0].kind == ("bank-conflict" if number == "3" else "blank")
     assert repr(blank).endswith(f"Run course.hint(exercise_{number}) in a new cell.")
-    assert blank.hint and blank.hint[:30] not in repr(blank)
+    assert HINTS[f"exercise_{number}"][0][:30] not in repr(blank)
     assert not re.search(r"\b18\b|by 2\b|\+ 2\b", blank.faults[0].message)
 
 

@@ -13,7 +13,9 @@ from gemmviz.course.verdict import Verdict, not_a_kernel
 
 _SEARCH_BUDGET = 16_000  # for the line behind a fault, which changes no mark
 # These say what this machine lacks, and the student's may have had it.
-_LACKING = re.compile(r"\b(Import|ModuleNotFound|FileNotFound|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock")
+_LACKING = re.compile(
+    r"\b(Import|ModuleNotFound|FileNotFound|Permission|Memory|EOF|Cuda\w*|Driver)Error\b|MagicMock"
+)
 
 
 def judge(

@@ -21,9 +21,7 @@ def stand_in(
     on_kernel: Callable[[FunctionType], None], on_launch: Callable[[object, OwnLaunch], None]
 ) -> None:
     """This changes the process."""
-    first_user: dict[
-        int, tuple[object, object]
-    ] = {}  # by an array's id: the array, and the first kernel to get it
+    first_user: dict[int, tuple] = {}  # by an array's id: the array, and the first kernel to get it
     real_jit = cuda.jit
 
     def jit(first: object = None, *_: object, device: bool = False, **__: object) -> object:

@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Generator, Sequence
@@ -20,8 +21,8 @@ from typing import Any
 from unittest import mock
 
 import joblib
+import psutil
 
-from gemmviz.course.marking.processes import end_with_children
 from gemmviz.course.marking.rows import Assignment, Row, error
 from gemmviz.course.marking.submissions import Cell, Submission, by_student, read_cells
 from gemmviz.course.marking.worker import STARTING_SECONDS, Stops, mark_cells
@@ -48,11 +49,9 @@ def mark_all(
     work = by_student(submissions)
     with mock.patch.dict(os.environ, inherited | _ENVIRONMENT, clear=True), ending, threads, going_on:
         try:
-            jobs = {
-                threads.submit(_Job(each, work[each.student], assignment, scratch, ending).rows): each
-                for each in submissions
-            }
-            yield from ((jobs[done], done.result()) for done in as_completed(jobs))
+            jobs = (_Job(each, work[each.student], assignment, scratch, ending) for each in submissions)
+            begun = {threads.submit(job.rows): job.submission for job in jobs}
+            yield from ((begun[done], done.result()) for done in as_completed(begun))
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
@@ -96,10 +95,9 @@ class _Job:
     def _copy_work(self, folder: Path) -> Path:
         """For the student's own modules and headers. Gives the copy of the file that is marked."""
         for each in (each for each in self.work if not each.path.is_symlink()):
-            copy = folder.joinpath(*(part for part in Path(each.own_name).parts if part != ".."))
             with suppress(OSError):
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(each.path, copy)
+                (folder / each.own_name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(each.path, folder / each.own_name)
         return folder / self.submission.own_name
 
     def _run(self, cells: list[Cell], stops: Stops) -> tuple[int, list[Row] | Row]:
@@ -118,13 +116,23 @@ class _Job:
                     if isinstance(message := json.loads(ours.recv_bytes()), list):  # a pickle could run code
                         return step, message
                     step, seconds = step + 1, message
-                return step, {
-                    "status": "timeout",
-                    "message": f"It was stopped after {seconds:g} s (--timeout).",
-                }
+                return step, Row(status="timeout", message=f"It was stopped after {seconds:g} s (--timeout).")
             except (EOFError, OSError, ValueError):
                 child.join(1)
                 return step, error("crash", f"Python ended early, with status {child.exitcode}.")
             finally:
-                end_with_children(child.pid)
+                _end_with_children(child.pid)
                 child.join()
+
+
+def _end_with_children(pid: int) -> None:
+    family = [pid]
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        root.suspend()  # or it could start another child meanwhile
+        family += [child.pid for child in root.children(recursive=True)]
+    for member in family:
+        with suppress(AttributeError, OSError):  # an orphan is still in its group, which Windows lacks
+            os.killpg(member, signal.SIGKILL)
+        with suppress(psutil.Error):
+            psutil.Process(member).kill()

@@ -38,9 +38,6 @@ class Row(TypedDict, total=False):
     counted_from: str
 
 
-COLUMNS = [*Row.__annotations__]
-
-
 def error(kind: str, message: str, line: int | None = None) -> Row:
     """For an answer of which the marker cannot know whether it is right."""
     return {"status": "error", "kind": kind, "line": line, "message": message}

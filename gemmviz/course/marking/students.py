@@ -25,7 +25,7 @@ def owners_of(paths: list[str]) -> Iterator[tuple[Student, str]]:
     for top, inside in tops:
         if (found := _MOODLE.match(top) or _CANVAS.match(top)) and uses[found[0]] < 2:
             yield from (
-                (Student(**found.groupdict()), f"{top[found.end() :]}/{x}".strip("/")) for x in inside
+                (Student(**found.groupdict()), f"{top[found.end() :]}/{x}".strip("./")) for x in inside
             )
         elif all(inside) and (len(tops) == 1 or _is_an_export(inside)):
             yield from owners_of(inside)

@@ -47,9 +47,7 @@ def find_submissions(place: Path, scratch: Path, ours: list[Path], is_one_studen
     found = [each for each in found if not any(map(each.path.resolve().is_relative_to, ours))]
     names = [each.name for each in found]
     owners = [(Student(place.stem), name) for name in names] if is_one_student else owners_of(names)
-    return [
-        each._replace(student=who, own_name=name) for each, (who, name) in zip(found, owners, strict=True)
-    ]
+    return [Submission(*each[:3], *owner) for each, owner in zip(found, owners, strict=True)]
 
 
 def by_student(submissions: Iterable[Submission]) -> dict[Student, list[Submission]]:
@@ -103,6 +101,11 @@ def _unpacked(path: Path, scratch: Path, depth: int) -> Path:
     )
 
 
+def _cell(saved: dict, number: int) -> Cell:
+    turn, outputs = int(saved.get("execution_count") or 0), str(saved.get("outputs"))
+    return Cell("".join(saved["source"]), number, turn, "Solved." in outputs)
+
+
 def read_cells(path: Path) -> list[Cell]:
     """A script's cells keep their line numbers, as if the lines above them were comments."""
     text = re.sub(r"\r\n?", "\n", decode(path.read_bytes()).lstrip("\ufeff"))
@@ -111,15 +114,7 @@ def read_cells(path: Path) -> list[Cell]:
     if ".ipynb" in path.name.lower() or text.lstrip().startswith("{"):
         try:
             code = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
-            return [
-                Cell(
-                    "".join(c["source"]),
-                    number,
-                    int(c.get("execution_count") or 0),
-                    "Solved." in str(c.get("outputs")),
-                )
-                for number, c in enumerate(code, 1)
-            ]
+            return [_cell(each, number) for number, each in enumerate(code, 1)]
         except (ValueError, KeyError, TypeError, RecursionError):
             raise ValueError("This is not a Jupyter notebook: save it again from JupyterLab.") from None
     cells, above = [], 0

@@ -48,9 +48,8 @@ def mark_cells(
         faulthandler.dump_traceback_later(seconds + 10, file=2, exit=True)  # if the command is killed
         return stops.get(next(steps))
 
-    pipe.send_bytes(
-        json.dumps(Marker(start_shell(str(folder)), assignment, exercises, begin).mark(cells)).encode()
-    )
+    rows = Marker(start_shell(str(folder)), assignment, exercises, begin).mark(cells)
+    pipe.send_bytes(json.dumps(rows).encode())
     pipe.poll(STARTING_SECONDS)  # what the student started is found through this process, so it stays
 
 

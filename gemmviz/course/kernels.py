@@ -1,4 +1,4 @@
-"""Grades any kernel, by running it on an exercise's arguments and comparing its result."""
+"""Grades a kernel whose launch the exercise fixes."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -7,16 +7,43 @@ from functools import partial
 import numpy as np
 
 from gemmviz.checker import simulate
-from gemmviz.checker.launch import parse_launch
+from gemmviz.checker.execution import Execution
+from gemmviz.checker.launch import Launch, parse_launch, parse_sides
 from gemmviz.checker.profiling.sample import Sample
 from gemmviz.checker.report import Site, finding
 from gemmviz.compiling.kernels import Function, parameter_names
 from gemmviz.course.exercise import Exercise
-from gemmviz.course.trials import try_shapes
-from gemmviz.course.verdict import Verdict, faults_of
+from gemmviz.course.trials import LARGE, resized, sampled_execution, small_runs, try_shapes
+from gemmviz.course.verdict import Verdict, faults_of, verdict_on, with_zeroed_c
+from gemmviz.shapes import Shape
+
+
+def grade_product(exercise: Exercise, kernel: Function, top: Site) -> Verdict:
+    m, n, k = whole = exercise.shapes[0]
+    first = parse_launch(kernel, whole, *exercise.launch(*whole), layout=exercise.layout)
+
+    def at(shape: Shape) -> Launch:
+        shape = (*shape[:2], 1) if k == 1 else shape  # a multiplication table has no sum
+        grid, block = exercise.launch(*shape)
+        return replace(resized(first, shape, grid), block=parse_sides("block", block))
+
+    def attempt(shape: Shape) -> Verdict:
+        # On one block, several edits may seem to cure a slip.
+        others = [at((2 * m, 3 * n, k))] if shape == whole else []
+        return verdict_on(Execution(at(shape)), exercise.forbidden, others)
+
+    if not (verdict := try_shapes(exercise, attempt, top)):
+        return verdict
+    for run in small_runs(timed := at(exercise.timed or LARGE), at):
+        if not run.is_right:
+            return verdict_on(run)
+    if (blocks := sampled_execution(sample := Sample(timed))) and not blocks.is_right:
+        return verdict_on(blocks)
+    return replace(with_zeroed_c(verdict) if timed.grid.z > 1 else verdict, sample=sample)
 
 
 def grade_result(exercise: Exercise, kernel: Function, top: Site) -> Verdict:
+    """Runs any kernel on the exercise's arguments, and compares its result."""
     verdict, timed = try_shapes(exercise, partial(_attempt, exercise, kernel, top), top), exercise.timed
     if not (verdict and timed):
         return verdict
