@@ -14,7 +14,6 @@ from gemmviz.checker.profiling import LaunchTrace
 from gemmviz.checker.profiling.trace import MACHINE_CODE, SOURCE
 from gemmviz.configs import parse_config
 from gemmviz.course.exercise import Exercise
-from gemmviz.course.lessons import EXERCISES
 from gemmviz.datasets.storage import load
 from gemmviz.models import model_for
 from gemmviz.models.model import predict_trace
@@ -138,9 +137,9 @@ def _rungs(exercise: Any, counted_from: str) -> dict[str, Rung]:
         for name, time in zip(LADDER, times, strict=True)
     ]
     predicted = json.loads(TIMES_FILE.read_bytes())[counted_from]
-    rivals = {START: "start-", SOLUTION: "solution-"} if EXERCISES.get(exercise.name) is exercise else {}
-    for name, row in ((name, exercise.name.replace("exercise_", prefix)) for name, prefix in rivals.items()):
-        rungs.append(Rung(name, predicted[row], measured[row]))
+    for name, prefix in ((START, "start-"), (SOLUTION, "solution-")):
+        if (row := exercise.name.replace("exercise_", prefix)) in predicted.keys() & measured.keys():
+            rungs.append(Rung(name, predicted[row], measured[row]))
     return {rung.name: rung for rung in rungs}
 
 
