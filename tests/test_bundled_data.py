@@ -13,7 +13,7 @@ from gemmviz.problem import LAYOUTS, Problem
 from gemmviz.resources import bundled
 from gemmviz.views import claims
 from studies import students
-from studies.cuda_kernels import cuda_students, cuda_students_set_aside
+from studies.cuda_kernels import cuda_students, cuda_students_blind, cuda_students_set_aside
 
 OPERATION = ["m", "n", "k", "dtype", "layout", "alpha", "beta", "config"]
 CASE = [*OPERATION, "inputs"]
@@ -155,8 +155,14 @@ def test_a_students_kernel_of_each_style_still_compiles_to_the_code_that_was_mea
 
 
 def test_the_compiled_kernels_all_ran_and_a_quarter_of_their_styles_is_set_aside():
-    fitted, set_aside = study("h200-compiled"), study("h200-compiled-test")
-    for rows, listed in ((fitted, cuda_students()), (set_aside, cuda_students_set_aside())):
+    fitted, set_aside = (
+        study("h200-compiled"),
+        pd.concat(map(study, ("h200-compiled-test", "h200-compiled-blind"))),
+    )
+    for rows, listed in (
+        (fitted, cuda_students()),
+        (set_aside, [*cuda_students_set_aside(), *cuda_students_blind()]),
+    ):
         counts = (
             rows[rows.config.str.startswith("c-")]
             .groupby("config")[["time", "instructions", "power"]]
