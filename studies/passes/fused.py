@@ -10,7 +10,14 @@ _BLOCK = 1024
 
 
 @triton.jit
-def _add_and_norm(stream: Any, change: Any, scale: Any, out: Any, width: Any, BLOCK: tl.constexpr) -> None:
+def _add_and_norm(
+    stream: tl.tensor,
+    change: tl.tensor,
+    scale: tl.tensor,
+    out: tl.tensor,
+    width: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     column = tl.arange(0, BLOCK)
     at, inside = tl.program_id(0) * width + column, column < width
     total = tl.load(stream + at, inside, 0).to(tl.float32) + tl.load(change + at, inside, 0)
@@ -28,7 +35,13 @@ def add_and_norm(stream: Any, change: Any, scale: Any) -> Any:
 
 @triton.jit(do_not_specialize=["tokens", "context"])
 def _rotate_and_store(
-    qkv: Any, angles: Any, cache: Any, sizes: Any, tokens: Any, context: Any, PADDED: tl.constexpr
+    qkv: tl.tensor,
+    angles: tl.tensor,
+    cache: tl.tensor,
+    sizes: tl.tensor,
+    tokens: tl.tensor,
+    context: tl.tensor,
+    PADDED: tl.constexpr,
 ) -> None:
     heads, kv_heads, half = sizes
     row, head = tl.program_id(0).to(tl.int64), tl.program_id(1) * 8 + tl.arange(0, 8)[:, None]
@@ -57,7 +70,7 @@ def rotate_and_store(qkv: Any, angles: Any, cache: Any, heads: int) -> Any:
 
 
 @triton.jit
-def _gate(both: Any, out: Any, width: Any, BLOCK: tl.constexpr) -> None:
+def _gate(both: tl.tensor, out: tl.tensor, width: tl.tensor, BLOCK: tl.constexpr) -> None:
     row, column = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     source, inside = both + 2 * row * width + column, column < width
     gate = tl.load(source, inside).to(tl.float32)
@@ -72,7 +85,13 @@ def gate(both: Any) -> Any:
 
 @triton.jit
 def _mix(
-    rows: Any, places: Any, shares: Any, out: Any, width: Any, EACH: tl.constexpr, BLOCK: tl.constexpr
+    rows: tl.tensor,
+    places: tl.tensor,
+    shares: tl.tensor,
+    out: tl.tensor,
+    width: tl.tensor,
+    EACH: tl.constexpr,
+    BLOCK: tl.constexpr,
 ) -> None:
     token, column = tl.program_id(0), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     total = tl.zeros((BLOCK,), tl.float32)

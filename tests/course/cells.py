@@ -2,12 +2,11 @@
 
 import ast
 import linecache
+from pathlib import Path
 
 import nbformat
 
-from gemmviz.resources import bundled
-
-NOTEBOOKS = bundled("notebooks")
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"  # which has the solutions, as a wheel does not
 LESSONS = [path for path in sorted(NOTEBOOKS.glob("[01]*.ipynb")) if path.stem != "00-start-here"]
 
 
