@@ -11,8 +11,10 @@ from .gpu.power import PowerSampler as PowerSampler
 from .matmul.gemm import gemm as gemm
 from .models import fit as fit
 from .models import model_for as model_for
+from .models.tokens import token_costs as token_costs
 from .sweeps.sweep import sweep as sweep
 from .transformer import transformer_products as transformer_products
+from .transformer.pytorch import torch_products as torch_products
 from .views.dashboard.explore import explore as explore
 
 __version__: str

@@ -17,7 +17,8 @@ from studies.cuda_kernels import cuda_students, cuda_students_blind, cuda_studen
 
 OPERATION = ["m", "n", "k", "dtype", "layout", "alpha", "beta", "config"]
 CASE = [*OPERATION, "inputs"]
-STUDIES = sorted({file.stem for file in bundled("data").glob("*.nc")} - {"h200-trace", "h200-choice"})
+NO_RUNS = {"h200-trace", "h200-passes", "h100-passes"}
+STUDIES = sorted({file.stem for file in bundled("data").glob("*.nc")} - NO_RUNS - {"h200-choice"})
 
 
 def study(name):

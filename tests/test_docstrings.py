@@ -52,6 +52,8 @@ def test_every_parameter_is_described(name):
     "name", [pytest.param(name, marks=[pytest.mark.gpu] * name.endswith(NEED_A_GPU)) for name in PUBLIC]
 )
 def test_the_example_runs(name, tmp_path, monkeypatch):
+    if name.endswith("torch_products"):
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("gemmviz.sweeps.sweep.gpu_meter", ScriptedMeter())
     monkeypatch.setattr("gemmviz.course.grading._hints_asked", Counter())

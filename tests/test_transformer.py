@@ -38,6 +38,39 @@ GPT2 = {
     "vocab_size": 50257,
 }
 FALCON = {"model_type": "falcon", "n_layer": 32, "hidden_size": 4544, "n_head": 71, "vocab_size": 65024}
+DEEPSEEK = config(
+    "deepseek_v3",
+    61,
+    7168,
+    128,
+    128,
+    18432,
+    129280,
+    n_routed_experts=256,
+    num_experts_per_tok=8,
+    n_shared_experts=1,
+    moe_intermediate_size=2048,
+    first_k_dense_replace=3,
+    q_lora_rank=1536,
+    kv_lora_rank=512,
+    qk_nope_head_dim=128,
+    qk_rope_head_dim=64,
+    v_head_dim=128,
+)
+SCOUT = config(
+    "llama4_text",
+    48,
+    5120,
+    40,
+    8,
+    8192,
+    202048,
+    num_local_experts=16,
+    num_experts_per_tok=1,
+    intermediate_size_mlp=16384,
+    attention_chunk_size=8192,
+)
+MAVERICK = SCOUT | {"num_local_experts": 128, "interleave_moe_layer_step": 2}
 BERT = config("bert", 12, 768, 12, 12, 3072, 30522)
 
 
@@ -73,6 +106,7 @@ def weights(products):
         (MIXTRAL, 46_702_792_704, (32000 + 65) * 4096),
         (QWEN, 7_615_616_512, (152064 + 57) * 3584 + 28 * 4608),
         (QWEN_MOE, 14_315_784_192, (151936 + 49 + 24 * 3) * 2048),
+        (DEEPSEEK, 671_026_404_352, (129280 + 123) * 7168 + 61 * 2048),
         (GEMMA, 2_614_341_888, 105 * 2304),
         (GPT2, 124_439_808, (1024 + 2 + 12 * 13) * 768),
         (FALCON, 6_921_720_704, 66 * 4544),
@@ -93,6 +127,27 @@ def test_each_token_uses_the_published_active_parameters(values, active, sequenc
     one, many = (with_weights(gv.transformer_products(values, sequences=count)) for count in (1, sequences))
     assert weights(one) + values["vocab_size"] * values["hidden_size"] == pytest.approx(active, abs=0.05e9)
     assert flops(many) == 2 * sequences * weights(one)
+
+
+@pytest.mark.parametrize(
+    ("values", "total", "active"), [(DEEPSEEK, 671, 37), (SCOUT, 109, 17), (MAVERICK, 400, 17)]
+)
+@pytest.mark.parametrize("tokens", [1, 2])
+def test_current_models_have_their_makers_billions_of_parameters(values, total, active, tokens):
+    """Llama 4's totals include an encoder of pictures, of about a billion."""
+    embeddings, nested = (
+        values["vocab_size"] * values["hidden_size"],
+        {"model_type": "outer", "text_config": values},
+    )
+    products = gv.transformer_products(nested, tokens, 10**4)
+    assert (weights(products) + embeddings) / 1e9 == pytest.approx(total, abs=1.3)
+    in_layers = flops(with_weights(products)[lambda rows: rows.name != "lm_head"]) / (2 * tokens * 10**4)
+    assert (in_layers + 2 * embeddings) / 1e9 == pytest.approx(active, abs=0.6)
+
+
+@pytest.mark.parametrize(("name", "like"), [("kimi_k2", DEEPSEEK), ("qwen3_vl_moe_text", QWEN_MOE)])
+def test_a_mixture_inside_a_multimodal_config_is_read(name, like):
+    assert rows({"model_type": "outer", "text_config": like | {"model_type": name}}) == rows(like)
 
 
 def test_a_decode_step_of_llama():
@@ -147,6 +202,7 @@ def test_layers_without_experts_have_a_dense_mlp(changes, sparse):
         (GEMMA, 4096, 13),
         (GEMMA | {"model_type": "gemma3_text", "sliding_window": 512}, 512, 22),
         (GEMMA | {"layer_types": ["sliding_attention"] * 3 + ["full_attention"] * 23}, 4096, 3),
+        (SCOUT, 8192, 36),
         (QWEN, None, 0),
         (QWEN | {"use_sliding_window": True, "max_window_layers": 21}, 1024, 7),
     ],
@@ -209,7 +265,8 @@ def test_a_missing_or_senseless_key_is_named(key, value):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        (LLAMA | {"model_type": "deepseek_v3", "kv_lora_rank": 512}, "deepseek_v3.*kv_lora_rank"),
+        (without(DEEPSEEK, "v_head_dim"), "v_head_dim"),
+        (DEEPSEEK | {"index_topk": 2048}, "sparse attention"),
         ({"model_type": "mamba", "hidden_size": 768, "state_size": 16}, "mamba.*state-space"),
         ({"model_type": "t5", "d_model": 512, "is_encoder_decoder": True}, "t5.*is_encoder_decoder"),
         (LLAMA | {"model_type": "mine", "hidden_act": "gelu"}, "'mine'.*gated"),

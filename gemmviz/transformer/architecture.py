@@ -10,7 +10,8 @@ from gemmviz.transformer.model_types import MODEL_TYPES, UNMODELLED_KEYS, ModelT
 
 _GLU_ACTIVATIONS = ("swiglu", "geglu", "reglu")
 _GATED_ACTIVATIONS = ("silu", "swish", *_GLU_ACTIVATIONS)
-_LAYER_TYPES = ("full_attention", "sliding_attention")
+_LAYER_TYPES = ("full_attention", "sliding_attention", "chunked_attention")
+_LATENT_SIZES = ("kv_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim")
 _MOST_LAYERS = 100_000
 
 
@@ -43,6 +44,8 @@ class Architecture:
     mlp: Mlp | None  # of the layers without experts
     experts: Experts | None
     vocab_size: int | None  # None for an encoder, which has no output head
+    latent: tuple[int, ...]  # the query's rank or 0, and the _LATENT_SIZES; empty for ordinary attention
+    config: Config
 
 
 def read_architecture(source: ConfigSource) -> Architecture:
@@ -56,7 +59,7 @@ def read_architecture(source: ConfigSource) -> Architecture:
         raise ValueError(f"The config's num_hidden_layers must be at most {_MOST_LAYERS:,}, not {layers:,}.")
     _check_against_type(config, kind, name)
     experts = _experts(config, layers) if kind.experts or config.get("num_experts") else None
-    window_layers = _window_layers(config, kind, name, layers)
+    window_layers, is_latent = _window_layers(config, kind, name, layers), config.get("kv_lora_rank")
     architecture = Architecture(
         layers=layers,
         hidden_size=hidden_size,
@@ -69,6 +72,8 @@ def read_architecture(source: ConfigSource) -> Architecture:
         mlp=None if experts and experts.layers == layers else _dense_mlp(config, hidden_size),
         experts=experts if experts and experts.layers else None,
         vocab_size=config.size("vocab_size") if kind.decoder else None,
+        latent=(config.count("q_lora_rank"), *map(config.size, _LATENT_SIZES)) if is_latent else (),
+        config=config,
     )
     if name not in MODEL_TYPES:
         warnings.warn(
@@ -146,7 +151,7 @@ def _window_layers(config: Config, kind: ModelType, name: str, layers: int) -> i
             raise ValueError(f"The config's layer_types has {other[0]!r}, which cannot be modelled.")
         if len(types) != layers:
             raise ValueError(f"The config's layer_types lists {len(types)} layers, and it has {layers}.")
-        return types.count("sliding_attention")
+        return layers - types.count("full_attention")
     if not config.get("sliding_window") or not config.flag("use_sliding_window", default=True):
         return 0
     if name in ("qwen2_moe", "qwen3_moe", "smollm3"):  # each picks its layers by a rule of its own
@@ -164,7 +169,7 @@ def _mlp(config: Config, key: str, copies: int = 1) -> Mlp:
 def _dense_mlp(config: Config, hidden_size: int) -> Mlp:
     if config.get("intermediate_size") is None and config.get("mlp_ratio"):
         return Mlp(config.size("mlp_ratio") * hidden_size, "intermediate_size")
-    return _mlp(config, "intermediate_size")
+    return _mlp(config, config.key_for("intermediate_size_mlp") or "intermediate_size")
 
 
 def _experts(config: Config, layers: int) -> Experts | None:
@@ -177,6 +182,7 @@ def _experts(config: Config, layers: int) -> Experts | None:
     step, dense = config.size("decoder_sparse_step", 1), config.listed("mlp_only_layers")
     candidates = range(config.count("first_k_dense_replace"), layers)
     sparse = sum((layer + 1) % step == 0 and layer not in dense for layer in candidates)
+    sparse = len(config.listed("moe_layers")) or sparse
     own_width = config.get("moe_intermediate_size") is not None
     width_key = "moe_intermediate_size" if own_width else "intermediate_size"
     shared, routed = None, bool(config.count("shared_expert_intermediate_size"))

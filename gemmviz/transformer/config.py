@@ -20,7 +20,10 @@ _SYNONYMS = {
     "hidden_act": ("hidden_activation", "activation_function", "activation"),
     "num_experts": ("num_local_experts", "n_routed_experts"),
     "num_experts_per_tok": ("experts_per_token",),
-    "sliding_window_pattern": ("_sliding_window_pattern",),
+    "sliding_window": ("attention_chunk_size",),  # which is the most that a token attends to
+    "sliding_window_pattern": ("_sliding_window_pattern", "no_rope_layer_interval"),
+    "decoder_sparse_step": ("interleave_moe_layer_step",),
+    "max_position_embeddings": ("n_positions",),
 }
 
 
@@ -56,6 +59,11 @@ class Config:
             raise ValueError(f"The config's {key} must be true or false, not {value!r}.")
         return default if value is None else bool(value)
 
+    def part(self, key: str) -> "Config":
+        if not isinstance(value := self.get(key) or {}, Mapping):
+            raise ValueError(f"The config's {key} must hold keys and values, not {value!r}.")
+        return Config(value)
+
     def listed(self, key: str) -> list[object]:
         value = self.get(key)
         if not isinstance(value, list | tuple | None):
@@ -69,11 +77,14 @@ def language_model(source: ConfigSource) -> Mapping[str, object]:
     nest = next((key for key in _NESTS if values.get(key) is not None), None)
     if nest is None:
         return values
-    nested = values[nest]
-    if not isinstance(nested, Mapping):
-        raise ValueError(f"The config's {nest} must hold keys and values, not {nested!r}.")
-    inherited = ("model_type", "vocab_size", "is_encoder_decoder")
-    return {key: values[key] for key in inherited if key in values} | dict(nested)
+    inherited = (
+        "model_type",
+        "vocab_size",
+        "is_encoder_decoder",
+        "quantization_config",
+        "tie_word_embeddings",
+    )
+    return {key: values[key] for key in inherited if key in values} | dict(Config(values).part(nest).values)
 
 
 def _values(source: object) -> Mapping[str, object]:

@@ -20,10 +20,16 @@ _PLAIN = ModelType(gated=False)
 _FOUR_TIMES_WIDER = ModelType(gated=False, defaults={"mlp_ratio": 4})
 _ENCODER = ModelType(gated=False, decoder=False)
 _MIXTURE = ModelType(required=_KV, experts=True)
+_LATENT = ModelType(required=("kv_lora_rank", "q_lora_rank", "n_shared_experts"), experts=True)
 _WINDOW = {"sliding_window": 4096}
 _WINDOW_OFF = _WINDOW | {"use_sliding_window": False}
 _QWEN = ModelType(required=_KV, defaults=_WINDOW_OFF)
 _QWEN3 = ModelType(required=_KV, defaults=_WINDOW_OFF | {"head_dim": 128})
+_QWEN3_MIXTURE = ModelType(required=_KV_AND_EXPERTS, experts=True, defaults=_WINDOW_OFF)
+_SHARED = {"n_shared_experts": 1}
+_GLM_MIXTURE = ModelType(
+    required=_KV_AND_EXPERTS, experts=True, defaults=_SHARED | {"first_k_dense_replace": 1}
+)
 # The multimodal checkpoints leave these out of their text_config.
 _GEMMA3 = {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208}
 
@@ -32,16 +38,17 @@ MODEL_TYPES = {
     "bloom": _FOUR_TIMES_WIDER,
     "cohere": ModelType(),
     "cohere2": ModelType(full_attention_every=4, defaults=_WINDOW),
+    "deepseek_v2": _LATENT,
+    "deepseek_v3": _LATENT,
     "distilbert": _ENCODER,
     "falcon": ModelType(gated=False, defaults={"mlp_ratio": 4, "multi_query": True}),
     "gemma": ModelType(required=_KV, defaults={"head_dim": 256}),
     "gemma2": ModelType(required=_KV, full_attention_every=2, defaults=_WINDOW | {"head_dim": 256}),
     "gemma3_text": ModelType(full_attention_every=6, defaults=_WINDOW | _GEMMA3),
     "glm4": ModelType(required=_KV, defaults={"head_dim": 128}),
-    "glm4_moe": ModelType(
-        required=_KV_AND_EXPERTS, experts=True, defaults={"n_shared_experts": 1, "first_k_dense_replace": 1}
-    ),
-    "gpt2": _FOUR_TIMES_WIDER,
+    "glm4_moe": _GLM_MIXTURE,
+    "glm4v_moe_text": _GLM_MIXTURE,
+    "gpt2": ModelType(gated=False, defaults={"mlp_ratio": 4, "n_positions": 1024}),
     "gpt_bigcode": ModelType(gated=False, defaults={"mlp_ratio": 4, "multi_query": True}),
     "gpt_neox": _PLAIN,
     "gpt_oss": ModelType(
@@ -50,7 +57,10 @@ MODEL_TYPES = {
     "gptj": _FOUR_TIMES_WIDER,
     "granite": ModelType(),
     "granitemoe": ModelType(experts=True),
+    "kimi_k2": _LATENT,
     "llama": ModelType(),
+    "llama4_text": ModelType(required=_KV, experts=True, full_attention_every=4, defaults=_SHARED),
+    "minimax_m2": _MIXTURE,
     "ministral": ModelType(required=_KV, defaults=_WINDOW),
     "mistral": ModelType(required=_KV, defaults=_WINDOW),
     "mixtral": _MIXTURE,
@@ -72,7 +82,8 @@ MODEL_TYPES = {
     "qwen2_vl": _QWEN,
     "qwen2_vl_text": _QWEN,
     "qwen3": _QWEN3,
-    "qwen3_moe": ModelType(required=_KV_AND_EXPERTS, experts=True, defaults=_WINDOW_OFF),
+    "qwen3_moe": _QWEN3_MIXTURE,
+    "qwen3_vl_moe_text": _QWEN3_MIXTURE,
     "qwen3_vl_text": _QWEN3,
     "roberta": _ENCODER,
     "smollm3": _QWEN,
@@ -83,10 +94,9 @@ MODEL_TYPES = {
 
 # Keys that mark layers which are not modelled. Each pattern matches a whole key.
 UNMODELLED_KEYS = {
-    r"(kv|q)_lora_rank": "latent attention",
+    r"index_topk": "sparse attention",
     r"is_encoder_decoder|(num_)?decoder_layers": "an encoder and a decoder",
     r"(add_)?cross_attention(_layers)?": "cross-attention",
     r"(mamba|ssm|linear|lru)_\w+|(d_)?state(_size)?|conv_(kernel|L_cache)": "state-space or recurrent layers",
-    r"attention_chunk_size": "chunked attention",
     r"block_configs|num_kv_shared_layers|per_layer_config": "layers of different shapes",
 }

@@ -71,19 +71,26 @@ def transformer_products(
     >>> gv.transformer_products(gpt2, tokens=16).set_index("name").loc["qkv_proj"].tolist()
     [16, 2304, 768, 1, 12]
     """
+    return products_of(read_architecture(config), parse_pass(tokens, sequences, context, tensor_parallel))
+
+
+def parse_pass(tokens: int, sequences: int, context: int | None, tensor_parallel: int) -> Pass:
     tokens, sequences = parse_size("tokens", tokens), parse_size("sequences", sequences)
     context = tokens if context is None else parse_size("context", context)
     if context < tokens:
         raise ValueError(f"context includes the new tokens, so it must be at least {tokens}, not {context}.")
-    step = Pass(tokens, sequences, context, parse_size("tensor_parallel", tensor_parallel))
-    products = [product for product in _products(read_architecture(config), step) if product.launches]
+    return Pass(tokens, sequences, context, parse_size("tensor_parallel", tensor_parallel))
+
+
+def products_of(model: Architecture, step: Pass) -> pd.DataFrame:
+    products = [product for product in _products(model, step) if product.launches]
     if large := next((product for product in products if max(product[1:]) > _LARGEST_SIZE), None):
         raise ValueError(f"{large.name} would have a size over 2**40: check the config and the arguments.")
     return pd.DataFrame(products).rename(columns={"launches": "count"})
 
 
 def _products(model: Architecture, step: Pass) -> Iterator[Product]:
-    yield from _attention(model, step)
+    yield from (_latent_attention if model.latent else _attention)(model, step)
     if model.mlp:
         dense_layers = model.layers - (model.experts.layers if model.experts else 0)
         yield from _mlp("", model, model.mlp, step, step.rows, 1, dense_layers)
@@ -107,6 +114,24 @@ def _attention(model: Architecture, step: Pass) -> Iterator[Product]:
         yield Product(f"attention_scores{ending}", queries, keys, size, batch, launches)
         yield Product(f"attention_values{ending}", queries, size, keys, batch, launches)
     yield Product("o_proj", step.rows, model.hidden_size, heads * size, 1, layers)
+
+
+def _latent_attention(model: Architecture, step: Pass) -> Iterator[Product]:
+    """The cache holds one short row for all heads. Prefill widens those, and decode narrows its query."""
+    (of_query, rank, plain, turned, value), hidden, layers = model.latent, model.hidden_size, model.layers
+    heads, rows, keys = step.share(model.heads, "num_attention_heads"), step.rows, step.context
+    yield Product("qkv_a_proj", rows, of_query + rank + turned, hidden, 1, layers)
+    yield Product("q_b_proj", rows, heads * (plain + turned), of_query or hidden, 1, layers)
+    if step.tokens == 1:
+        yield Product("k_b_proj", rows, rank, plain, heads, layers)
+        yield Product("attention_scores", heads, keys, rank + turned, rows, layers)
+        yield Product("attention_values_latent", heads, rank, keys, rows, layers)
+        yield Product("v_b_proj", rows, value, rank, heads, layers)
+    else:
+        yield Product("kv_b_proj", step.sequences * keys, heads * (plain + value), rank, 1, layers)
+        yield Product("attention_scores", step.tokens, keys, plain + turned, step.sequences * heads, layers)
+        yield Product("attention_values", step.tokens, value, keys, step.sequences * heads, layers)
+    yield Product("o_proj", rows, hidden, heads * value, 1, layers)
 
 
 def _mlp(

@@ -23,6 +23,7 @@ from gemmviz.models.stored import STUDIES
 from gemmviz.resources import bundled
 from studies.fits.measured import kernels
 from studies.fits.trace_counts import from_source
+from studies.passes.architectures import FITTED
 from studies.student_kernels import students
 
 STAMPS_FILE = Path(__file__).with_name("stamps.json")
@@ -73,6 +74,11 @@ def _library() -> list[Any]:
     return [found.time, found.time_high, found.power]
 
 
+def _passes() -> list[Any]:
+    found = [gv.token_costs(FITTED["OLMoE 1B-7B"], "H200", tokens=x, context=2048) for x in (1, 2048)]
+    return [[each[name].item() for each in found] for name in ("time", "time_high", "energy")]
+
+
 class Step(NamedTuple):
     studies: tuple[str, ...]
     answers: Callable[[], list[Any]]
@@ -94,6 +100,7 @@ STEPS = {
     "library": Step(
         ("h200", "h200-layers", "h200-sides", "h100"), _library, ("library_tables.py", "reference.csv")
     ),
+    "passes": Step(("h200-passes",), _passes),
 }
 
 

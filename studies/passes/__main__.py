@@ -52,7 +52,7 @@ def main(path: str, *names: str) -> None:
         server = Server(read_architecture(CONFIGS[name]))
         for sizes in (sizes for sizes in PASSES if (name, *sizes) not in done):
             try:
-                row = dict(zip(_KEY, (name, *sizes), strict=True)) | measure(server.pass_of(*sizes))
+                row: dict = dict(zip(_KEY, (name, *sizes), strict=True)) | measure(server.pass_of(*sizes))
             except torch.OutOfMemoryError:
                 print(name, sizes, "does not fit")
                 continue

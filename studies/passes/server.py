@@ -27,7 +27,7 @@ class Layer:
         self.qkv = _weight((model.heads + 2 * model.kv_heads) * size, hidden)
         self.out, dense = _weight(hidden, model.heads * size), experts.shared if experts else model.mlp
         self.dense = _mlp(hidden, dense.width) if dense else None
-        self.router = _weight(experts.total, hidden) if experts else None
+        self.router: Any = _weight(experts.total, hidden) if experts else None
         self.experts = _mlp(hidden, experts.mlp.width, experts.total) if experts else ()
 
     def __call__(self, stream: Any, change: Any, angles: Any, cache: Any, routing: Any) -> Any:
