@@ -22,6 +22,14 @@ def no_compiler(monkeypatch):
     monkeypatch.setattr("gemmviz.compiling.toolkit.has_compiler", lambda: False)
 
 
+@pytest.fixture
+def few_trees(monkeypatch):
+    """For a test that only needs the paper's forest to be there."""
+    from gemmviz.models import paper
+
+    monkeypatch.setattr(paper, "forest", lambda trees, grow=paper.forest: grow(3))
+
+
 def pytest_collection_modifyitems(items):
     needy = [item for item in items if item.get_closest_marker("gpu")]
     if not needy:

@@ -70,7 +70,7 @@ def test_written_shapes_read_back(shapes, times, between):
 
 @pytest.mark.parametrize("text", TYPED)
 def test_every_command_takes_every_spelling(text, tmp_path, monkeypatch, capsys):
-    from gemmviz.cli import bench, build_parser, check, model
+    from gemmviz.cli import _marking, bench, build_parser, model
     from gemmviz.sweeps import sweep
 
     def parsed(*words):
@@ -86,5 +86,5 @@ def test_every_command_takes_every_spelling(text, tmp_path, monkeypatch, capsys)
         *bench._problems(parsed("bench", "--shapes", text), "float32"),
     ]
     assert [(p.m, p.n, p.k) for p in problems] == [(33, 17, 40)] * 3
-    assert check._assignment(parsed("check", ".", "--shape", text))["shape"] == [33, 17, 40]
+    assert _marking._assignment(parsed("check", ".", "--shape", text), {}).shape == [33, 17, 40]
     assert model._query(parsed("predict", "--shapes", text), ())[0] == {"m": [33], "n": [17], "k": [40]}

@@ -15,11 +15,16 @@ from gemmviz.cli import main
 LINGERS = """import os, subprocess, time
 def exercise_4(*launch):
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    time.sleep(2)
     with open({!r}, "w") as file:  # which only --unconfined allows
         print(os.getpid(), child.pid, file=file)
     time.sleep(600)
 """
+
+
+def wait_until_one_is_marked_and_one_lingers(command, folder):
+    files = folder / ".pids", folder / "marks.csv"
+    while command.poll() is None and not all(file.exists() and file.read_text() for file in files):
+        time.sleep(0.05)
 
 
 def is_running(pid):
@@ -36,8 +41,7 @@ def test_a_signal_keeps_the_finished_rows_and_ends_the_students_code(tmp_path, n
         [sys.executable, "-m", "gemmviz", "check", tmp_path, tmp_path / "marks.csv", "--unconfined"],
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     )
-    while command.poll() is None and not (pids.exists() and pids.read_text()):
-        time.sleep(0.05)
+    wait_until_one_is_marked_and_one_lingers(command, tmp_path)
     command.send_signal(number)
     assert command.wait(10) == 128 + number
     (row,) = csv.DictReader((tmp_path / "marks.csv").read_text().splitlines())
@@ -51,8 +55,7 @@ def test_even_sigkill_keeps_the_finished_rows(tmp_path):
     (tmp_path / "a.py").write_text(solution("7"))
     (tmp_path / "b.py").write_text(LINGERS.format(str(pids)))
     command = psutil.Popen([sys.executable, "-m", "gemmviz", "check", tmp_path, marks, "--unconfined"])
-    while command.poll() is None and not (pids.exists() and pids.read_text()):
-        time.sleep(0.05)
+    wait_until_one_is_marked_and_one_lingers(command, tmp_path)
     for process in (command, *command.children(recursive=True)):
         process.kill()
     assert command.wait(10) == -signal.SIGKILL

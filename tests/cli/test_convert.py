@@ -86,7 +86,7 @@ def test_a_file_named_like_bundled_runs_is_not_passed_over():
         (IMPORT, "gemmviz.datasets.storage._encode"),
         ("export h200-course runs.nc".split(), "gemmviz.datasets.export.with_rates"),
         ("predict --gpu T4 --shapes 64 --config naive --output runs.nc".split(), "gemmviz.cli.model._beside"),
-        ("check empty.py runs.nc".split(), "gemmviz.course.marking.submissions.find_submissions"),
+        ("check empty.py runs.nc".split(), "gemmviz.cli._marking.find_submissions"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )

@@ -17,7 +17,11 @@ ANSWERS = [f"{name}{end}" for name in ("time", "power", "energy") for end in (""
 ANSWERS += ["sustained_time", "tflops", "quantising_time"]
 TIMES = ("time", "sustained_time")
 # Each listed GPU, and then some with scripted runs: a few, which calibrate it, and many, which are fitted.
-MODELS = [*EACH_GPU, "T4 with 24", "RTX 4070 with 24", "H200 SXM with 24", "RTX 3090 with 400", "unlisted"]
+MODELS = [*EACH_GPU, "T4 with 24", "unlisted"]
+MODELS += [
+    pytest.param(name, marks=pytest.mark.validation)
+    for name in ("RTX 4070 with 24", "H200 SXM with 24", "RTX 3090 with 400")
+]
 SLACK = 1 + 1e-9
 
 
@@ -165,6 +169,7 @@ def test_fit_and_model_for_agree_on_the_same_runs(gpu, count):
     assert slower.median() == pytest.approx(1.3, rel=0.1)
 
 
+@pytest.mark.validation
 def test_a_bundled_gpus_stored_fit_is_what_fit_gives_for_its_runs():
     """Other versions of scikit-learn may grow other trees, which are as good."""
     stored = gv.model_for("H100")

@@ -15,9 +15,11 @@ from gemmviz.views.dashboard.reopening import data_of
 from gemmviz.views.drawing.closing import open_widgets
 from gemmviz.views.words import quantity
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 START = {"config": "tiled-16", "m": 2048, "n": 2048, "k": 2048, "layout": "nn", "alpha": 1.0, "beta": 0.0}
 START |= {"kind": "physics", "target": "time", "versus": None, "along": "tile", "batch": 1, "cache": "warm"}
 START |= {"tab": "why"}
+UNCHANGED = {"gpu": "H200 SXM", "sms": None, "bandwidth": None, "shared_per_sm": None, "power_limit": None}
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +34,14 @@ def made(model):
 
 @pytest.fixture
 def dashboard(made):
-    made.set(gpu="H200 SXM", sms=None, bandwidth=None, shared_per_sm=None, power_limit=None, **START)
+    made.set(**UNCHANGED, **START)
     return made
+
+
+@pytest.fixture(scope="module")
+def at_the_start(made):
+    made.set(**UNCHANGED, **START)
+    return made.text, made.code
 
 
 def reopened(panel, **names):
@@ -77,11 +85,9 @@ def test_unused_shared_memory_lowers_the_occupancy(dashboard):
     ],
     ids=str,
 )  # fmt: skip
-def test_every_control_changes_the_picture_and_the_line_of_python(dashboard, move):
-    [(name, value)] = move.items()
-    if name == "kind":  # the H100's runs are fitted in a tenth of the time
-        dashboard = gv.explore(gv.load("h100"))
-    before = dashboard.text, dashboard.code
+def test_every_control_changes_the_picture_and_the_line_of_python(at_the_start, dashboard, move):
+    [(name, value)], before = move.items(), at_the_start
+    assert dashboard.code == before[1]
     dashboard.controls[name].value = value
     assert "gv-error" not in dashboard.picture.markup
     assert dashboard.text != before[0] and dashboard.code != before[1]

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from views.reading import attributions
 
-import gemmviz as gv
 from gemmviz.cli.lab import FIRST_NOTEBOOK
 from gemmviz.models.runs import BUSY
 from gemmviz.resources import bundled
@@ -133,9 +132,8 @@ def test_a_tiny_problem_leaves_the_units_idle(dashboard):
     assert "launch bound" in dashboard.text and max(float(tiny[name]) for name in BUSY) < 0.05
 
 
-def test_the_forest_cannot_see_occupancy():
-    dashboard = gv.explore(gv.load("h100"))  # whose forest grows in a tenth of the H200's time
-    dashboard.set(config="tiled-16", unused=100_000, kind="forest")
+def test_the_forest_cannot_see_occupancy(dashboard, few_trees):
+    dashboard.set(tile=16, unused=100_000, kind="forest")
     assert attributions(dashboard)["occupancy"] == 0 and "cannot see occupancy" in dashboard.text
     assert dashboard.model.kind == "forest"
 
