@@ -3,6 +3,8 @@
 They need PyTorch and transformers, so `.ci/torch` runs them.
 """
 
+from collections import OrderedDict
+
 import pytest
 
 import gemmviz as gv
@@ -112,3 +114,8 @@ def test_a_module_that_reads_its_values_is_refused():
 def test_a_recurrent_layer_is_listed_and_a_module_with_no_product_is_empty():
     assert totals(gv.torch_products(nn.LSTM(8, 16), torch.ones(5, 2, 8)))[1] == 5 * 2 * 4 * 16 * (8 + 16)
     assert size_advice(gv.torch_products(nn.ReLU(), torch.ones(2)), "H200").empty
+
+
+def test_a_layer_that_is_called_attention_still_has_weights():
+    module = nn.Sequential(OrderedDict(attention=nn.Linear(4, 6)))
+    assert totals(gv.torch_products(module, torch.ones(2, 4))) == (24, 48, 0)

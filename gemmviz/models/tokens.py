@@ -1,6 +1,7 @@
 """What a Transformer's token costs: its products by the one model, and a few terms for the rest of a pass."""
 
 import json
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -27,7 +28,9 @@ from gemmviz.transformer.products import Pass, parse_pass, products_of
 GPUS = ("B200", "H200", "H100", "A100 SXM 80GB", "RTX 4090", "L4", "T4")
 FIT_FILE = FOLDER / "passes.json"  # a factor for each term, and a margin
 _KERNELS_A_LAYER = 6  # besides its products: two norms, RoPE, the gate, and attention in two parts
-_UNTESTED_MARGIN, _HELD = 0.2, 0.985  # the first is a judgement. A board holds this share of its limit
+_GROUPED, _BYTES_A_CYCLE = 1.4, 18.4  # on the H200: its time over cuBLAS's, and DRAM's bytes for each SM
+_UNTESTED = 0.2  # a margin in logs, which is a judgement
+_HELD = 0.985  # of its limit, by a board that would draw more
 _COLUMNS = "products_time basis time_tested power_tested memory fewest_gpus reason".split()
 _AMOUNTS = [f"{figure}{end}" for figure in ("time", "energy") for end in ("", "_low", "_high")]
 
@@ -85,21 +88,22 @@ def terms_of(model: Architecture, step: Pass, costs: pd.DataFrame, gpu: Device, 
     """The seconds and joules of each term of a pass, before its fitted factor. `costs` are its products'."""
     element, names, m = DTYPES[dtype], costs.name.str, costs.m.to_numpy()
     multiply_add, byte, launch = _unit_costs(gpu, element.result if element.bytes == 1 else dtype)
-    work, sizes = (
-        1.0 * m * costs.n * costs.k * costs.batch * costs["count"],
-        operand_bytes(model, costs, element.bytes),
-    )
+    work = 1.0 * m * costs.n * costs.k * costs.batch * costs["count"]
+    sizes = operand_bytes(model, costs, element.bytes)
     is_attention, is_expert, is_wide = (names.contains(x) for x in ("attention", "experts_", NEVER_NARROWED))
     # Quantised weights arrive sooner, and are then multiplied in the type of the activations.
     saved = np.outer(np.where(is_wide, max(element.bytes, 2), element.bytes) * work / m - sizes, byte)
     own = costs[["sustained_time", "energy"]].to_numpy()
-    own = np.maximum(own - saved, np.minimum(own, np.outer(work, multiply_add)))
+    own = np.maximum(own - saved, arithmetic := np.minimum(own, np.outer(work, multiply_add)))
+    # A grouped product is held back by its SMs, which a slower DRAM hides.
+    of_dram = np.fmin(gpu.bandwidth / (gpu.sms * gpu.clock) / _BYTES_A_CYCLE, 1)
+    grouping = np.maximum(_GROUPED * np.maximum(own * of_dram, arithmetic) - own, 0)
     keys = np.where(names.startswith("attention_scores"), costs.n, costs.k)
     masked = np.maximum(keys - step.context + step.tokens - 1, 0) ** 2.0 / (2 * step.tokens * keys)
     conversions = costs["count"][~is_wide].sum() / _KERNELS_A_LAYER * (element.bytes == 1)
     terms = {
-        "products": own[~is_attention & ~is_expert].sum(0),
-        "experts": own[is_expert].sum(0),
+        "products": own[~is_attention].sum(0),
+        "grouping": grouping[is_expert].sum(0),
         "attention": (work * (1 - masked * bool(model.vocab_size)))[is_attention].sum() * multiply_add,
         "KV cache": sizes[is_attention].sum() * byte,
         "activations": (work / costs.n + work / costs.k)[~is_attention].sum() * element.result_bytes * byte,
@@ -115,15 +119,16 @@ def totals_of(terms: np.ndarray, factors: np.ndarray, limit: float) -> tuple[Any
     return seconds, np.fmin(joules, _HELD * limit * seconds)
 
 
+def _is_like_the_measured(model: Architecture, step: Pass) -> bool:
+    is_unusual = model.latent or model.config.get("quantization_config") or 0 < model.window < step.context
+    return model.gated and not is_unusual and step.tokens in (1, step.context)
+
+
 def _on_one_gpu(model: Architecture, step: Pass, gpu: Device, dtype: str) -> dict[str, Any]:
     item, fit = DTYPES[dtype].bytes, json.loads(FIT_FILE.read_bytes())
     (weights, cache), fewest = memory_of(model, step, item), fewest_gpus(model, step, item, gpu.memory)
-    row: dict[str, Any] = {
-        "time_tested": False,
-        "power_tested": False,
-        "memory": weights + cache,
-        "fewest_gpus": fewest,
-    }
+    row: dict[str, Any] = {"basis": "", "memory": weights + cache, "fewest_gpus": fewest}
+    row |= dict.fromkeys(("time_tested", "power_tested"), False)
     if gpu.cc < DTYPES[dtype].capability:
         return row | dict.fromkeys(("basis", "reason"), f"lacks {dtype}")
     if step.context > (most := positions_of(model)):
@@ -133,27 +138,16 @@ def _on_one_gpu(model: Architecture, step: Pass, gpu: Device, dtype: str) -> dic
         return row | {"reason": f"{held} do not fit: it needs {fewest:,} GPUs"}
     costs = product_costs(products_of(model, step), gpu, dtype)
     terms, factors = terms_of(model, step, costs, gpu, dtype) / step.rows, pd.DataFrame(fit["factors"])
-    row["products_time"] = (terms * factors).time[["products", "experts"]].sum()
+    row["products_time"] = (terms * factors).time[["products", "grouping"]].sum()
     row["basis"] = costs.basis.iloc[0] if costs.basis.nunique() == 1 else "partly runs"
     if step.gpus > 1:
         return row | {"reason": "the exchange between GPUs is not modelled"}
-    is_plain = model.gated and not (
-        model.latent
-        or model.config.get("quantization_config")
-        or model.window_layers
-        and model.window < step.context
-    )
-    is_tested = (
-        is_plain and dtype == "bfloat16" and step.tokens in (1, step.context) and gpu.name in fit["gpus"]
-    )
+    is_tested = dtype == "bfloat16" and gpu.name in fit["gpus"] and _is_like_the_measured(model, step)
     totals = totals_of(terms.to_numpy(), factors.loc[terms.index].to_numpy(), gpu.power_limit)
     for figure, value in zip(("time", "energy"), totals, strict=True):
-        of_products = np.log(costs[f"{figure}_high"].sum() / costs[figure].sum()) * (
-            gpu.name != REFERENCE_GPU
-        )
-        margin = np.exp(
-            np.linalg.norm([fit["margins"][figure], of_products, _UNTESTED_MARGIN * (not is_tested)])
-        )
+        # The fit's own margin holds the products' errors on its GPU.
+        widening = 1 if gpu.name == REFERENCE_GPU else costs[f"{figure}_high"].sum() / costs[figure].sum()
+        margin = np.exp(math.hypot(fit["margins"][figure], np.log(widening), _UNTESTED * (not is_tested)))
         row |= {figure: value, f"{figure}_low": value / margin, f"{figure}_high": value * margin}
     row["energy_high"] = np.fmin(row["energy_high"], gpu.power_limit * row["time_high"])
     return row | {"time_tested": is_tested, "power_tested": is_tested, "reason": ""}
@@ -198,5 +192,5 @@ def token_costs(
     """
     model, step = read_architecture(config), parse_pass(tokens, sequences, context, tensor_parallel)
     devices = map(find_device, [gpus] if isinstance(gpus, str | Device) else gpus)
-    rows = {gpu.name: {"basis": ""} | _on_one_gpu(model, step, gpu, parse_dtype(dtype)) for gpu in devices}
+    rows = {gpu.name: _on_one_gpu(model, step, gpu, parse_dtype(dtype)) for gpu in devices}
     return pd.DataFrame([*rows.values()], [*rows], [*_AMOUNTS, *_COLUMNS])

@@ -12,7 +12,7 @@ from gemmviz.transformer.architecture import Architecture
 from gemmviz.transformer.products import Pass, products_of
 
 NEVER_NARROWED = "attention|.*router|lm_head"
-_USABLE = 0.93  # of a GPU's stated memory, which leaves room for its driver and for a pass's activations
+_USABLE = 15 / 16  # of a GPU's stated memory, which leaves room for its driver and for activations
 _MOST_GPUS = 64
 
 
@@ -22,20 +22,13 @@ def stored_bits(model: Architecture, names: pd.Series) -> np.ndarray:
     if not stated.values:
         return np.full(len(names), np.nan)
     method, group = str(stated.get("quant_method")).lower(), stated.get("group_size")
-    known = {
-        "fp8": 8,
-        "fbgemm_fp8": 8,
-        "mxfp4": 4.25,
-        "bitsandbytes": 8 if stated.get("load_in_8bit") else 4.5,
-    }
+    known = {"fp8": 8, "fbgemm_fp8": 8, "mxfp4": 4.25}
+    known["bitsandbytes"] = 8 if stated.get("load_in_8bit") else 4.5
     if method in ("awq", "gptq"):  # a group has a 16-bit scale and a zero. -1 makes a whole row one group
-        known[method] = (bits := stated.size("bits")) + (
-            group != -1 and (16 + bits) / stated.size("group_size")
-        )
+        bits, group = stated.size("bits"), math.inf if group == -1 else stated.size("group_size")
+        known[method] = bits + (16 + bits) / group
     if method not in known:
-        raise ValueError(
-            f"The config's quant_method {method!r} cannot be costed: only awq, gptq, {', '.join(known)}."
-        )
+        raise ValueError(f"The quant_method {method!r} cannot be costed: only awq, gptq, {', '.join(known)}.")
     narrowed = names.str.contains("experts_") if method == "mxfp4" else ~names.str.match(NEVER_NARROWED)
     return np.where(narrowed, known[method], np.nan)
 
@@ -53,9 +46,8 @@ def memory_of(model: Architecture, step: Pass, item: int) -> tuple[float, float]
     products = products_of(model, replace(step, tokens=1, sequences=(many := 2**20)))  # with every expert
     sizes, is_cache = operand_bytes(model, products, item), products.name.str.startswith("attention")
     embeddings = sizes[products.name == "lm_head"].sum() * (not model.config.flag("tie_word_embeddings"))
-    return sizes[~is_cache].sum() + embeddings, sizes[is_cache].sum() * step.sequences / many * bool(
-        model.vocab_size
-    )
+    cache = sizes[is_cache].sum() * step.sequences / many if model.vocab_size else 0  # an encoder keeps none
+    return sizes[~is_cache].sum() + embeddings, cache
 
 
 def fits(size: float, memory: float) -> bool:
@@ -77,5 +69,5 @@ def positions_of(model: Architecture) -> float:
     config = model.config
     rope = config.part(config.key_for("rope_scaling") or "rope_parameters")
     stated, factor = config.count("max_position_embeddings") or math.inf, rope.get("factor")
-    trained = rope.size("original_max_position_embeddings", stated)  # type: ignore[arg-type]
+    trained = rope.count("original_max_position_embeddings")
     return max(stated, trained * factor) if isinstance(factor, int | float) else stated

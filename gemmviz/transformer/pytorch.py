@@ -60,6 +60,7 @@ def torch_products(module: Any, *inputs: Any, **keywords: Any) -> pd.DataFrame:
                 weights.add(result.untyped_storage())
             path = max(layers.parents - {"Global"}, key=len, default="")
             layer = re.sub(r"\.\d+(?=\.)", ".*", path).split(".", 1)[-1]
+            layer = re.sub("^attention", "self.attention", layer)  # or its weights would pass for none
             for has_weights, *sizes in _sizes(name, given, result, lambda x: x.untyped_storage() in weights):
                 if all(sizes) and (has_weights or sizes[2] > 1):  # with no sum, it is a table such as RoPE's
                     found[layer if has_weights else f"attention in {layer}", *sizes] += 1
@@ -75,7 +76,5 @@ def torch_products(module: Any, *inputs: Any, **keywords: Any) -> pd.DataFrame:
         ):
             torch.func.functional_call(module, state, *rest)
     except RuntimeError as error:
-        raise ValueError(
-            f"The module cannot be called on meta tensors, which hold no values: {error}"
-        ) from error
+        raise ValueError(f"The module cannot run on meta tensors, which hold no values: {error}") from error
     return pd.DataFrame([(*row, n) for row, n in found.items()], columns="name m n k batch count".split())

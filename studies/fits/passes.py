@@ -13,7 +13,7 @@ from gemmviz.transformer.products import Pass, products_of
 from studies.passes.architectures import CONFIGS, FITTED, SET_ASIDE
 
 H200, FIGURES = gv.device("H200"), ["time", "energy"]
-STUDIES = {"H200 SXM": "h200-passes"}
+STUDIES = {"H200 SXM": "h200-passes", "H100 SXM": "h100-passes"}  # nothing is fitted to the H100's
 
 
 def passes_of(study: str, models: dict) -> pd.DataFrame:
