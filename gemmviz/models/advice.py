@@ -35,18 +35,13 @@ def size_advice(products: pd.DataFrame, gpu: str | Device, dtype: object = "bflo
         sizes = {name: row[name] for name in ("m", "n", "k", "batch")}
         asked: dict = sizes | {"dtype": dtype, "layout": "nt", "cache": "cold"}
         aligned = model.recommend(**asked, families="cublas")
-        if (gain := aligned.time.item() / aligned.nearby_time.item()) >= LEAST_GAIN:
-            cure = {
-                "cause": "alignment",
-                "better_n": aligned.nearby_n.item(),
-                "better_k": aligned.nearby_k.item(),
-            }
-        else:  # a whole number of tiles, and at most a tenth fewer columns
+        gain = aligned.time.item() / aligned.nearby_time.item()
+        cure = "alignment", aligned.nearby_n.item(), aligned.nearby_k.item(), gain
+        if gain < LEAST_GAIN:  # a whole number of tiles, and at most a tenth fewer columns
             n = np.append(row["n"], np.arange(row["n"] // 128 * 128, 0.9 * row["n"], -128)[:16])
             each = model.predict(**asked | {"n": n}, config="cublas").time.values / n
-            gain, cure = (
-                each[0] / each.min(),
-                {"cause": "waves", "better_n": n[each.argmin()], "better_k": row["k"]},
-            )
-        rows += [row | cure | {"gain": gain}] * bool(gain >= LEAST_GAIN)
-    return pd.DataFrame(rows, columns=[*products, "cause", "better_n", "better_k", "gain"])
+            cure = "waves", n[each.argmin()], row["k"], each[0] / each.min()
+        if cure[-1] >= LEAST_GAIN:
+            rows.append((*row.values(), *cure))
+    advice = pd.DataFrame(rows, columns=[*products, "cause", "better_n", "better_k", "gain"])
+    return advice.astype({"better_n": int, "better_k": int})
