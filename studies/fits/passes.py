@@ -49,9 +49,9 @@ def store() -> None:
     FIT_FILE.write_text(json.dumps(fit, indent=1) + "\n")
 
 
-def scores(gpu: str) -> pd.DataFrame:
-    """In percent, on the models that are set aside. A pass that is not said to fit is an error."""
-    rows = passes_of(STUDIES[gpu], SET_ASIDE)
+def scores(gpu: str, models: dict = SET_ASIDE) -> pd.DataFrame:
+    """In percent. A pass that is not said to fit is an error."""
+    rows = passes_of(STUDIES[gpu], models)
     asked = rows[["model", "tokens", "sequences", "context"]].to_numpy()
     found = pd.concat([gv.token_costs(CONFIGS[name], gpu, "bfloat16", *sizes) for name, *sizes in asked])
     found, table = found.reset_index(), {}
@@ -69,3 +69,4 @@ if __name__ == "__main__":
     store()
     for name in STUDIES:
         print(name, scores(name).round(1), sep="\n")
+    print("The fitted models on the H100", scores("H100 SXM", FITTED).round(1), sep="\n")
