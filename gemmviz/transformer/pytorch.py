@@ -41,8 +41,8 @@ def torch_products(module: Any, *inputs: Any, **keywords: Any) -> pd.DataFrame:
     Examples
     --------
     >>> import torch
-    >>> gv.torch_products(torch.nn.Linear(64, 10), torch.empty(8, 64)).iloc[0].tolist()
-    ['Linear', 8, 10, 64, 1, 1]
+    >>> print(*gv.torch_products(torch.nn.Linear(64, 10), torch.empty(8, 64)).iloc[0])
+    Linear 8 10 64 1 1
     """
     import torch
     from torch.utils import _python_dispatch, _pytree, module_tracker
