@@ -41,7 +41,11 @@ def wait_until(condition):
 def start_script(path, program):
     """As a user's script would be: with no `if __name__ == "__main__"`."""
     script = path.with_name("script.py")
-    script.write_text(f"from sweeps.scripted_meter import *\npath = {str(path)!r}\n{program}")
+    # A shell's background job inherits an ignored SIGINT.
+    interruptible = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    script.write_text(
+        f"{interruptible}\nfrom sweeps.scripted_meter import *\npath = {str(path)!r}\n{program}"
+    )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     return subprocess.Popen([sys.executable, script], env=environment, stderr=subprocess.PIPE, text=True)
 
