@@ -9,6 +9,10 @@ import pytest
 
 import gemmviz as gv
 from gemmviz.models.advice import size_advice
+from gemmviz.transformer.architecture import read_architecture
+from gemmviz.transformer.memory import memory_of
+from gemmviz.transformer.model_types import LEARNT_POSITIONS, MODEL_TYPES, TIED_EMBEDDINGS
+from gemmviz.transformer.products import parse_pass
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 nn = torch.nn
@@ -74,6 +78,22 @@ def test_llama_4_has_the_weights_of_the_real_model(changes):
             if each.dim() > 1 and "embed" not in name
         ]
     assert totals(gv.transformer_products(config, sequences=10**5))[0] == sum(weights)
+
+
+@pytest.mark.parametrize("name", [*MODELS, *sorted({*TIED_EMBEDDINGS, *LEARNT_POSITIONS} - set(MODELS))])
+def test_the_memory_is_that_of_the_real_models_matrices(name):
+    if name == "qwen3_vl_moe_text":
+        pytest.skip("transformers has no class for it alone")
+    config = transformers.AutoConfig.for_model(name, **MODELS.get(name, {}))
+    is_encoder, values = not MODEL_TYPES[name].decoder, config.to_dict()
+    values.pop("tie_word_embeddings", None)  # as a saved config may
+    with torch.device("meta"):
+        model = (transformers.AutoModel if is_encoder else transformers.AutoModelForCausalLM).from_config(
+            config
+        )
+    weights = sum(x.numel() for key, x in model.named_parameters() if x.dim() > 1 and "pooler" not in key)
+    found, _ = memory_of(read_architecture(values), parse_pass(1, 1, 1, 1), item=2)
+    assert found == pytest.approx(2 * weights, abs=4 * config.hidden_size)  # two rows, for BERT's segments
 
 
 class Mixed(nn.Module):

@@ -51,7 +51,7 @@ def product_costs(products: pd.DataFrame, gpu: str | Device, dtype: object = "bf
 
     Examples
     --------
-    >>> from gemmviz.views.widgets.transformer import product_costs
+    >>> from gemmviz.models.tokens import product_costs
     >>> gpt2 = dict(model_type="gpt2", n_layer=12, n_embd=768, n_head=12, vocab_size=50257)
     >>> costs = product_costs(gv.transformer_products(gpt2), "L4")
     >>> bool((costs.time > 0).all())

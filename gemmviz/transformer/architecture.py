@@ -6,7 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gemmviz.transformer.config import Config, ConfigSource, language_model
-from gemmviz.transformer.model_types import MODEL_TYPES, UNMODELLED_KEYS, ModelType
+from gemmviz.transformer.model_types import (
+    LEARNT_POSITIONS,
+    MODEL_TYPES,
+    TIED_EMBEDDINGS,
+    UNMODELLED_KEYS,
+    ModelType,
+)
 
 _GLU_ACTIVATIONS = ("swiglu", "geglu", "reglu")
 _GATED_ACTIVATIONS = ("silu", "swish", *_GLU_ACTIVATIONS)
@@ -44,6 +50,7 @@ class Architecture:
     mlp: Mlp | None  # of the layers without experts
     experts: Experts | None
     vocab_size: int | None  # None for an encoder, which has no output head
+    embeddings: int  # the rows of its tables of tokens and positions that are not the output head's too
     latent: tuple[int, ...]  # the query's rank or 0, and the _LATENT_SIZES; empty for ordinary attention
     config: Config
 
@@ -72,6 +79,7 @@ def read_architecture(source: ConfigSource) -> Architecture:
         mlp=None if experts and experts.layers == layers else _dense_mlp(config, hidden_size),
         experts=experts if experts and experts.layers else None,
         vocab_size=config.size("vocab_size") if kind.decoder else None,
+        embeddings=_embeddings(config, kind, name),
         latent=(config.count("q_lora_rank"), *map(config.size, _LATENT_SIZES)) if is_latent else (),
         config=config,
     )
@@ -124,6 +132,14 @@ def _check_against_type(config: Config, kind: ModelType, name: str) -> None:
         raise ValueError(f"The MLP of a {name} model has no gate, so its activation cannot be {activation}.")
     if config.get("word_embed_proj_dim") not in (None, config.get("hidden_size")):
         raise ValueError("The config's word_embed_proj_dim projects the embeddings, which is not modelled.")
+
+
+def _embeddings(config: Config, kind: ModelType, name: str) -> int:
+    in_head = kind.decoder and config.flag("tie_word_embeddings", default=name in TIED_EMBEDDINGS)
+    positions = (
+        config.count("max_position_embeddings", LEARNT_POSITIONS[name]) if name in LEARNT_POSITIONS else 0
+    )
+    return config.count("vocab_size", None) * (not in_head) + positions
 
 
 def _kv_heads(config: Config, heads: int) -> int:

@@ -45,7 +45,7 @@ def memory_of(model: Architecture, step: Pass, item: int) -> tuple[float, float]
     """The bytes of the weights, and of the KV cache, on one GPU."""
     products = products_of(model, replace(step, tokens=1, sequences=(many := 2**20)))  # with every expert
     sizes, is_cache = operand_bytes(model, products, item), products.name.str.startswith("attention")
-    embeddings = sizes[products.name == "lm_head"].sum() * (not model.config.flag("tie_word_embeddings"))
+    embeddings = max(item, 2) * model.hidden_size * model.embeddings / step.gpus
     cache = sizes[is_cache].sum() * step.sequences / many if model.vocab_size else 0  # an encoder keeps none
     return sizes[~is_cache].sum() + embeddings, cache
 

@@ -18,7 +18,7 @@ _KV = ("num_key_value_heads",)
 _KV_AND_EXPERTS = (*_KV, "moe_intermediate_size")
 _PLAIN = ModelType(gated=False)
 _FOUR_TIMES_WIDER = ModelType(gated=False, defaults={"mlp_ratio": 4})
-_ENCODER = ModelType(gated=False, decoder=False)
+_ENCODER = ModelType(gated=False, decoder=False, defaults={"vocab_size": 30522})
 _MIXTURE = ModelType(required=_KV, experts=True)
 _LATENT = ModelType(required=("kv_lora_rank", "q_lora_rank", "n_shared_experts"), experts=True)
 _WINDOW = {"sliding_window": 4096}
@@ -85,12 +85,27 @@ MODEL_TYPES = {
     "qwen3_moe": _QWEN3_MIXTURE,
     "qwen3_vl_moe_text": _QWEN3_MIXTURE,
     "qwen3_vl_text": _QWEN3,
-    "roberta": _ENCODER,
+    "roberta": ModelType(gated=False, decoder=False, defaults={"vocab_size": 50265}),
     "smollm3": _QWEN,
     "stablelm": ModelType(required=_KV),
     "starcoder2": ModelType(gated=False, required=_KV),
     "xlm-roberta": _ENCODER,
 }
+# Unless its config says otherwise, such a type's output head is its table of tokens too.
+TIED_EMBEDDINGS: tuple[str, ...] = (
+    "bloom",
+    "cohere",
+    "cohere2",
+    "falcon",
+    "gemma",
+    "gemma2",
+    "gemma3_text",
+    "gpt2",
+)
+TIED_EMBEDDINGS += ("gpt_bigcode", "opt", "qwen3_vl_moe_text", "smollm3", "starcoder2")
+# These have a table of positions, usually of so many rows.
+LEARNT_POSITIONS = {"gpt2": 1024, "gpt_bigcode": 1024, "opt": 2048}
+LEARNT_POSITIONS |= {name: 512 for name, kind in MODEL_TYPES.items() if not kind.decoder}
 
 # Keys that mark layers which are not modelled. Each pattern matches a whole key.
 UNMODELLED_KEYS = {

@@ -72,6 +72,20 @@ def test_the_bytes_are_those_of_the_checkpoints():
     assert growth == pytest.approx(1000 * 61 * (512 + 64) * 2)
 
 
+@pytest.mark.parametrize(
+    ("values", "parameters"),
+    [
+        (config("bert", 12, 768, 12, 12, 3072, 30522), 108_891_648),  # without its pooler
+        (config("xlm-roberta", 12, 768, 12, 12, 3072, 250002), 277_453_056),
+        (GPT2, 124_439_808),
+        (config("gemma", 18, 2048, 8, 1, 16384, 256000), 2_506_172_416),
+    ],
+    ids=["BERT", "XLM-R", "GPT-2", "Gemma 2B"],
+)
+def test_embeddings_are_counted_once(values, parameters):
+    assert costs(values).memory == pytest.approx(2 * parameters, rel=2e-3)
+
+
 def test_quantised_weights_speed_decode_and_not_a_long_prefill_and_are_untested():
     nested = {"text_config": LLAMA} | AWQ
     decode, prefill = (costs(LLAMA, tokens=n).time / costs(nested, tokens=n).time for n in (1, 8192))
