@@ -18,6 +18,8 @@ FP32_ROW_PAD = 4  # floats added to each shared row of the register and pipeline
 WGMMA_STAGING_BYTES = 4096  # each computing warp passes C through two 16×64 boxes of halves
 WGMMA_ROWS = (64, 128, 192)  # of one, two or three warpgroups
 GEMV_PATCHES = 4  # of 4×4 floats of B, that a thread of gemv loads in a turn
+PARTS_DEPTH = 32  # the steps of k in a turn of bf16x6
+PARTS_BYTES, PARTS_PRODUCTS = 6, 6  # of a float32 as three bfloat16 parts, and their products that count
 STATIC_SHARED_LIMIT = 48 * 1024
 GROUP_ROWS = 8  # of tiles, which the fast rungs number down before they move across
 
@@ -31,6 +33,7 @@ class Interface(Enum):
     ARRAYS = auto()  # Numba, as a student writes it: kernel(A, B, C, alpha, beta)
     ADDRESSES = auto()  # Numba: addresses, sizes and row distances
     TENSOR_MAPS = auto()  # Numba: descriptions for the copy engine (TMA)
+    PARTS = auto()  # Numba: float32 operands, each beside its bfloat16 parts
     OWN = auto()  # Numba: a user's kernel, with arrays and sizes in any order
     CUTLASS = auto()
     CUBLAS = auto()
@@ -79,11 +82,20 @@ class Family:
 
     @property
     def is_fast_rung(self) -> bool:
-        return self.interface in (Interface.ADDRESSES, Interface.TENSOR_MAPS)
+        return self.interface in (Interface.ADDRESSES, Interface.TENSOR_MAPS, Interface.PARTS)
 
     @property
     def uses_tma(self) -> bool:
         return self.interface is Interface.TENSOR_MAPS
+
+    @property
+    def splits_floats(self) -> bool:
+        """Whether it multiplies float32 on tensor cores, as bfloat16 parts that a first launch makes."""
+        return self.interface is Interface.PARTS
+
+    @property
+    def uses_wgmma(self) -> bool:
+        return self.uses_tma or self.splits_floats
 
     @property
     def stores_by_tma(self) -> bool:
@@ -212,6 +224,16 @@ def _wgmma_rules(c: Config) -> Rules:
     }
 
 
+def _bf16x6_rules(c: Config) -> Rules:
+    return {
+        "the block tile has 64 or 128 rows": c.tile_m in (64, 128),
+        "the block tile's columns are a multiple of 16, from 32 to 144": c.tile_n in range(32, 145, 16),
+        f"the step along k is {PARTS_DEPTH}": c.tile_k == PARTS_DEPTH,
+        "it needs 2 to 16 stages": 2 <= c.stages <= 16,
+        "k can be split at most 64 ways": c.split_k <= 64,
+    }
+
+
 def _skinny_rules(c: Config) -> Rules:
     return _line_rule(c) | {
         "the block tile's rows are a multiple of 8, up to 256": c.tile_m in range(8, 257, 8),
@@ -327,6 +349,22 @@ _RECORDS = (
         batched=True,
     ),
     Family(
+        "bf16x6",
+        Interface.PARTS,
+        ("float32",),
+        parts=(_BLOCK, _STAGES),
+        options=(_SPLIT,),
+        usual="128x128x32-s4",
+        implied=_wgmma_warp_tile,
+        rules=_bf16x6_rules,
+        shared_bytes=lambda c: _with_barriers(c, c.stages * c.tile_k * (c.tile_m + c.tile_n) * PARTS_BYTES),
+        hopper_only=True,
+        main_loop=lambda tensor, stages: main_loops.BF16X6,
+        threads=_wgmma_threads,
+        starts_early=True,
+        batched=True,
+    ),
+    Family(
         "skinny",
         Interface.TENSOR_MAPS,
         _HOPPER_DTYPES,
@@ -378,9 +416,11 @@ FAMILIES = {family.name: family for family in _RECORDS}
 NUMBA_FAMILIES = tuple(family.name for family in _RECORDS if family.in_numba)
 # The types that some kernel of known code computes in. The others are cuBLAS's alone.
 KERNEL_DTYPES = tuple(dict.fromkeys(dtype for family in _RECORDS for dtype in family.dtypes))
-# The second launch of a split k, and the copy before a launch that repacks. No name selects them.
+# The second launch of a split k, and the copies before a launch that repacks or splits floats.
+# No name selects them.
 SUM_PARTS = Family("split_k", Interface.ADDRESSES, KERNEL_DTYPES, starts_early=True)
 REPACK = Family("repack", Interface.ADDRESSES, _HOPPER_DTYPES, starts_early=True)
+BF16_PARTS = Family("bf16_parts", Interface.ADDRESSES, ("float32",), starts_early=True)
 OWN = Family("own", Interface.OWN, ("float32",))  # users' kernels, under names of their choosing
 
 

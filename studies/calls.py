@@ -71,6 +71,17 @@ def _fp32(random: Random, layers: Weights) -> Problem:
     return Problem(m, n, k, layout=pick(random, _LAYOUTS))
 
 
+def _fp32_between(low: int, high: int) -> Callable[[Random, Weights], Problem]:
+    """Half of the products have ragged sides."""
+
+    def between(random: Random, layers: Weights) -> Problem:
+        multiple = pick(random, (1, 1, 8, 128))
+        m, n, k = (min(max(side(random, low, high, multiple), low), high) for _ in "mnk")
+        return Problem(m, n, k, layout=pick(random, _LAYOUTS))
+
+    return between
+
+
 KINDS: dict[str, Callable[[Random, Weights], Problem]] = {
     "skinny": _skinny,
     "middling": _middling,
@@ -80,6 +91,8 @@ KINDS: dict[str, Callable[[Random, Weights], Problem]] = {
     "fp8": _fp8,
     "attention": _attention,
     "fp32": _fp32,
+    "fp32 large": _fp32_between(1024, 8192),
+    "fp32 any": _fp32_between(200, 6000),
 }
 ALIGNED_16_BIT = ("skinny", "middling", "large")
 
@@ -89,7 +102,7 @@ def draw(kind: str, seed: int, models: Mapping[str, tuple[int, ...]]) -> Iterato
     random, layers, seen = Random(f"{kind} {seed}"), list(weights(models)), set()
     while True:
         problem = KINDS[kind](random, layers)
-        most = MOST_FLOPS if problem.element.tensor_cores else MOST_FLOPS / 10
+        most = MOST_FLOPS / 10 if kind in ("small", "fp32") and problem.dtype == "float32" else MOST_FLOPS
         if problem.flops <= most and problem.bytes < 3e9 and problem not in seen:
             seen.add(problem)
             yield problem

@@ -1,12 +1,13 @@
-"""The configs that were measured for `gemm` to choose among. `make fits` stores their names."""
+"""The configs that were measured for `gemm`, and the short lists that it chooses among."""
 
 from dataclasses import replace
 from functools import cache
 
 from gemmviz.configs import Config, parse_config
 from gemmviz.dtypes import DTYPES
+from gemmviz.families import KERNEL_DTYPES
 
-# Each line has configs, and after a colon their usual ways to split k.
+# Each line has configs, and after a colon their usual ways to split k. After "only", they always split it.
 _USUAL = {
     "register": "128x128x16-8x16 64x64x16-4x4 32x32x16-4x4",
     "pipelined": """256x128x16-8x16-s3
@@ -71,7 +72,8 @@ def _listed(families: dict[str, str], dtype: str) -> tuple[Config, ...]:
     for family, lines in families.items():
         for names, _, splits in (line.partition(":") for line in lines.splitlines()):
             for config in (parse_config(f"{family}-{name}").in_dtype(dtype) for name in names.split()):
-                configs += [replace(config, split_k=int(parts)) for parts in ("1", *splits.split())]
+                counts = splits.split()[1:] if "only" in splits else ["1", *splits.split()]
+                configs += [replace(config, split_k=int(parts)) for parts in counts]
     return tuple(config for config in configs if config.dtype == dtype)
 
 
@@ -99,7 +101,55 @@ def finer_candidates(dtype: str) -> tuple[Config, ...]:
 
 
 @cache
-def candidates(dtype: str) -> tuple[Config, ...]:
+def tried_configs(dtype: str) -> tuple[Config, ...]:
     older = [config for config in _FOR_OLDER_GPUS if config.dtype == dtype]
     rare = _listed(_RARE, dtype) if DTYPES[dtype].bytes == 2 else ()
     return tuple(dict.fromkeys([*with_all_splits(dtype), *finer_candidates(dtype), *rare, *older]))
+
+
+# What `gemm` chooses among. The kernels were picked one by one from those above, each time the one that most
+# lowered the times of the products in `h200-gemm` and `h200-choice`. A number of parts needs no new kernel.
+_ON_ANY_GPU = {
+    "gemv": """1x8x1024 4x8x1024: 4
+        1x32x512 2x32x512 4x32x512 8x32x512: 2 4
+        1x64x256 4x64x256: 8""",
+    "pipelined": """128x128x8-8x16-s4 64x128x16-8x8-s3 32x64x16-4x4-s3: 2 3 4 5 6 8 16
+        16x64x16-4x4-s4 32x32x16-4x4-s3: 2 4 8 16 32""",
+}
+_ON_OTHER_GPUS = {
+    "register": "128x128x16-8x16 128x128x8-8x8 64x64x16-4x4 32x32x16-4x4",
+    "pipelined": "256x128x16-8x16-s3",
+    "mma": _USUAL["mma"],
+}
+_ON_HOPPER = {
+    4: {},
+    2: {
+        "skinny": """8x64x64-s11 8x128x64-s2 32x64x128-s8 48x64x128-s7 80x64x128-s6 112x64x64-s10
+            80x128x64-s8 144x128x64-s6 208x128x64-s5 224x128x64-s5
+            32x64x64-s8 80x64x64-s12: only 2 3 4 5 6 8""",
+        "wgmma": """64x64x64-s4 64x64x128-s6 64x128x64-s8-c4 64x192x64-s6 64x256x64-s5
+            88x128x64-s7 112x128x64-s6 176x128x64-s5 160x192x64-s4 192x128x64-s4 192x192x64-s3
+            128x160x64-s4 128x192x64-s4 128x224x64-s4 128x256x64-s4 128x256x64-s4-c2
+            64x128x64-s8 128x128x64-s6: 2 3 4 5 6 8 16""",
+    },
+    1: {
+        "skinny": """8x64x64-s11 16x64x64-s10 48x64x64-s15 64x128x64-s9
+            32x64x64-s8: 2 3 4 6 8
+            64x64x64-s6 112x64x64-s10 128x128x64-s6 160x128x64-s6: only 2 3 4 6""",
+        "wgmma": """64x64x64-s4 64x128x64-s8-c2 128x64x64-s8 128x80x64-s6 128x96x64-s6 128x128x64-s6
+            128x144x64-s4 128x160x64-s4 128x176x64-s4 128x192x64-s4 128x192x64-s4-c2 128x224x64-s4
+            128x256x64-s4 128x256x64-s4-c2 192x128x64-s4""",
+    },
+}
+
+
+def short_lists() -> dict[str, dict[str, list[str]]]:
+    """The names, for Hopper and for other GPUs, by type."""
+
+    def names(dtype: str, own: dict[str, str]) -> list[str]:
+        return [config.name for families in (own, _ON_ANY_GPU) for config in _listed(families, dtype)]
+
+    return {
+        "Hopper": {dtype: names(dtype, _ON_HOPPER[DTYPES[dtype].bytes]) for dtype in KERNEL_DTYPES},
+        "others": {dtype: names(dtype, _ON_OTHER_GPUS) for dtype in KERNEL_DTYPES},
+    }

@@ -17,7 +17,7 @@ from gemmviz.models.recommendation import worth_trying
 from gemmviz.problem import Problem
 from gemmviz.sweeps.shapes import pick, several
 from studies.calls import ALIGNED_16_BIT, draw
-from studies.candidates import candidates, finer_candidates, usual_candidates, with_all_splits
+from studies.candidates import finer_candidates, tried_configs, usual_candidates, with_all_splits
 from studies.layers import MODELS
 
 # Of each kind: the problems, and the configs that each gets.
@@ -53,7 +53,7 @@ def _rough_cycles(config: Config, problem: Problem) -> float:
 
 @cache
 def _worth_trying(problem: Problem) -> set[str]:
-    names = [config.name for config in (*with_all_splits(problem.dtype), *candidates(problem.dtype))]
+    names = [config.name for config in (*with_all_splits(problem.dtype), *tried_configs(problem.dtype))]
     query = vars(problem) | {"config": names, "cache": "cold"}
     cases = model_for("H200").catalogue.cases({name: query[name] for name in QUERY_COLUMNS})[0]
     return set(cases.config[worth_trying(cases)])

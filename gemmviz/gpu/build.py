@@ -127,7 +127,7 @@ def build_all(
     missing = [variant for variant in cached if variant not in built]
     numba = [variant for variant in missing if variant.config.family.in_numba]
     workers = joblib.cpu_count()  # those allotted, which on a cluster's node are not all
-    size = min(len(numba) // workers + 1, 6)  # a batch shares the cost of importing Numba
+    size = min(-(-len(numba) // workers), 6) or 1  # a batch shares the cost of importing Numba
     batches = [[variant] for variant in missing if variant.config.family.uses_cutlass]
     batches += [numba[first : first + size] for first in range(0, len(numba), size)]
     pool = ThreadPoolExecutor(workers)
@@ -138,6 +138,16 @@ def build_all(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return built
+
+
+def build_ahead(needed: list[Variant], others: Iterable[Variant]) -> None:
+    """Unless the needed ones are built, builds them, and with them up to two variants for each core."""
+    if missing := [variant for variant in needed if not _cached(variant)]:
+        more = [
+            variant for variant in dict.fromkeys(others) if variant not in missing and not _cached(variant)
+        ]
+        built = build_all([*missing, *more][: max(2 * joblib.cpu_count(), len(missing))])
+        remember({variant: binary for variant, binary in built.items() if isinstance(binary, Binary)})
 
 
 if __name__ == "__main__":

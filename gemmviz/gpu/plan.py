@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from gemmviz.analysis.spread import invites_next_launch, usable_sms, used_tile
 from gemmviz.configs import Config
 from gemmviz.devices import LINE_BYTES
+from gemmviz.families import PARTS_BYTES
 from gemmviz.gpu.driver import Argument, Launch, TensorMap, current_gpu, kernel_for, live_device
 from gemmviz.kernels.variant import (
     HELPER_THREADS,
     MAP_BYTES,
     REPACK_TILE,
+    SPLITTING,
     Operands,
     Variant,
     repacked,
@@ -62,6 +64,8 @@ class Plan:
         scalars = [c_float(1), c_float(0)] if config.sums_apart else [self._alpha, self._beta]
         if config.family.uses_tma:
             self._add_by_tensor_maps(a, b, c, scalars, sms or self._device.sms)
+        elif config.family.splits_floats:
+            self._add_by_parts(a, b, c, scalars, sms or self._device.sms)
         else:
             self._add_by_addresses(a, b, c, scalars)
         if config.sums_apart:
@@ -126,6 +130,27 @@ class Plan:
                 [a.address, b.address, c, *sizes, *scalars, *steps],
                 early=self._variant.starts_early,
             )
+        )
+
+    def _add_by_parts(self, a: _Matrix, b: _Matrix, c: c_int64, scalars: list[c_float], sms: int) -> None:
+        problem, config = self._problem, self._config
+        (down, across), turns = config.tiles(problem.m, problem.n), -(-problem.k // config.tile_k)
+        given: list[Argument] = []  # the fields of two SplitOperands, and k
+        for x, rows, padded, along_k in (
+            (a, problem.m, down * config.tile_m, problem.layout[0] == "n"),
+            (b, problem.n, across * config.tile_n, problem.layout[1] == "t"),
+        ):
+            parts = self._reserve(x.count * padded * turns * config.tile_k * PARTS_BYTES)
+            distances = (4 * x.ld, 4) if along_k else (4, 4 * x.ld)
+            given += [x.address, parts, *map(c_int64, (rows, padded // 8, *distances, 4 * x.step))]
+        given.append(c_int32(problem.k))
+        threads = 4 * (down * config.tile_m + across * config.tile_n) * turns
+        self._add_helper(SPLITTING, [-(-threads // HELPER_THREADS), 1, problem.batch], 0, given)
+        jobs = down * across * config.split_k * problem.batch
+        grid = [min(jobs, sms * int(self.facts["driver_blocks_per_sm"]))]
+        arguments = [*given, c, c_int32(problem.batch), c_int32(config.split_k), *scalars]
+        self._launches.append(
+            self._kernel.bind(grid, config.block, config.shared_bytes, arguments, early=True)
         )
 
     def _add_by_tensor_maps(

@@ -14,10 +14,11 @@ from gemmviz.kernels.compiler import inlined, unrolled
 
 
 def make_write_fragments(warp_n: int, half: str, partial: bool) -> Any:
-    """C holds halves, unless it is one of the `partial` sums of a split k, which stay floats."""
+    """`half` is C's type, which may be "f32" too. The `partial` sums of a split k always stay floats."""
     to_float, to_half, to_half2 = ptx.make_conversions(half)
     columns = math.gcd(warp_n, 64)  # at a time, or the registers would run out
-    item_bytes, pieces, floats = 4 if partial else 2, columns // 8, columns // 4
+    is_float = partial or half == "f32"
+    item_bytes, pieces, floats = 4 if is_float else 2, columns // 8, columns // 4
 
     @inlined
     def write_row(
@@ -29,17 +30,20 @@ def make_write_fragments(warp_n: int, half: str, partial: bool) -> Any:
         if not partial and beta != float32(0):
             for e in unrolled(floats):
                 col = e // 2 * 8 + e % 2
-                line[e] += beta * to_float(ptx.load_half(col < room, address + 2 * col))
+                if is_float:
+                    line[e] += beta * ptx.load_float(col < room, address + 4 * col)
+                else:
+                    line[e] += beta * to_float(ptx.load_half(col < room, address + 2 * col))
         if paired:
             for j in unrolled(pieces):
-                if partial:
+                if is_float:
                     ptx.store_float2(8 * j < room, address + 32 * j, line[2 * j], line[2 * j + 1])
                 else:
                     ptx.store_half2(8 * j < room, address + 16 * j, to_half2(line[2 * j], line[2 * j + 1]))
         else:
             for e in unrolled(floats):
                 col = e // 2 * 8 + e % 2
-                if partial:
+                if is_float:
                     ptx.store_float(col < room, address + 4 * col, line[e])
                 else:
                     ptx.store_half(col < room, address + 2 * col, to_half(line[e]))

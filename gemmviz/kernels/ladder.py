@@ -10,12 +10,13 @@ from numba import cuda, float32, from_dtype, int32, int64, types
 
 from gemmviz.configs import Config
 from gemmviz.devices import REGISTERS_PER_SM
-from gemmviz.families import REPACK, SUM_PARTS
+from gemmviz.families import BF16_PARTS, REPACK, SUM_PARTS
 from gemmviz.kernels.compiler import to_ptx
 from gemmviz.kernels.plain_loops import plain_loops
-from gemmviz.kernels.variant import HELPER_THREADS, MAP_BYTES, Variant
+from gemmviz.kernels.variant import HELPER_THREADS, MAP_BYTES, SplitOperand, Variant
 
 _SCALARS = (float32, float32)
+_SPLIT = (*[types.NamedUniTuple(int64, len(SplitOperand._fields), SplitOperand)] * 2, int32)
 
 
 def array_signature(layout: str, packed: bool) -> tuple[types.Type, ...]:
@@ -31,12 +32,16 @@ def ptx_of(variant: Variant) -> str:
         return to_ptx(kernel, (int64, int64, int64, int32, *_SCALARS), cc, (HELPER_THREADS,))
     if family is REPACK:
         return to_ptx(kernel, (int64, int64, int64, *[int32] * 4), cc, (HELPER_THREADS,))
+    if family is BF16_PARTS:
+        return to_ptx(kernel, _SPLIT, cc, (HELPER_THREADS, 8))
     if family.teaching:
         with plain_loops(kernel, small=variant.regular):
             return to_ptx(kernel, array_signature(variant.layout, variant.regular), cc, (config.threads,))
-    if family.uses_tma:
-        ptx = to_ptx(kernel, (*[int64] * 4, *[int32] * 10, *_SCALARS), cc, (config.threads, 1))
-        return _maps_by_value(re.sub(r"\.target sm_90\b", ".target sm_90a", ptx))
+    if family.uses_wgmma:
+        given = (*[int64] * 4, *[int32] * 10) if family.uses_tma else (*_SPLIT, int64, int32, int32)
+        ptx = to_ptx(kernel, (*given, *_SCALARS), cc, (config.threads, 1))
+        ptx = re.sub(r"\.target sm_90\b", ".target sm_90a", ptx)
+        return _maps_by_value(ptx) if family.uses_tma else ptx
     return to_ptx(kernel, (*[int64] * 3, *[int32] * 5, *_SCALARS, int64, int64), cc, _launch_bounds(config))
 
 

@@ -145,6 +145,9 @@ tma_store = instruction(
     "cp.async.bulk.commit_group;",
     "rlrrr",
 )
+tma_copy = instruction(  # of a run of bytes, with no map: (to, from, their count, barrier)
+    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], $2, [$3];", "rlrr"
+)
 tma_prefetch_map = instruction("prefetch.tensormap [$0];", "l")
 tma_wait_for_older_stores = instruction("cp.async.bulk.wait_group.read 1;")
 tma_wait_for_all_stores = instruction("cp.async.bulk.wait_group.read 0;")

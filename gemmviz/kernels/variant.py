@@ -1,10 +1,11 @@
 """What tells one compiled kernel from another."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gemmviz.configs import Config
 from gemmviz.dtypes import DTYPES, DType
-from gemmviz.families import REPACK, SUM_PARTS, Family
+from gemmviz.families import BF16_PARTS, REPACK, SUM_PARTS, Family
 from gemmviz.kernels.own import OwnKernel
 from gemmviz.problem import Problem
 
@@ -61,6 +62,18 @@ class Operands:
         return all(size % 16 == 0 for size in (address, ld * item, step * item, problem.row_bytes(matrix)))
 
 
+class SplitOperand(NamedTuple):
+    """A, or B transposed, as rung 8 is handed it. Distances are in bytes."""
+
+    address: int
+    parts: int  # the address of its bfloat16 parts
+    rows: int
+    groups: int  # of 8 rows, in whole tiles
+    down: int  # from one row to the next
+    along: int  # from one step of k to the next
+    step: int  # from one matrix of a batch to the next; 0 if all products share one
+
+
 def packed_operands(problem: Problem, a: int = 0, b: int = 0, c: int = 0) -> Operands:
     steps = (problem.m * problem.k, problem.k * problem.n) if problem.batch > 1 else ()
     return Operands(a, b, c, problem.stored_a[1], problem.stored_b[1], *steps)
@@ -81,7 +94,7 @@ def repacked(config: Config, problem: Problem, operands: Operands) -> dict[str, 
 
 def kernel_layout(config: Config, problem: Problem) -> str:
     """The layout after any repacking."""
-    fixed = config.along_k
+    fixed = "ab" if config.family.splits_floats else config.along_k
     return ("n" if "a" in fixed else problem.layout[0]) + ("t" if "b" in fixed else problem.layout[1])
 
 
@@ -93,7 +106,7 @@ def variant_for(config: Config, problem: Problem, operands: Operands, cc: tuple[
     # narrower C needs other code for a split.
     split_k = min(config.split_k, 2 if problem.element.result_bytes < 4 else 1)
     regular = _suits_faster_form(config, problem, operands)
-    batched = problem.batch > 1 and not config.family.uses_tma
+    batched = problem.batch > 1 and not config.family.uses_wgmma
     return Variant(
         replace(config, unused=0, split_k=split_k), kernel_layout(config, problem), regular, cc, batched
     )
@@ -117,7 +130,10 @@ def _suits_faster_form(config: Config, problem: Problem, operands: Operands) -> 
 class _Helper(Config):
     @property
     def family(self) -> Family:
-        return SUM_PARTS if self.kernel == SUM_PARTS.name else REPACK
+        return next(family for family in (SUM_PARTS, REPACK, BF16_PARTS) if family.name == self.kernel)
+
+
+SPLITTING = Variant(_Helper(BF16_PARTS.name), "nt", True, (9, 0))
 
 
 def summing_variant(dtype: str, cc: tuple[int, int]) -> Variant:
@@ -132,7 +148,7 @@ def variants_of_launch(
     config: Config, problem: Problem, operands: Operands, cc: tuple[int, int]
 ) -> list[Variant]:
     """Its main kernel, and then those that help it."""
-    variants = [variant_for(config, problem, operands, cc)]
+    variants = [variant_for(config, problem, operands, cc), *[SPLITTING] * config.family.splits_floats]
     variants += [
         repacking_variant(problem.dtype, turned, cc)
         for turned in repacked(config, problem, operands).values()

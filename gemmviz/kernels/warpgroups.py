@@ -17,16 +17,19 @@ from gemmviz.kernels import ptx
 from gemmviz.kernels.compiler import inlined, unrolled
 
 STEPS = 4  # products of 32 bytes of k, in a line
+# By the product's rows: the registers of a thread that multiplies, and of one that loads.
+REGISTERS = {64: (255, 0), 128: (232, 40), 192: (160, 32)}
 
 
-def make_ring(stages: int, readers: int) -> tuple[Any, Any]:
+def make_ring(stages: int, readers: int, has_maps: bool = True) -> tuple[Any, Any]:
     """How to set up the barriers, and how to move on a stage. The phase flips with each lap."""
 
     @inlined
     def set_up(full: Any, empty: Any, a_map: Any, b_map: Any) -> None:
         if cuda.threadIdx.x == 0:
-            ptx.tma_prefetch_map(a_map)
-            ptx.tma_prefetch_map(b_map)
+            if has_maps:
+                ptx.tma_prefetch_map(a_map)
+                ptx.tma_prefetch_map(b_map)
             for s in unrolled(stages):
                 ptx.barrier_init(full + 8 * s, 1)
                 ptx.barrier_init(empty + 8 * s, readers)

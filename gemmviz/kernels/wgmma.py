@@ -22,10 +22,8 @@ from gemmviz.kernels.schedule import ceil_div, tile_position
 from gemmviz.kernels.staged_write import BOX_WORDS, make_staged_write
 from gemmviz.kernels.thread_tile import clear
 from gemmviz.kernels.variant import Variant
-from gemmviz.kernels.warpgroups import fp8_piece, make_multiply, make_order, make_ring, tile_bytes
+from gemmviz.kernels.warpgroups import REGISTERS, fp8_piece, make_multiply, make_order, make_ring, tile_bytes
 
-# By the product's rows: the registers of a thread that multiplies, and of one that loads.
-_REGISTERS = {64: (255, 0), 128: (232, 40), 192: (160, 32)}
 _SPARE_REGISTERS = 44  # for addresses and counters
 
 
@@ -42,7 +40,7 @@ def make_kernel(variant: Variant) -> Any:
     to_second_line = (lines - 1) * (b_offset + b_bytes)
     rows_offset, columns_offset = (b_offset, 0) if swapped else (0, b_offset)
     floats, fp8_floats = width // 2, fp8_piece(element, width) // 2
-    most, few = _REGISTERS[height]
+    most, few = REGISTERS[height]
     holding = min(boxes, max(most - floats - fp8_floats - _SPARE_REGISTERS, 0) // BOX_WORDS) if staged else 0
     total_shape, recent_shape, held_shape = (1, floats), (1, fp8_floats or 1), (holding or 1, BOX_WORDS)
 

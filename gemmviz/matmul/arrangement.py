@@ -27,6 +27,11 @@ class Product:
         batch, m, n, k = (max(side, 1) for side in (1, *self.shape, self.k)[-4:])
         return Problem(m, n, k, self.dtype, beta=float(self.reads_c), batch=batch)
 
+    @property
+    def needs_aligned_rows(self) -> bool:
+        by_cublas_lt = self.config and self.config.family.is_library and DTYPES[self.dtype].cublas_lt
+        return bool(self.config and (self.config.needs_aligned_rows or by_cublas_lt))
+
 
 def checked(given: Mapping[str, tuple[Shape, object]], reads_c: bool, config: Config | None) -> Product:
     """From the shape and the type of "a", "b" and perhaps "c"."""
@@ -53,7 +58,7 @@ def _result_shape(shapes: Mapping[str, Shape]) -> tuple[Shape, int]:
     (*of_a, m, k), (*of_b, rows, n) = shapes["a"], shapes["b"]
     if k != rows:
         raise ValueError(f"a is {m}×{k} and b is {rows}×{n}: a needs as many columns as b has rows.")
-    if len({*of_a, *of_b} - {1}) > 1:
+    if of_a and of_b and of_a != of_b and [1] not in (of_a, of_b):
         raise ValueError(
             f"a is a batch of {of_a[0]} and b of {of_b[0]}: they must match, unless one is a single matrix."
         )
@@ -123,7 +128,7 @@ def arrange(product: Product, a: Stored, b: Stored, c: Stored | None) -> Arrange
         return None
     if swapped := swapped or (problem.n == 1 < problem.m and not config):
         a, b, problem = b.transposed, a.transposed, replace(problem, m=problem.n, n=problem.m)
-    is_column = problem.k == 1 and config and config.needs_aligned_rows  # its rows of one are never aligned
+    is_column = problem.k == 1 and product.needs_aligned_rows  # its rows of one are never aligned
     found = _lying(a, "tn" if is_column else "nt", item), _lying(b, "tn" if problem.n == 1 else "nt", item)
     if 0 in (*product.shape, product.k) or not (found[0] and found[1]):
         return None
@@ -134,7 +139,7 @@ def arrange(product: Product, a: Stored, b: Stored, c: Stored | None) -> Arrange
     if a_letter == "n" and a_step == problem.m * lda and not b_step:  # one tall product reads B less often
         problem, a_step = replace(problem, m=problem.batch * problem.m, batch=1), 0
     operands = Operands(a.offset, b.offset, c.offset if c else 0, lda, ldb, a_step, b_step)
-    if config and config.needs_aligned_rows:
+    if product.needs_aligned_rows:
         packed = packed_operands(problem)
         if any(operands.aligned(problem, each) != packed.aligned(problem, each) for each in "abc"):
             return None

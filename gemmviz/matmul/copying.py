@@ -13,7 +13,7 @@ from gemmviz.gpu.workload import require_memory, too_large
 from gemmviz.kernels.variant import MAX_BATCH
 from gemmviz.matmul.arrangement import Product, Stored, is_readable
 from gemmviz.matmul.call import Call
-from gemmviz.matmul.libraries import Description, Torch, cupy_library, library_of
+from gemmviz.matmul.libraries import Description, Torch, cupy_library, library_of, shape_and_type
 
 Planner = Callable[..., Call | None]
 
@@ -26,7 +26,7 @@ def multiply_with_copies(
     if len(gpus) > 1:
         raise ValueError(f"The matrices are on different GPUs, {sorted(gpus)}: move them to one.")
     with cp.cuda.Device(*gpus) as device:
-        needed = sum(math.prod(matrix.shape) for matrix in (a, b)) * problem.element.bytes
+        needed = sum(math.prod(shape_and_type("", matrix)[0]) for matrix in (a, b)) * problem.element.bytes
         needed += math.prod(product.shape) * problem.element.result_bytes
         require_memory(problem, needed)
         handles = [library_of(type(each)).stream(device.id) for each in given if _has_stream(each)]
@@ -50,14 +50,15 @@ def multiply_with_copies(
 
 def _on_stream(a: Any, b: Any, c: Any, alpha: float, beta: float, product: Product, planned: Planner) -> None:
     element, config = DTYPES[product.dtype], product.config
-    if product.k:
-        strict = bool(config and config.needs_aligned_rows)
-        left, right = (_readable(_bits(matrix), strict) for matrix in (a, b))
-    else:  # an empty sum
-        left, right = (
-            cp.zeros(s, f"i{element.bytes}") for s in ((*a.shape[:-1], 1), (*b.shape[:-2], 1, b.shape[-1]))
+    if product.k and alpha:
+        left, right = (_readable(_bits(matrix), product.needs_aligned_rows) for matrix in (a, b))
+    else:  # an empty sum. As in BLAS, an alpha of 0 leaves A and B unread
+        *rows, n = product.shape
+        left, right, config = (
+            cp.zeros((*rows, 1), f"i{element.bytes}"),
+            cp.zeros((1, n), f"i{element.bytes}"),
+            None,
         )
-        config = None
     target = _bits(c) if _on_gpu(c) or beta else cp.empty(product.shape, f"i{element.result_bytes}")
 
     def multiply(left: cp.ndarray, right: cp.ndarray, out: cp.ndarray) -> bool:
@@ -71,6 +72,8 @@ def _on_stream(a: Any, b: Any, c: Any, alpha: float, beta: float, product: Produ
 
     out = target
     if not multiply(left, right, out):
+        if any(side > 1 and not stride for side, stride in zip(out.shape, out.strides, strict=True)):
+            raise ValueError("c is broadcast, so that its cells share memory: pass a copy.")
         out = target.copy()
         for first in range(0, product.problem.batch, MAX_BATCH):
             parts = (

@@ -1,14 +1,13 @@
 """The call itself. It is all that runs again for arrays like those of an earlier call."""
 
+import sys
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from gemmviz.configs import Config, parse_config
 from gemmviz.gpu.availability import require_gpu
-from gemmviz.matmul.arrangement import Stored, checked
-from gemmviz.matmul.libraries import Description, library_of
+from gemmviz.matmul.arrangement import Product, Stored, checked
+from gemmviz.matmul.libraries import Description, is_followed, library_of, read_only, shape_and_type
 from gemmviz.problem import parse_scalar
 
 if TYPE_CHECKING:
@@ -20,9 +19,10 @@ MOST_PLANS = 4096
 def gemm(
     a: Any, b: Any, c: Any = None, alpha: float = 1, beta: float = 0, config: str | Config | None = None
 ) -> Any:
-    """Computes alpha·a·b + beta·c on the GPU, with sums in float32. Needs a GPU.
+    """Computes alpha·a·b + beta·c on the GPU. Needs a GPU.
 
-    Work on GPU arrays goes on their library's current stream.
+    Sums are float32, but for FP8's within each 128 steps of k, which keep about 14 bits. Work on GPU arrays
+    goes on their library's current stream. Tensors get gradients, and `torch.compile` takes the call.
 
     Parameters
     ----------
@@ -42,31 +42,39 @@ def gemm(
     >>> gv.gemm(np.ones((2, 3), "float32"), np.ones((3, 2), "float32")).tolist()
     [[3.0, 3.0], [3.0, 3.0]]
     """
+    if (torch := sys.modules.get("torch")) and is_followed(torch, a, b, c):
+        from gemmviz.matmul.pytorch import followed
+
+        return followed(a, b, c, alpha, beta, config)
+    result = multiply(a, b, c, alpha, beta, config)
+    if torch and isinstance(c, torch.Tensor):  # so that autograd notices, if it has saved c
+        torch.autograd.graph.increment_version(c)
+    return result
+
+
+def multiply(a: Any, b: Any, c: Any, alpha: float, beta: float, config: str | Config | None) -> Any:
     alpha, beta = parse_scalar("alpha", alpha), parse_scalar("beta", beta)
     chosen = None if config is None else parse_config(config)
     library = library_of(type(a))
-    if library and library is library_of(type(b)) and (c is None or library is library_of(type(c))):
+    if alpha and library and library is library_of(type(b)) and (c is None or library is library_of(type(c))):
         describe = library.describe
         call = planned(describe(a), describe(b), None if c is None else describe(c), beta != 0, chosen)
         if call and (result := call(library, a, b, c, alpha, beta)) is not None:
             return result
 
-    given = {"a": a, "b": b} | ({} if c is None else {"c": c})
-    for name, matrix in given.items():
-        if not hasattr(matrix, "shape"):
-            raise ValueError(
-                f"{name} must be a 2-D array, or 3-D for a batch, and it is a {type(matrix).__name__}."
-            )
-    product = checked(
-        {name: (tuple(each.shape), each.dtype) for name, each in given.items()}, beta != 0, chosen
-    )
-    if isinstance(c, np.ndarray) and not c.flags.writeable:
+    product = product_of(a, b, c, beta, chosen)
+    if read_only(c):
         raise ValueError("c is read-only, and the result is written to it: pass a copy.")
     require_gpu()
 
     from gemmviz.matmul.copying import multiply_with_copies
 
     return multiply_with_copies(a, b, c, alpha, beta, product, planned)
+
+
+def product_of(a: Any, b: Any, c: Any, beta: float, config: Config | None) -> Product:
+    given = {"a": a, "b": b} | ({} if c is None else {"c": c})
+    return checked({name: shape_and_type(name, each) for name, each in given.items()}, beta != 0, config)
 
 
 @lru_cache(maxsize=MOST_PLANS)

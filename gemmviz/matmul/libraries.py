@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Protocol
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
+import numpy as np
 
 Description = tuple[Any, ...]  # the fields of a `Stored`, which are quicker to make and hash in a plain tuple
 
@@ -84,3 +85,37 @@ def _library_of(kind: type) -> Any:
 
 
 library_of: Callable[[type], Any] = _library_of  # the `Library` of arrays of a class, or None
+
+
+def is_followed(torch: Any, *arrays: Any) -> bool:
+    """Whether PyTorch must see the product: to trace it, for a derivative, or for a tensor's own rules."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch.autograd.forward_ad._current_level >= 0
+    ):
+        return any(isinstance(each, torch.Tensor) for each in arrays)
+    for each in arrays:
+        if type(each) is torch.Tensor or type(each) is torch.nn.Parameter:
+            if each.is_neg() or (each.requires_grad and torch.is_grad_enabled()):
+                return True
+        elif each is not None and isinstance(each, torch.Tensor):
+            return True
+    return False
+
+
+def shape_and_type(name: str, array: Any) -> tuple[tuple[int, ...], object]:
+    if hasattr(array, "shape") and hasattr(array, "dtype"):
+        return tuple(array.shape), array.dtype
+    if stated := getattr(array, "__cuda_array_interface__", None):
+        return tuple(stated["shape"]), np.dtype(stated["typestr"])
+    raise ValueError(f"{name} must be a 2-D array, or 3-D for a batch, and it is a {type(array).__name__}.")
+
+
+def read_only(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return not array.flags.writeable
+    return (
+        not library_of(type(array))
+        and getattr(array, "__cuda_array_interface__", {"data": (0, 0)})["data"][1]
+    )

@@ -166,4 +166,6 @@ def _with_runs(gpu: Device, runs: xr.Dataset) -> Model:
 def _offered(*own: Examples) -> Catalogue:
     """The configs of the H200's studies, of the user's runs, and those that `gemm` chooses among."""
     ran = Cases.joined(*(examples.kinds for examples in (stored(REFERENCE_GPU, Examples), *own)))
-    return Catalogue(ran, None, [name for names in candidate_names().values() for name in names])
+    return Catalogue(
+        ran, None, [x for gpus in candidate_names().values() for names in gpus.values() for x in names]
+    )

@@ -50,6 +50,6 @@ def stored(gpu: str, kind: type = GpuFits) -> Any:
 
 
 @cache
-def candidate_names() -> dict[str, list[str]]:
-    """The configs that `gemm` chooses among, by type."""
+def candidate_names() -> dict[str, dict[str, list[str]]]:
+    """The configs that `gemm` chooses among: on "Hopper" and on "others", by type."""
     return dict(json.loads((FOLDER / "candidates.json").read_bytes()))

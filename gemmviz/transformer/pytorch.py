@@ -21,7 +21,7 @@ def _sizes(operator: str, given: Any, result: Any, is_weight: Any) -> Iterator[t
         a, b = given["add" in operator :][:2]
         (*batch, m, k), n = a.shape, b.shape[-1] if b.dim() > 1 else 1
         yield is_weight(a) or is_weight(b), *((n, m) if is_weight(a) else (m, n)), k, math.prod(batch)
-    elif re.search("_mm|rnn|attention|trilinear|convolution", operator):
+    elif re.search("_mm|gemm|rnn|attention|trilinear|convolution", operator):
         raise ValueError(f"The module calls {operator}, whose products cannot be listed.")
 
 

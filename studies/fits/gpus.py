@@ -9,13 +9,12 @@ import xarray as xr
 
 from gemmviz.datasets.schema import stated_device
 from gemmviz.datasets.selection import on_one_board
-from gemmviz.families import KERNEL_DTYPES
 from gemmviz.models import stored
 from gemmviz.models.building import fits_of
 from gemmviz.models.fits import Fit, GpuFits
 from gemmviz.models.reach import Examples, examples_of
 from gemmviz.models.runs import runs_of, usable
-from studies.candidates import candidates
+from studies.candidates import short_lists
 
 CREDIT_FOR_ALL = (
     "Fitted by studies/fits to measurements from ai-dynamo/aiconfigurator at 095f58a5 (Apache-2.0), "
@@ -64,8 +63,7 @@ def store_for_all_gpus(fits: dict[str, Fit]) -> None:
 def main() -> None:
     for gpu in stored.STUDIES:
         store(gpu, bundled_runs(gpu))
-    names = {dtype: [config.name for config in candidates(dtype)] for dtype in KERNEL_DTYPES}
-    (stored.FOLDER / "candidates.json").write_text(json.dumps(names, indent=1) + "\n")
+    (stored.FOLDER / "candidates.json").write_text(json.dumps(short_lists(), indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ def test_torch_tensors_come_back_as_tensors_on_their_stream(torch):
         result = gv.gemm(a, a.T, config="register")
         assert result.is_cuda
         assert (result.cpu().numpy() == host @ host.T).all()
-    assert (gv.gemm(source.cpu(), source.requires_grad_()).numpy() == host @ host).all()
+    assert (gv.gemm(source.cpu(), source).numpy() == host @ host).all()
 
 
 def test_other_arrays_work_through_the_cuda_array_interface():
@@ -122,6 +122,39 @@ def test_other_arrays_work_through_the_cuda_array_interface():
 
     host = integers(64, 64)
     assert (gv.gemm(cuda.to_device(host), cuda.to_device(host)).get() == host @ host).all()
+
+
+class Bare:
+    """An array that has nothing but the interface."""
+
+    def __init__(self, array, read_only=False):
+        self.array = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__ | {"data": (array.data.ptr, read_only)}
+
+
+def test_the_interface_alone_is_enough_and_a_read_only_c_is_refused(cp):
+    host = integers(64, 64)
+    a, c = Bare(cp.asarray(host), read_only=True), Bare(cp.ones((64, 64), "float32"))
+    assert (gv.gemm(a, a).get() == host @ host).all()
+    assert gv.gemm(a, a, c, beta=1) is c and (c.array.get() == host @ host + 1).all()
+    with pytest.raises(ValueError, match="read-only"):
+        gv.gemm(c, c, a)
+    assert (a.array.get() == host).all()
+
+
+def test_a_broadcast_c_is_refused(cp):
+    a = cp.asarray(integers(8, 8))
+    with pytest.raises(ValueError, match="share memory"):
+        gv.gemm(a, a, cp.broadcast_to(a[0].copy(), (8, 8)))
+
+
+@pytest.mark.parametrize("config", [None, "cublas", "tiled-16"])
+def test_an_alpha_of_0_leaves_a_and_b_unread(config, cp):
+    before = integers(5, 7)
+    for move in (np.array, cp.asarray):
+        a, b = move(np.full((5, 3), np.nan, "float32")), move(np.full((3, 7), np.inf, "float32"))
+        assert (cp.asnumpy(gv.gemm(a, b, move(before), 0, 2, config)) == 2 * before).all()
+        assert not gv.gemm(a, b, alpha=0, config=config).any()
 
 
 def test_a_problem_too_large_for_the_gpu_is_refused_at_once():
@@ -144,6 +177,11 @@ def test_tensors_of_each_type_give_their_product_and_fp8_gives_bfloat16(dtype, t
         a, b = tensor(torch, m, k, dtype=dtype), tensor(torch, n, k, dtype=dtype, seed=1).T
         result = gv.gemm(a, b)
         assert result.dtype == (torch.bfloat16 if "8" in dtype else a.dtype) and is_product(result, a, b)
+
+
+def test_fp8_rows_that_cublas_cannot_read_are_copied(torch):
+    a, b = (tensor(torch, 32, 129, dtype="float8_e4m3fn", seed=seed)[:, :128] for seed in (0, 1))
+    assert is_product(gv.gemm(a, b.T, config="cublas"), a, b.T)
 
 
 @pytest.mark.parametrize("config", [None, "cublas"])

@@ -17,7 +17,18 @@ from gemmviz.problem import LAYOUTS, Problem
 
 pytestmark = pytest.mark.gpu
 
-RUNGS = ["naive", "coalesced", "tiled-16", "register", "pipelined", "mma", "wgmma", "skinny", "gemv"]
+RUNGS = [
+    "naive",
+    "coalesced",
+    "tiled-16",
+    "register",
+    "pipelined",
+    "mma",
+    "wgmma",
+    "bf16x6",
+    "skinny",
+    "gemv",
+]
 BATCHED = [
     "register-64x64x8-4x4",
     "pipelined-64x64x16-4x8-s2-split3",
@@ -28,6 +39,8 @@ BATCHED = [
     "wgmma-152x128x64-s5-bf16",
     "wgmma-64x64x128-s6-c2-w4",
     "wgmma-e4m3",
+    "bf16x6-64x64x32-s4-split3",
+    "bf16x6-128x144x32-s3",
     "skinny-48x64x128-s4-split2",
     "skinny-192x128x64-s3-split3",
     "skinny-40x128x64-s3-split3-bf16",
