@@ -9,7 +9,7 @@ import pytest
 from gemmviz.cli import build_parser
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(ROOT.glob("docs/*.md")) + [
+PAGES = sorted(ROOT.glob("docs/**/*.md")) + [
     ROOT / name for name in ("README.md", "CHANGELOG.md", "data/README.md", "studies/README.md")
 ]
 
@@ -58,3 +58,15 @@ def test_links_lead_somewhere(page):
 def test_the_files_that_it_names_exist(page):
     named = re.findall(r"\b(?:benchmarks|studies|tests|binder|gemmviz)/[\w/.-]*[\w/]", page.read_text())
     assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_task_pages_stay_short():
+    """What a reader looks up belongs in docs/reference/."""
+    tasks = [page for page in ROOT.glob("docs/*.md") if page.name not in ("accuracy.md", "kernels.md")]
+    assert sum(len(page.read_text("utf-8").split()) for page in tasks) < 12_000
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    names = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [name for name in names if f"]({name})" not in readme] == []

@@ -19,7 +19,7 @@ NEED_A_GPU = ("gemmviz:gemm", "gemmviz:PowerSampler", "bench:measure_kernel", "a
 
 
 def public_names():
-    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")]
+    files = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.ipynb")]
     shown = "\n".join(file.read_text("utf-8") for file in files)
     names = {f"{module.__name__}:{name}" for module in (gv, views, course) for name in module.__all__}
     names |= {f"gemmviz.models:Model.{name}" for name in vars(Model) if not name.startswith("_")}

@@ -65,7 +65,7 @@ def test_what_needs_no_gpu_works_beside_a_broken_cuda_package(tmp_path):
 
 
 def test_no_command_has_quotes_that_cmd_exe_keeps():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.ipynb")]
     for path in [*pages, *ROOT.glob("gemmviz/**/*.py")]:
         assert not re.search(r"pip install [^`\n]*'[^`\n]*\[", path.read_text("utf-8")), path
 

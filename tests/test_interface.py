@@ -1,4 +1,4 @@
-"""The names and choices that docs/interface.md gives."""
+"""The names and choices that docs/reference/interface.md gives."""
 
 import csv
 

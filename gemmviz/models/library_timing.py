@@ -1,4 +1,4 @@
-"""The formula for the time of cuBLAS, and of any other hidden kernel. docs/model.md states it."""
+"""The formula for the time of cuBLAS, and of any other hidden kernel. See docs/reference/formulas.md."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The third step of the model: the time of a launch whose kernel is known. docs/model.md states it."""
+"""The third step of the model: the time of a launch whose kernel is known. See docs/reference/formulas.md."""
 
 from dataclasses import dataclass
 
