@@ -1,5 +1,8 @@
 import re
 
+from ipywidgets import Widget
+from ipywidgets.widgets import widget as registry
+
 
 def attributions(panel):
     """The SHAP values that a picture's bars stand for."""
@@ -10,3 +13,7 @@ def attributions(panel):
 def drawing(panel, label):
     """The picture's SVG element that has this label."""
     return re.search(rf'<svg [^>]*aria-label="{label}".*?</svg>', panel.picture.markup)[0]
+
+
+def open_widgets():
+    return registry._instances if hasattr(registry, "_instances") else Widget.widgets  # as in ipywidgets 7

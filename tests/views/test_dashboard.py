@@ -5,14 +5,13 @@ import re
 import numpy as np
 import pytest
 from views.made_up import imported
-from views.reading import attributions
+from views.reading import attributions, open_widgets
 
 import gemmviz as gv
 from gemmviz import views
 from gemmviz.datasets.schema import from_rows
 from gemmviz.devices import ARCHITECTURES
 from gemmviz.views.dashboard.reopening import data_of
-from gemmviz.views.drawing.closing import open_widgets
 from gemmviz.views.words import quantity
 
 pytestmark = pytest.mark.usefixtures("few_trees")

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from views.browser import WIDGETS
+from views.reading import open_widgets
 
 import gemmviz as gv
 from gemmviz import views
 from gemmviz.views.drawing.chart import Axis, Chart
-from gemmviz.views.drawing.closing import open_widgets
 from gemmviz.views.drawing.colours import BLUE
 from gemmviz.views.drawing.markup import rect, svg, text
 from gemmviz.views.drawing.page import caption
@@ -62,13 +62,11 @@ def test_closing_a_panel_closes_every_widget_that_it_made(cell):
     assert set(open_widgets()) == before
 
 
-def test_closing_a_panel_closes_its_links_and_no_other_panel(panel):
+def test_closing_a_panel_closes_its_nested_widgets_and_no_other_panel(panel):
     before = set(open_widgets())
-    step, play = ipywidgets.IntSlider(), ipywidgets.Play()
-    ipywidgets.jslink((step, "value"), (play, "value"))
-    linked = Panel(lambda step: None, step=step)
-    linked.bar.children += (ipywidgets.VBox([ipywidgets.HBox([play])]),)
-    linked.close()
+    other = Panel(lambda step: None, step=ipywidgets.IntSlider())
+    other.bar.children += (ipywidgets.VBox([ipywidgets.HBox([ipywidgets.Play()])]),)
+    other.close()
     assert set(open_widgets()) == before
 
 

@@ -11,7 +11,6 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from gemmviz.views.drawing.closing import parts
 from gemmviz.views.drawing.markup import Content, join, words_of
 from gemmviz.views.drawing.output import Output, Snapshot
 from gemmviz.views.drawing.page import alert
@@ -114,12 +113,8 @@ class Panel(ipywidgets.VBox):
 
     def close(self) -> None:
         """Closes every widget of the panel. Its still stays in the notebook."""
-        if self.comm is not None:
-            self._output.close()
-            held = parts([self, *self.controls.values(), *vars(self).values()])
-            super().close()
-            for widget in held:
-                widget.close()
+        self._output.close()
+        _close(self)
 
     def _ipython_display_(self) -> None:
         self._output.show(self)
@@ -132,6 +127,16 @@ class Panel(ipywidgets.VBox):
 
     def __repr__(self) -> str:
         return f"Panel({', '.join(f'{name}={value!r}' for name, value in self.values.items())})"
+
+
+def _close(item: object) -> None:
+    """With its children, layout and style, which ipywidgets would leave open."""
+    if isinstance(item, tuple | list):
+        for each in item:
+            _close(each)
+    elif isinstance(item, ipywidgets.Widget) and item.comm is not None:
+        ipywidgets.Widget.close(item)
+        _close([getattr(item, name) for name in item.keys])
 
 
 def _in_use(control: ipywidgets.ValueWidget) -> bool:

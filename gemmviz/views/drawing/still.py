@@ -18,7 +18,7 @@ from gemmviz.views.drawing.styles import CSS, MARKS
 _PALETTE = dict(reversed(re.findall(r"(--gv-[\w-]+):\s*([^;}]+)", CSS)))
 _VARIABLE = re.compile(r"var\((--[\w-]+)(?:,\s*([^()]*))?\)")
 _DEFINITION = re.compile(r"--[\w-]+:[^;]*;?")
-_SVG_TAG = re.compile(r"(</?svg\b[^>]*>)")
+_DRAWING = re.compile(r"(<svg\b[^>]*>)(.*?)</svg>", re.DOTALL)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _SVG = "http://www.w3.org/2000/svg"
 _FONT = "system-ui, sans-serif"
@@ -27,7 +27,8 @@ _FONT = "system-ui, sans-serif"
 def still(markup: str, settings: str, classes: Iterable[str] = ()) -> str:
     """The picture under a line that gives its controls' values. `classes` are those of its panel."""
     note = tag("p", tag("b", "Still picture. "), settings, class_="gv-settings")
-    outline, drawings = _without_drawings(_NOT_XML.sub("\N{REPLACEMENT CHARACTER}", f"{note}{markup}"))
+    markup = _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", f"{note}{markup}")
+    outline = _DRAWING.sub(r"\1</svg>", markup)  # the marks are too many to parse quickly
     panel_classes = " ".join(["gv-panel", *classes])
     html = f'<div class="{panel_classes}"><div class="gv-picture">{outline}</div></div>'
     page = BeautifulSoup(css_inline.inline_fragment(html, CSS), "html.parser")
@@ -35,27 +36,11 @@ def still(markup: str, settings: str, classes: Iterable[str] = ()) -> str:
         button.decompose()
     for element in page.select("[style]"):
         element["style"] = _resolved(_DEFINITION.sub("", str(element["style"])))
-    for frame, drawing in zip(page.select("svg"), drawings, strict=True):
+    for frame, (_, drawing) in zip(page.select("svg"), _DRAWING.findall(markup), strict=True):
         frame.replace_with(_image(page, frame, drawing))
     for element in page.select("[class]"):
         del element["class"]
     return str(page)
-
-
-def _without_drawings(markup: str) -> tuple[str, list[str]]:
-    """The markup with each <svg> emptied, and what they held: too many marks to parse quickly."""
-    outline, depth = [], 0
-    drawings: list[str] = []
-    for part in _SVG_TAG.split(markup):
-        depth -= part.startswith("</svg")
-        if depth:
-            drawings[-1] += part
-        else:
-            outline.append(part)
-        if part.startswith("<svg"):
-            drawings += [] if depth else [""]
-            depth += 1
-    return "".join(outline), drawings
 
 
 def _resolved(css: str) -> str:
