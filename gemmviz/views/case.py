@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
 from gemmviz.dtypes import DEFAULT_DTYPE
-from gemmviz.problem import Problem
 
 
 class Case(TypedDict):
@@ -25,11 +24,3 @@ class Case(TypedDict):
 def case_of(config: str, shape: Sequence[int], dtype: str = DEFAULT_DTYPE, layout: str = "nn") -> Case:
     m, n, k = map(int, shape)
     return {"config": config, "m": m, "n": n, "k": k, "dtype": dtype, "layout": layout}
-
-
-def sizes_of(case: Case) -> dict[str, int]:
-    return {"m": case["m"], "n": case["n"], "k": case["k"]}
-
-
-def problem_of(case: Case) -> Problem:
-    return Problem(case["m"], case["n"], case["k"], case["dtype"], case["layout"], batch=case.get("batch", 1))

@@ -9,7 +9,8 @@ import pandas as pd
 from gemmviz.configs import own_config
 from gemmviz.devices import Device
 from gemmviz.dtypes import DTYPES
-from gemmviz.views.case import Case, problem_of
+from gemmviz.problem import Problem
+from gemmviz.views.case import Case
 
 if TYPE_CHECKING:
     from gemmviz.models import Model
@@ -38,7 +39,8 @@ def refusal(model: "Model", case: Case) -> str | None:
     config = own_config(case["config"])
     if config is None or model.device is None or case.get("dtype") not in DTYPES:
         return None
-    return config.refusal(problem_of(case), model.device)
+    shape, batch = (case["m"], case["n"], case["k"]), case.get("batch", 1)
+    return config.refusal(Problem(*shape, case["dtype"], case["layout"], batch=batch), model.device)
 
 
 def query_of(cases: Sequence[Case]) -> dict[str, list]:

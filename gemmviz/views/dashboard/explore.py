@@ -14,13 +14,13 @@ from gemmviz.models import Model
 from gemmviz.models.queries import config_in_words
 from gemmviz.problem import parse_cache
 from gemmviz.shapes import parse_size
-from gemmviz.views.case import Case, sizes_of
+from gemmviz.views.case import Case
 from gemmviz.views.dashboard import bar
 from gemmviz.views.dashboard.controls import Controls, usable_layout
-from gemmviz.views.dashboard.gpus import Gpus
-from gemmviz.views.dashboard.overview import TABS, Overview
+from gemmviz.views.dashboard.gpus import Gpus, gpu_name
+from gemmviz.views.dashboard.overview import TABS, overview
 from gemmviz.views.dashboard.reopening import data_of, line_of
-from gemmviz.views.dashboard.series import LastCurves
+from gemmviz.views.dashboard.series import curves_through
 from gemmviz.views.dashboard.sources import RUN, USUAL, SheetSource, Source
 from gemmviz.views.dashboard.what_if import FIGURES
 from gemmviz.views.drawing.markup import Content, join, words_of
@@ -133,8 +133,10 @@ def explore(
 
 @lru_cache(maxsize=64)
 def _changed(source: Source, gpu: Device) -> Source:
-    changed = SheetSource(source.model("physics").on(gpu))
+    model = source.model("physics").on(gpu)
+    changed = SheetSource(model.runs, model)
     changed.measured_as = source
+    changed.rows = source.rows[:0]  # quicker than finding that it has none
     return changed
 
 
@@ -150,8 +152,8 @@ class Dashboard(Comparison):
 
     def __init__(self, controls: Controls, gpus: Gpus, given: xr.Dataset | Model | None) -> None:
         self._controls, self._gpus, self._home = controls, gpus, gpus.home
-        self._given, self._last_curves = given, LastCurves()
-        super().__init__(self._picture, self._moved, **controls.by_name)
+        self._given = given
+        super().__init__(lambda tab, **_: self._picture(tab), self._moved, **controls.by_name)
         self.bar.children = bar.rows(self.controls, pin=self.pin, reset=controls.what_if.reset)
         controls.what_if.reset.on_click(lambda _: self.set(**dict.fromkeys(FIGURES)))
         self.add_class("gv-dashboard")
@@ -191,7 +193,7 @@ class Dashboard(Comparison):
         """The words and numbers in the picture, with those of every tab."""
         if self.error:
             return super().text
-        return words_of(join(self._overview().showing(*TABS)))
+        return words_of(join(self._picture(*TABS)))
 
     def set(self, **values: Any) -> None:
         """Moves several controls. `config` takes any config's name, and `unused` any number of bytes.
@@ -202,7 +204,7 @@ class Dashboard(Comparison):
             if values.keys() - self.controls.keys():
                 super().set(**values)  # which refuses them, and moves nothing
             if "gpu" in values:  # first, since it decides what the others offer
-                super().set(gpu=self._gpus.name_of(values.pop("gpu")))
+                super().set(gpu=gpu_name(values.pop("gpu")))
             if "versus" in values:
                 values["versus"] = _named(self._home, parse_versus(values["versus"]))
             if "config" in values:
@@ -221,18 +223,16 @@ class Dashboard(Comparison):
 
     def _moved(self, name: str, _: object) -> None:
         gpu, kind = self.values["gpu"], self.values["kind"]
-        if self._gpus.must_fit(gpu, kind) and not self._controls.what_if.changes:
+        source = self._gpus[gpu]
+        if kind not in source.models and len(source.rows) and not self._controls.what_if.changes:
             self.picture.markup = str(caption(f"Fitting the {kind} model to the runs of {gpu}…"))
         self._controls.follow(name)
 
-    def _picture(self, tab: str, **_: object) -> Content:
-        return self._overview().showing(tab)
-
-    def _overview(self) -> Overview:
+    def _picture(self, *tabs: str) -> Content:
         case, values = self.case, self.values
         self._home.name_of(case["config"])  # an impossible one names its limit
-        for name, size in (sizes_of(case) | {"batch": case["batch"]}).items():
-            parse_size(name, size)
+        for name in ("m", "n", "k", "batch"):
+            parse_size(name, values[name])
         source, before = self._sources()
         model, unchanged = source.model(values["kind"]), before.model(values["kind"]) if before else None
         if not own_config(case["config"]) and case["config"] not in model.configs:
@@ -240,5 +240,5 @@ class Dashboard(Comparison):
                 f"Nothing is known of {config_in_words(case['config'])} but its runs, so it cannot be "
                 f"predicted for {model.gpu}: choose another kernel, or the GPU that it ran on."
             )
-        curves = self._last_curves.of(source, model, unchanged, case, values["along"])
-        return Overview(source, case, curves, values, lambda: self.code)
+        curves = curves_through(source, model, unchanged, case, values["along"])
+        return overview(source, case, curves, values, lambda: self.code, *tabs)

@@ -31,33 +31,28 @@ _ROOMY_TITLE = 28  # letters: after a longer title the words run on, to keep to 
 _WIDTH = 480  # of a tab's drawings
 
 
-class Overview:
-    """A tab is computed only when it is asked for. `values` are the controls', and `code` reopens them."""
-
-    def __init__(
-        self, source: Source, case: Case, curves: Curves, values: dict[str, Any], code: Callable[[], str]
-    ) -> None:
-        model, here = source.model(values["kind"]), curves.cases.index(case)
-        p = {name: column[here] for name, column in curves.predicted.items()}
-        explained = cache(lambda: Explained(model, case, values["versus"], values["target"]))
-        self._heading, self._card = _heading(model.gpu, case, p), time_card(curves, here)
-        self._tabs: dict[str, Callable[[], Content]] = {
-            "why": lambda: _why(explained()),
-            "power": lambda: power_cards(curves, here),
-            "limit": lambda: under_lower_limits(model, case, _WIDTH),
-            "busy": lambda: (busy_units(sides := explained().sides(), _WIDTH), busy_key(sides)),
-            "sm": lambda: inside_an_sm(model.device, source, case, p),
-            "summary": lambda: (
-                heading("In words"),
-                _or_alert(lambda: caption(f"{explained().sentence} {explained().stand_in}")),
-                heading("Reopen it here", "after import gemmviz as gv"),
-                tag("div", tag("code", code()), tag("button", "Copy"), class_="gv-code"),
-            ),
-        }
-
-    def showing(self, *tabs: str) -> Content:
-        shown = (tag("div", _or_alert(self._tabs[name])) for name in tabs)
-        return self._heading, tag("div", self._card, shown, class_="gv-overview")
+def overview(
+    source: Source, case: Case, curves: Curves, values: dict[str, Any], code: Callable[[], str], *shown: str
+) -> Content:
+    """Only the tabs that are `shown` are computed. `values` are the controls', and `code` reopens them."""
+    model, here = source.model(values["kind"]), curves.cases.index(case)
+    p = {name: column[here] for name, column in curves.predicted.items()}
+    explained = cache(lambda: Explained(model, case, values["versus"], values["target"]))
+    draw: dict[str, Callable[[], Content]] = {
+        "why": lambda: _why(explained()),
+        "power": lambda: power_cards(curves, here),
+        "limit": lambda: under_lower_limits(model, case, _WIDTH),
+        "busy": lambda: (busy_units(sides := explained().sides(), _WIDTH), busy_key(sides)),
+        "sm": lambda: inside_an_sm(model.device, source, case, p),
+        "summary": lambda: (
+            heading("In words"),
+            _or_alert(lambda: caption(f"{explained().sentence} {explained().stand_in}")),
+            heading("Reopen it here", "after import gemmviz as gv"),
+            tag("div", tag("code", code()), tag("button", "Copy"), class_="gv-code"),
+        ),
+    }
+    tabs = (tag("div", _or_alert(draw[name])) for name in shown)
+    return _heading(model.gpu, case, p), tag("div", time_card(curves, here), tabs, class_="gv-overview")
 
 
 def _or_alert(draw: Callable[[], Content]) -> Content:

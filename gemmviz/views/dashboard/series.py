@@ -1,15 +1,16 @@
 """The cases that the dashboard's charts run through, with their predictions and measurements."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from gemmviz.configs import own_config
 from gemmviz.models import Model
-from gemmviz.views.case import Case, sizes_of
+from gemmviz.views.case import Case
 from gemmviz.views.dashboard.sources import Source
 from gemmviz.views.drawing.chart import Axis
 from gemmviz.views.measurements import SHAPE, at_shape, where
@@ -29,59 +30,42 @@ class Series:
     """Cases that differ from the chosen one in one thing, and their places on an axis."""
 
     axis: Axis
-    xs: list[float]
-    cases: list[Case]
+    xs: list[float] = field(hash=False)
+    cases: list[Case] = field(hash=False)
     has_best: bool = False  # the cases are rival configs for one problem
     ranked: bool = False  # the places are still to be given, by predicted time
     by_work: bool = False  # runs of any shape have a place on the axis
 
 
-@dataclass(frozen=True)
 class Curves:
     """The possible cases of a series, with a value for each in every column."""
 
-    axis: Axis
-    xs: np.ndarray
-    cases: list[Case]
-    predicted: dict[str, np.ndarray]
-    measured: dict[str, np.ndarray]
-    runs: pd.DataFrame | None  # along the work, all those of the config, with their `work`
-    has_best: bool
-    unchanged: dict[str, np.ndarray] | None  # for a changed GPU, the predictions without the change
-    quantises: bool  # the measured times include converting A to FP8, and the predicted ones do not
+    def __init__(self, source: Source, model: Model, unchanged: Model | None, series: Series) -> None:
+        kept = [i for i, case in enumerate(series.cases) if not refusal(model, case)]
+        self.axis, self.has_best = series.axis, series.has_best
+        self.cases = cases = [series.cases[i] for i in kept]
+        self.predicted = _columns(model.predict(**query_of(cases)).variables)
+        self.measured = _columns(model.measured(**query_of(cases)).variables)
+        # For a changed GPU, the predictions without the change.
+        self.unchanged = _columns(predictions(unchanged, cases)) if unchanged else None
+        ranks = 1 + self.predicted["time"].argsort().argsort()
+        self.xs = ranks if series.ranked else np.array(series.xs)[kept]
+        self.runs = _alike_runs(source, cases[0]) if series.by_work and len(source.rows) else None
+        # The measured times include converting A to FP8, and the predicted ones do not.
+        self.quantises = source.quantises and bool(self.predicted["quantising_time"].any())
 
 
-class LastCurves:
-    """Keeps the last curves, since a slider that moves along their axis does not change them."""
-
-    def __init__(self) -> None:
-        self._last: tuple[tuple[Model, Model | None, Series], Curves] | None = None
-
-    def of(self, source: Source, model: Model, unchanged: Model | None, case: Case, along: str) -> Curves:
-        if reason := refusal(model, case):
-            raise ValueError(reason)
-        series = _series(source, model, case, along)
-        if self._last is None or self._last[0] != (model, unchanged, series):
-            self._last = (model, unchanged, series), _curves(source, model, unchanged, series)
-        return self._last[1]
+_last_curves = lru_cache(maxsize=1)(Curves)  # a slider that moves along their axis does not change them
 
 
-def _curves(source: Source, model: Model, unchanged: Model | None, series: Series) -> Curves:
-    kept = [i for i, case in enumerate(series.cases) if not refusal(model, case)]
-    cases, xs = [series.cases[i] for i in kept], np.array(series.xs)[kept]
-    query = query_of(cases)
-    predicted, measured = (
-        {str(name): variable.values for name, variable in ask(**query).variables.items()}
-        for ask in (model.predict, model.measured)
-    )
-    if series.ranked:
-        xs = 1 + predicted["time"].argsort().argsort()
-    runs = _alike_runs(source, cases[0]) if series.by_work and len(source.rows) else None
-    before = None
-    if unchanged:
-        before = {str(name): column.values for name, column in predictions(unchanged, cases).items()}
-    quantises = source.quantises and bool(predicted["quantising_time"].any())
-    return Curves(series.axis, xs, cases, predicted, measured, runs, series.has_best, before, quantises)
+def curves_through(source: Source, model: Model, unchanged: Model | None, case: Case, along: str) -> Curves:
+    if reason := refusal(model, case):
+        raise ValueError(reason)
+    return _last_curves(source, model, unchanged, _series(source, model, case, along))
+
+
+def _columns(table: Any) -> dict[str, np.ndarray]:
+    return {name: column.values for name, column in table.items()}
 
 
 def _series(source: Source, model: Model, case: Case, along: str) -> Series:
@@ -103,7 +87,8 @@ def _series(source: Source, model: Model, case: Case, along: str) -> Series:
         return family
     if along == "work":
         return _along_work(source, case)
-    sizes, own = sizes_of(case), source.of_config(case["config"])
+    sizes: dict[str, Any] = dict(case)
+    own = source.of_config(case["config"])
     if along in SHAPE:
         measured = where(own, **{size: sizes[size] for size in SHAPE if size != along})[along].unique()
         xs = sorted({*SIZES, sizes[along], *measured[:_MAX_POINTS].tolist()})
@@ -136,7 +121,7 @@ def _along_work(source: Source, case: Case) -> Series:
     scaled = [*(_scaled(case, float(work / own) ** (1 / 3), _ALIGNMENT) for work in spanning), case]
     cases = {_work(each): each for each in scaled}
     low, high = min(*cases, works.min()) / 2, max(*cases, works.max()) * 2
-    thousands = [tick for tick in 1e3 ** np.arange(8) if low <= tick <= high]
+    thousands = tuple(tick for tick in 1e3 ** np.arange(8) if low <= tick <= high)
     axis = Axis("Work (FLOP)", low, high, " ", log=True, marks=thousands)
     return Series(axis, list(cases), list(cases.values()), by_work=True)
 

@@ -1,8 +1,7 @@
-"""One GPU's runs, configs and models, each made when first asked for."""
+"""One GPU's runs, configs and models."""
 
 import operator
 from collections import Counter
-from collections.abc import Callable
 from functools import cache, cached_property
 from itertools import product
 
@@ -11,11 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from gemmviz.configs import Config, own_config, parse_config
-from gemmviz.datasets.schema import from_rows, stated_device
+from gemmviz.datasets.schema import stated_device
 from gemmviz.datasets.selection import includes_quantising
-from gemmviz.devices import Device, find_device
 from gemmviz.dtypes import DEFAULT_DTYPE, DTYPES
-from gemmviz.models import Model, fit, model_for
+from gemmviz.models import Model, fit
 from gemmviz.shapes import Shape
 from gemmviz.views.measurements import MOST_SHAPES, SHAPE, at_shape, operations, where
 
@@ -27,19 +25,11 @@ USUAL: Run = (2048, 2048, 2048, DEFAULT_DTYPE, "nn", 0.0, 1, "warm")
 class Source:
     """One GPU's measurements."""
 
-    def __init__(self, get_runs: Callable[[], xr.Dataset], *models: Model) -> None:
-        self._get_runs = get_runs
-        self.models = {model.kind: model for model in models}
+    def __init__(self, runs: xr.Dataset, model: Model | None = None) -> None:
+        self.runs, self.device = runs, model.device if model else stated_device(runs)
+        self.models = {model.kind: model} if model else {}
         self.measured_as: Source = self  # for a changed GPU, the one whose runs describe its kernels
         self.notable_runs = cache(self._notable_runs)
-
-    @cached_property
-    def runs(self) -> xr.Dataset:
-        return self._get_runs()
-
-    @cached_property
-    def device(self) -> Device | None:
-        return stated_device(self.runs)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -136,40 +126,13 @@ class Source:
             self.models[kind] = fit(self.runs, kind)
         return self.models[kind]
 
-    def must_fit(self, kind: str) -> bool:
-        return kind not in self.models and self.runs.sizes["run"] > 0
-
-
-class BundledSource(Source):
-    """Its physics model is the one that `gemmviz.model_for` gives."""
-
-    def __init__(self, gpu: str) -> None:
-        super().__init__(lambda: self.model("physics").runs)
-        self._gpu, self.device = gpu, find_device(gpu)
-
-    def must_fit(self, kind: str) -> bool:
-        return kind != "physics" and kind not in self.models
-
-    def model(self, kind: str) -> Model:
-        if kind == "physics":
-            self.models[kind] = model_for(self._gpu)
-        return super().model(kind)
-
 
 class SheetSource(Source):
     """A model that offers all of our configs, whatever runs it has."""
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(lambda: model.runs, model)
-        self.device = model.device
-
     @property
     def has_power(self) -> bool:
         return self.model("physics").has_power
-
-    @cached_property
-    def rows(self) -> pd.DataFrame:
-        return super().rows if self.runs.sizes["run"] else _no_rows()
 
     @cached_property
     def configs(self) -> pd.DataFrame:
@@ -191,11 +154,6 @@ class SheetSource(Source):
         if kind != "physics" and self.rows.empty:
             raise ValueError(f"The {kind} model needs runs, and this GPU has none: choose the physics model.")
         return super().model(kind)
-
-
-@cache
-def _no_rows() -> pd.DataFrame:
-    return operations(from_rows([]))
 
 
 def _is_cube(run: Run) -> bool:

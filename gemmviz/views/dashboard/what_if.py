@@ -19,22 +19,14 @@ class _Figure:
     label: str
     step: float  # the slider's stops are multiples of it
     show: Callable[[float], str]
-    of: Callable[[Device], float]
 
 
 FIGURES = {
-    "sms": _Figure("SMs", 1, lambda sms: f"{sms:,}", lambda gpu: gpu.sms),
-    "clock": _Figure("Clock", 1e6, lambda hertz: quantity(hertz, "Hz"), lambda gpu: gpu.clock),
-    "bandwidth": _Figure("Bandwidth", 1e9, lambda rate: quantity(rate, "B/s"), lambda gpu: gpu.bandwidth),
-    "shared_per_sm": _Figure(
-        "Shared",
-        1024,
-        lambda size: f"{digits(size / 1024)} KiB",
-        lambda gpu: gpu.architecture.shared_per_sm,
-    ),
-    "power_limit": _Figure(
-        "Power limit", 1.0, lambda watts: quantity(watts, "W"), lambda gpu: gpu.power_limit
-    ),
+    "sms": _Figure("SMs", 1, lambda sms: f"{sms:,}"),
+    "clock": _Figure("Clock", 1e6, lambda hertz: quantity(hertz, "Hz")),
+    "bandwidth": _Figure("Bandwidth", 1e9, lambda rate: quantity(rate, "B/s")),
+    "shared_per_sm": _Figure("Shared", 1024, lambda size: f"{digits(size / 1024)} KiB"),
+    "power_limit": _Figure("Power limit", 1.0, lambda watts: quantity(watts, "W")),
 }
 
 
@@ -67,7 +59,8 @@ class WhatIf:
         offer(control, [(figure.show(stop), stop) for stop in sorted({own, chosen, *steps})], chosen)
 
     def _own(self, name: str) -> float:
-        own = FIGURES[name].of(self._gpu) if self._gpu else math.nan
+        holder = self._gpu.architecture if self._gpu and name == "shared_per_sm" else self._gpu
+        own = getattr(holder, name) if holder else math.nan
         return 0 if math.isnan(own) else own
 
     @property
