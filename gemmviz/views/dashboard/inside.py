@@ -14,7 +14,7 @@ from gemmviz.views.dashboard.sources import Source
 from gemmviz.views.drawing.colours import DERIVED, FAINT
 from gemmviz.views.drawing.markup import Content, rect, svg, tag
 from gemmviz.views.drawing.page import caption, heading
-from gemmviz.views.widgets.occupancy import limit_bars, resident, warp_slots
+from gemmviz.views.widgets.occupancy import limits_table, resident, warp_slots
 from gemmviz.views.words import count, digits, quantity
 
 
@@ -57,7 +57,7 @@ def inside_an_sm(device: Device | None, source: Source, case: Case, p: Mapping[s
         svg(480, 22, taken, label=f"{o.shared_fraction:.0%} of the shared memory is taken"),
     ]
     limits = [
-        limit_bars(o),
+        limits_table(o, {name: ["the limit"] for name in o.limiters}, 480),
         caption(
             f"A block has {count(int(threads), 'thread')} of {registers:.0f} registers{estimated} and "
             f"{shared:,.0f} shared bytes. ",

@@ -18,7 +18,7 @@ from gemmviz.devices import (
     find_device,
 )
 from gemmviz.views.drawing.chart import Axis, Chart
-from gemmviz.views.drawing.colours import CARD, DERIVED, FAINT, INK, MUTED, RED
+from gemmviz.views.drawing.colours import CARD, DERIVED, FAINT, INK, RED
 from gemmviz.views.drawing.markup import WIDTH, Content, rect, svg, text
 from gemmviz.views.drawing.page import beside, caption, heading
 from gemmviz.views.drawing.panel import Panel, menu, named, slider
@@ -107,28 +107,6 @@ def warp_slots(device: Device, o: analysis.Occupancy, width: float = 480, rows: 
     return svg(width, 17 * rows, cells, label=f"{o.warps_per_sm} of {slots} warp slots are filled")
 
 
-def limit_bars(o: analysis.Occupancy, width: float = 480) -> Markup:
-    """The blocks that each resource alone would allow."""
-    longest, bars = 1.25 * o.limits["blocks"], []
-    for row, (name, blocks) in enumerate(o.limits.items()):
-        y, is_limiter = 12 + 24 * row, name in o.limiters
-        length = (width - 285) * min(blocks / longest, 1)
-        words = count(int(blocks), "block") if math.isfinite(blocks) else "any number"
-        weight = "bold" if is_limiter else None
-        bars += [
-            text(140, y, _NAMES[name], "end", font_weight=weight),
-            rect(147, y - 9, length, 18, RED if is_limiter else FAINT, rx=3),
-            text(
-                154 + length,
-                y,
-                f"{words} ◂ limit" if is_limiter else words,
-                fill=INK if is_limiter else MUTED,
-                font_weight=weight,
-            ),
-        ]
-    return svg(width, 96, bars, label=f"Limited by {_limited_by(o)}")
-
-
 def _draw(device: Device, threads: int, registers: int, shared_bytes: int) -> Content:
     o = resident(device, threads, registers, shared_bytes)
     sm = device.architecture
@@ -142,7 +120,7 @@ def _draw(device: Device, threads: int, registers: int, shared_bytes: int) -> Co
             f"limited by {_limited_by(o)}",
             f"derived for {device.name}",
         ),
-        _table(_sums(device, threads, registers, shared_bytes), o),
+        limits_table(o, _sums(device, threads, registers, shared_bytes), WIDTH),
         caption(
             f"The least wins, so {o.warps_per_sm} of {sm.threads_per_sm // WARP_SIZE} warp slots are filled:"
         ),
@@ -191,20 +169,22 @@ def _sums(device: Device, threads: int, registers: int, shared_bytes: int) -> di
     return sums
 
 
-def _table(sums: dict[str, list[str]], o: analysis.Occupancy) -> Markup:
+def limits_table(o: analysis.Occupancy, sums: dict[str, list[str]], width: float) -> Markup:
+    """The blocks that each resource alone would allow, each after the lines that `sums` has for it."""
     marks, y, limiters = [], 0, o.limiters
-    for name, lines in sums.items():
-        height, blocks, limits = _LINE * len(lines) + 4, o.limits[name], name in limiters
+    for name, blocks in o.limits.items():
+        lines = sums.get(name, [""])
+        height, limits = _LINE * len(lines) + 4, name in limiters
         last, weight = y + height - 2 - _LINE / 2, "bold" if limits else None
         answer = count(int(blocks), "block") if math.isfinite(blocks) else "any number"
         marks += [
-            rect(0, y, WIDTH, height, RED if limits else CARD, opacity=0.25 if limits else None, rx=4),
+            rect(0, y, width, height, RED if limits else CARD, opacity=0.25 if limits else None, rx=4),
             text(6, y + 2 + _LINE / 2, _NAMES[name], font_weight=weight),
             [text(156, y + 2 + _LINE * (row + 0.5), words) for row, words in enumerate(lines)],
-            text(WIDTH - 6, last, answer, "end", font_weight=weight),
+            text(width - 6, last, answer, "end", font_weight=weight),
         ]
         y += height + 3
-    return svg(WIDTH, y, marks, label=f"Limited by {_limited_by(o)}")
+    return svg(width, y, marks, label=f"Limited by {_limited_by(o)}")
 
 
 def _steps(label: str, xs: np.ndarray, fractions: np.ndarray, x: float, fraction: float) -> Markup:
