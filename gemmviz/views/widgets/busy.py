@@ -11,7 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from gemmviz.models.runs import BUSY
-from gemmviz.views.drawing.chart import Axis
+from gemmviz.views.drawing.chart import Axis, Chart
 from gemmviz.views.drawing.colours import FAINT, INK, MEASURED, MUTED, PREDICTED, SKY
 from gemmviz.views.drawing.markup import Content, line, rect, svg, tag, text
 from gemmviz.views.drawing.page import caption, heading
@@ -42,17 +42,6 @@ class Side:
     measured: Mapping[str, float]
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """Where a time lies in a drawing of this width."""
-
-    axis: Axis
-    width: float
-
-    def x(self, seconds: float) -> float:
-        return _LEFT + (self.width - _NUMBERS - _LEFT) * self.axis.fraction(seconds)
-
-
 def busy_units(sides: Sequence[Side], width: float) -> Content:
     """For the chosen case, and then its rival if it has one."""
     title = heading("How busy is each unit?", f"on {sides[0].gpu}")
@@ -61,7 +50,8 @@ def busy_units(sides: Sequence[Side], width: float) -> Content:
             "Not known: this model does not count the work, and these runs have no counters."
         )
     longest = np.nanmax([answer["time"] for side in sides for answer in (side.predicted, side.measured)])
-    scale, rows, y = _Scale(Axis("", 0, float(longest), "s"), width), [], 9
+    axis, rows, y = Axis("", 0, float(longest), "s"), [], 9
+    chart = Chart(axis, axis, width, left=_LEFT, right=_NUMBERS)  # only its x axis is used
     for unit, (job, names) in _UNITS.items():
         # Their counter reads up to 3% even in a kernel that has no use for them.
         if unit == "Tensor cores" and all(side.predicted["tensor_busy"] == 0 for side in sides):
@@ -69,13 +59,13 @@ def busy_units(sides: Sequence[Side], width: float) -> Content:
         rows.append(_title(y, unit, job))
         for side, label in zip(sides, _labels(sides), strict=True):
             y += _ROW
-            rows.append(tag("g", _row(y, side, label, names, scale), data_unit=unit, data_side=side.name))
+            rows.append(tag("g", _row(y, side, label, names, chart), data_unit=unit, data_side=side.name))
         y += _TITLE
     columns = (
         text(width - _COLUMN, 9, "predicted", "end", PREDICTED, font_size=15),
         text(width, 9, "measured", "end", font_size=15),
     )
-    ticks = _ticks(scale, y - 9)
+    ticks = _ticks(chart, y - 9)
     return title, svg(width, y + 15, columns, rows, ticks, label="The time that each unit is busy")
 
 
@@ -118,10 +108,10 @@ def _title(y: float, unit: str, job: str) -> Content:
     ]
 
 
-def _row(y: float, side: Side, label: str, names: Sequence[str], scale: _Scale) -> Content:
+def _row(y: float, side: Side, label: str, names: Sequence[str], chart: Chart) -> Content:
     predicted, measured = _values(side.predicted, names), _values(side.measured, names)
     launch = side.predicted["time"]
-    edges = [scale.x(launch * share) for share in np.cumsum([0, *predicted])]
+    edges = [chart.px(launch * share) for share in np.cumsum([0, *predicted])]
     bars = [
         rect(start, y - 7, end - start, 14, colour, data_predicted=name)
         for name, start, end, colour in zip(names, edges, edges[1:], (PREDICTED, SKY), strict=False)
@@ -130,17 +120,17 @@ def _row(y: float, side: Side, label: str, names: Sequence[str], scale: _Scale) 
     # An empty grey track would pass for an idle unit.
     fill, dashes = (FAINT, {}) if bars else ("none", {"stroke": MUTED, "stroke_dasharray": "3 3"})
     marks = [
-        tag("g", _mark(scale.x(side.measured["time"] * share), y), data_measured=name)
+        tag("g", _mark(chart.px(side.measured["time"] * share), y), data_measured=name)
         for name, share in zip(names, np.cumsum(measured), strict=True)
         if math.isfinite(share)
     ]
     return [
         text(_LEFT - 9, y, label, "end", font_size=15),
-        rect(_LEFT, y - 7, scale.x(launch) - _LEFT, 14, fill, "", data_launch=launch, **dashes),
+        rect(_LEFT, y - 7, chart.px(launch) - _LEFT, 14, fill, "", data_launch=launch, **dashes),
         bars,
         marks,
-        _percent(scale.width - _COLUMN, y, predicted, "not known"),
-        _percent(scale.width, y, measured, "–"),
+        _percent(chart.width - _COLUMN, y, predicted, "not known"),
+        _percent(chart.width, y, measured, "–"),
     ]
 
 
@@ -154,12 +144,12 @@ def _percent(x: float, y: float, shares: np.ndarray, unknown: str) -> Markup:
     return text(x, y, "+".join(f"{100 * share:.0f}" for share in shares) + "%", "end", font_size=15)
 
 
-def _ticks(scale: _Scale, y: float) -> Content:
-    axis, ticks = scale.axis, scale.axis.ticks()
-    return line(_LEFT, y, scale.x(axis.high), y), [
+def _ticks(chart: Chart, y: float) -> Content:
+    axis, ticks = chart.x, chart.x.ticks()
+    return line(_LEFT, y, chart.px(axis.high), y), [
         (
-            line(scale.x(tick), y, scale.x(tick), y + 5),
-            text(scale.x(tick), y + 14, axis.show(tick), "middle", MUTED, font_size=15),
+            line(chart.px(tick), y, chart.px(tick), y + 5),
+            text(chart.px(tick), y + 14, axis.show(tick), "middle", MUTED, font_size=15),
         )
         for tick in ticks[:: math.ceil(len(ticks) / 3)]
     ]

@@ -36,8 +36,6 @@ def launch(size: int = 20, block_shape: tuple[int, int] = (8, 8)) -> Panel:
     >>> "9 blocks of 64 threads" in views.launch(size=20, block_shape=(8, 8)).text
     True
     """
-    if block_shape not in _BLOCK_SHAPES:
-        raise ValueError(f"block_shape must be one of {_BLOCK_SHAPES}, not {block_shape!r}.")
     sizes = IntSlider(8, 8, 24, description="Size of C")
     move(sizes, "size", size)
     shapes = slider("Block shape", named(_BLOCK_SHAPES, shape_name), block_shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,14 +24,9 @@ class Replay:
     report: Report
     source: Sequence[str]  # the lines of the kernel's file
     body: range  # the numbers of the kernel's own
-    accesses: np.recarray  # in the order of the steps
+    accesses: Any  # in the order of the steps
     origin: np.ndarray  # for each shared write, the array that its thread read in that step; -1 if none
     steps: list[Step]
-
-
-def select(accesses: np.recarray, rows: slice | np.ndarray) -> np.recarray:
-    """Plain indexing gives the same rows, but NumPy's types then forget that they have named fields."""
-    return accesses[rows].view(np.recarray)
 
 
 def replay(report: Report, source: Sequence[str], body: range, helper: range = range(0)) -> Replay:
@@ -51,7 +47,7 @@ def replay(report: Report, source: Sequence[str], body: range, helper: range = r
     read = table.array.where(~table.shared & (table.operation == READ))
     origin = read.groupby([table.step, table.thread]).ffill().fillna(-1).to_numpy(int)
 
-    accesses = report.accesses[table.index].view(np.recarray)
+    accesses = report.accesses[table.index]
     starts = np.flatnonzero(np.diff(table.step, prepend=-1)).tolist()
     lines, steps = table.line.tolist(), []
     for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):

@@ -1,6 +1,7 @@
 """One step of a replayed launch: global memory, the code with its line at work, and shared memory."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gemmviz.views.drawing.colours import INK, MUTED
 from gemmviz.views.drawing.markup import WIDTH, Content, line, svg, tag, text
 from gemmviz.views.drawing.page import alert, caption, heading
 from gemmviz.views.widgets.listing import letters_in, listing
-from gemmviz.views.widgets.replay import Replay, Step, select
+from gemmviz.views.widgets.replay import Replay, Step
 
 _MAX_SHARED_ARRAYS, _MAX_SHARED_CELLS = 4, 4096  # that are drawn
 _CODE_LEFT, _CODE_LINES = 344, 9
@@ -26,12 +27,12 @@ def draw_step(run: Replay, grid: Dim3, block: Dim3, number: int, thread: int) ->
     if not run.steps:
         return error
     step = run.steps[number - 1]
-    past, now = select(run.accesses, slice(step.stop)), select(run.accesses, slice(step.start, step.stop))
+    past, now = run.accesses[: step.stop], run.accesses[step.start : step.stop]
     grids, marks = _place(run), []
     for array, cells in grids.items():
         shared = array > 2
         marks.append(_shared(run, step, array, cells) if shared else _global(past, now, array, cells))
-    followed = select(now, now.thread == thread)
+    followed = now[now.thread == thread]
     spots = [(grids[a.array], a.cell) for a in followed if a.array in grids and a.cell < _MAX_SHARED_CELLS]
     marks += [cells.outline([cell]) for cells, cell in spots]
     if len(spots) == 2 and followed.operation[1] != READ:  # a copy
@@ -125,8 +126,8 @@ def _place(run: Replay) -> dict[int, Cells]:
     return grids
 
 
-def _global(past: np.recarray, now: np.recarray, array: int, cells: Cells) -> Content:
-    colour, own = MATRIX_COLOURS[array], select(past, past.array == array)
+def _global(past: Any, now: Any, array: int, cells: Cells) -> Content:
+    colour, own = MATRIX_COLOURS[array], past[past.array == array]
     seen, reads = np.unique(own.cell[own.operation == READ], return_counts=True)
     numbers = (
         text(*cells.centre(cell), str(times), "middle") for cell, times in zip(seen, reads, strict=True)
@@ -144,7 +145,7 @@ def _global(past: np.recarray, now: np.recarray, array: int, cells: Cells) -> Co
 
 def _shared(run: Replay, step: Step, array: int, cells: Cells) -> Content:
     """Each cell has the colour of the matrix that it was copied from; grey if of none, such as a zero."""
-    past = select(run.accesses, slice(step.stop))
+    past = run.accesses[: step.stop]
     own = (past.array == array) & (past.block == step.block) & (past.cell < _MAX_SHARED_CELLS)
     stores = np.flatnonzero(own & (past.operation != READ))
     held = dict(zip(past.cell[stores].tolist(), run.origin[stores].tolist(), strict=True))
