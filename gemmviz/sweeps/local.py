@@ -47,19 +47,19 @@ class LocalGpu:
                 stdout=subprocess.PIPE,
                 start_new_session=True,  # Ctrl-C is for the sweep, and must not look like a crashed kernel
             )
-            self._answers: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+            self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
             threading.Thread(target=_collect, args=(self._process.stdout, self._answers), daemon=True).start()
             self._send(self._make_meter)
-            self._provenance, self._shared = self._receive()[1]
+            self._provenance, self._shared = self._receive()
         return self._provenance, self._shared
 
     def build(self, cases: Sequence[Case], on_built: OnBuilt = lambda done, total: None) -> list[str]:
         self.open()
         if new := [case for case in cases if case not in self._hashes]:
             self._send(("build", new, None))
-            while (answer := self._receive())[0] == "building":
-                on_built(*answer[1])
-            self._hashes.update(zip(new, answer[1], strict=True))
+            while isinstance(answer := self._receive(), tuple):  # its progress, and then the hashes
+                on_built(*answer)
+            self._hashes.update(zip(new, answer, strict=True))
         return [self._hashes[case] for case in cases]
 
     def measure(
@@ -73,7 +73,7 @@ class LocalGpu:
             measured = 0
             while measured < len(cases) and self._process is not None:
                 try:
-                    result = self._receive(HANG_SECONDS + HANG_CAPS * time_cap)[1]
+                    result = self._receive(HANG_SECONDS + HANG_CAPS * time_cap)
                 except GpuFaultError as fault:
                     result = {"status": "failed", "reason": str(fault)}
                 yield _row(cases[measured], hashes[measured], self._provenance | result)
@@ -83,8 +83,7 @@ class LocalGpu:
     def profile(self, cases: Sequence[Case]) -> list[Row]:
         self.build(cases)
         self._send(("profile", cases, None))
-        rows: list[Row] = self._receive()[1]
-        return rows
+        return self._receive()
 
     def close(self) -> None:
         process, self._process, self._hashes = self._process, None, {}
@@ -107,27 +106,27 @@ class LocalGpu:
             pickle.dump(pickle.dumps(request), self._process.stdin)
             self._process.stdin.flush()
 
-    def _receive(self, patience: float = math.inf) -> tuple[str, Any]:
+    def _receive(self, patience: float = math.inf) -> Any:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise OutOfTime
         try:
-            kind, value = self._answers.get(timeout=min(patience, left, threading.TIMEOUT_MAX))
+            answer = self._answers.get(timeout=min(patience, left, threading.TIMEOUT_MAX))
         except queue.Empty:
             if left <= patience:
                 raise OutOfTime from None
-            kind, value = "died", f"The kernel hung: it gave no result in {patience:.0f} s."
-        if kind in ("died", "refused"):
+            answer = GpuFaultError(f"The kernel hung: it gave no result in {patience:.0f} s.")
+        if isinstance(answer, Exception):
             self.close()
-            raise value if kind == "refused" else GpuFaultError(value)
-        return kind, value
+            raise answer
+        return answer
 
 
-def _collect(pipe: IO[bytes], answers: "queue.SimpleQueue[tuple[str, Any]]") -> None:
+def _collect(pipe: IO[bytes], answers: "queue.SimpleQueue[Any]") -> None:
     with pipe, suppress(Exception):
         while True:
             answers.put(pickle.load(pipe))
-    answers.put(("died", "The measuring process crashed."))
+    answers.put(GpuFaultError("The measuring process crashed."))
 
 
 def _row(case: Case, kernel_hash: str, result: Row) -> Row:

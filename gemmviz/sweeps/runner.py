@@ -57,7 +57,8 @@ def run_cases(
             device = _open(gpus, journal)
             todo = _remaining(gpus, journal, cases, references, time_cap)
             before = journal.runs.sizes["run"]
-            seconds = sum(_cost(expected_seconds(case, device), time_cap) for case in todo) / gpus.count
+            expected = (expected_seconds(case, device) for case in todo)
+            seconds = sum(each for each in expected if each <= time_cap) / gpus.count
             _say(
                 f"{len(todo):,} of {len(cases):,} cases to measure on {gpus.count} × {device.name}: "
                 f"about {_duration(seconds)} (estimated)."
@@ -87,10 +88,6 @@ def _say(message: str) -> None:
 
 def _duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:,.0f} min"
-
-
-def _cost(expected: float, time_cap: float) -> float:
-    return expected if expected <= time_cap else 0.0
 
 
 def _open(gpus: LocalGpu | ClusterGpus, journal: Journal) -> Device:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from numbers import Real
@@ -89,7 +89,7 @@ def sweep(
     if preset is None:
         if experiments is not None:
             raise ValueError("experiments selects from a preset: name one, or leave experiments out.")
-        cases = _in_each_way(_grid(shapes, configs, kernels, dtype, layouts, power), batch, cache, sms)
+        cases = list(_grid(_pairs(shapes, configs, kernels), dtype, layouts, batch, cache, sms, bool(power)))
     elif power or any(
         given is not None for given in (shapes, configs, kernels, dtype, layouts, batch, cache, sms)
     ):
@@ -123,29 +123,14 @@ def _several(given: object) -> list[object]:
     return list(given) if isinstance(given, Iterable) else [] if given is None else [given]
 
 
-def _with_dtype(config: Config, asked: object) -> tuple[Config, str]:
-    dtype = config.usual_dtype if asked is None else parse_dtype(asked)
-    config = config.in_dtype(dtype)
-    if config.dtype not in (None, dtype):
-        raise ValueError(f"{config} computes in {config.dtype}, not {dtype}: leave out the config or dtype.")
-    return config, dtype
-
-
-def _grid(
-    shapes: object, configs: object, kernels: object, dtype: object, layouts: object, power: bool
-) -> list[Case]:
+def _pairs(shapes: object, configs: object, kernels: object) -> list[tuple[Shape, Config]]:
     sizes = [] if shapes is None else parse_shapes(shapes)
     pairs = list(product(sizes, map(parse_config, _several(configs))))
     if kernels is not None:
         pairs += _own_launches(kernels, sizes)
     if not pairs:
         raise ValueError("Nothing to measure: give shapes and configs, or a preset such as quick.")
-    cases = []
-    for shape, given in pairs:
-        config, name = _with_dtype(given, dtype)
-        for layout in _several(layouts) or ["nt" if DTYPES[name].cublas_lt else "nn"]:
-            cases.append(Case(Problem(*shape, name, str(layout)), config, bool(power)))
-    return cases
+    return pairs
 
 
 def _own_launches(kernels: object, sizes: list[Shape]) -> list[tuple[Shape, Config]]:
@@ -163,14 +148,20 @@ def _own_launches(kernels: object, sizes: list[Shape]) -> list[tuple[Shape, Conf
     return pairs
 
 
-def _in_each_way(cases: list[Case], batch: object, cache: object, sms: object) -> list[Case]:
+def _grid(
+    pairs: list, dtype: object, layouts: object, batch: object, cache: object, sms: object, power: bool
+) -> Iterator[Case]:
     batches = [parse_typed_size("batch", count) for count in _several(batch)] or [1]
     caches = [parse_cache(state) for state in _several(cache)] or ["warm"]
     partitions = [parse_typed_size("sms", count) for count in _several(sms)] or [0]
-    return [
-        replace(case, problem=replace(case.problem, batch=count), cache=state, sm_partition=part)
-        for case, count, state, part in product(cases, batches, caches, partitions)
-    ]
+    for shape, config in pairs:
+        name = config.usual_dtype if dtype is None else parse_dtype(dtype)
+        if (typed := config.in_dtype(name)).dtype not in (None, name):
+            raise ValueError(f"{typed} computes in {typed.dtype}, not {name}: leave out the config or dtype.")
+        stored = _several(layouts) or ["nt" if DTYPES[name].cublas_lt else "nn"]
+        for layout, count, state, part in product(stored, batches, caches, partitions):
+            problem = Problem(shape[0], shape[1], shape[2], name, str(layout), batch=count)
+            yield Case(problem, typed, power, cache=state, sm_partition=part)
 
 
 def _preset(name: PathLike, experiments: object) -> list[Case]:

@@ -1,6 +1,6 @@
 """The process that owns the GPU. A faulting kernel ruins its CUDA context, so it must be replaceable.
 
-Requests come pickled on stdin, and answers go pickled to stdout as (kind, value).
+Requests come pickled on stdin, and answers go pickled to stdout. An error is the last answer.
 """
 
 import os
@@ -15,9 +15,9 @@ from typing import BinaryIO
 
 from gemmviz.gpu.availability import require_gpu
 from gemmviz.gpu.case import Case, GpuFaultError, Meter
+from gemmviz.problem import Row
 
 SHARING_CHECK_PERIOD = 1.0
-Send = Callable[[str, object], None]
 
 
 def gpu_meter() -> Meter:
@@ -36,30 +36,28 @@ def serve() -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(source, requests), daemon=True).start()
 
-    def send(kind: str, value: object) -> None:
-        answers.write(pickle.dumps((kind, value)))
+    def send(answer: object) -> None:
+        answers.write(pickle.dumps(answer))
         answers.flush()
 
     try:
         meter: Meter = pickle.loads(requests.get())()
-        send("ready", (meter.provenance(), meter.is_shared()))
+        send((meter.provenance(), meter.is_shared()))
         while True:
             task, cases, time_cap = pickle.loads(requests.get())
             if task == "profile":
-                send("counted", meter.profile(cases))
+                send(meter.profile(cases))
             elif task == "build":
-                send("built", meter.build(cases, lambda done, total: send("building", (done, total))))
+                send(meter.build(cases, lambda done, total: send((done, total))))
             else:
                 _measure(meter, cases, time_cap, send)
     except BrokenPipeError:
         _end()
-    except GpuFaultError as error:
-        send("died", str(error))
     except ValueError as error:
-        send("refused", error)
+        send(error)
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
-        send("died", f"{type(error).__name__}: {error}")
+        send(GpuFaultError(f"{type(error).__name__}: {error}"))
     _end()
 
 
@@ -78,7 +76,7 @@ def _end() -> None:
     os._exit(1)
 
 
-def _measure(meter: Meter, cases: Sequence[Case], time_cap: float, send: Send) -> None:
+def _measure(meter: Meter, cases: Sequence[Case], time_cap: float, send: Callable[[Row], None]) -> None:
     shared, checked = meter.is_shared(), time.monotonic()
     for case in cases:
         try:
@@ -92,4 +90,4 @@ def _measure(meter: Meter, cases: Sequence[Case], time_cap: float, send: Send) -
             shared, checked = meter.is_shared(), time.monotonic()
         if shared or was_shared:
             row["flags"] = f"{row.get('flags', '')},shared-gpu".lstrip(",")
-        send("row", row)
+        send(row)
