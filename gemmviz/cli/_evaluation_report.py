@@ -51,11 +51,9 @@ def recommendation_losses(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(found).T
 
 
-def report(
-    runs: xr.Dataset, kinds: Sequence[str] = tuple(KINDS), splits: Sequence[str] = tuple(SPLITS)
-) -> Iterator[str]:
-    """The tables as text, each as soon as it is ready."""
-    jobs = [(split, kind) for split in splits for kind in kinds]
+def report(runs: xr.Dataset, kinds: Sequence[str] = (), splits: Sequence[str] = ()) -> Iterator[str]:
+    """The tables as text, each as soon as it is ready. With no kinds or no splits, it takes them all."""
+    jobs = [(split, kind) for split in splits or SPLITS for kind in kinds or KINDS]
     for split, kind in tqdm(jobs, "Evaluating", leave=False, disable=None, unit="table"):
         try:
             table = held_out(runs, kind, split)

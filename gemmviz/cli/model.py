@@ -38,10 +38,6 @@ _ANSWERS = [
 _EVIDENCE = ("outside", "basis", "time_tested", "power_tested", "fits_in_memory")
 
 
-class _Default(str):
-    """A value that the user did not type, though it equals one that they could."""
-
-
 def add_commands(commands: Commands) -> None:
     predict = commands.add_parser(
         "predict",
@@ -78,7 +74,6 @@ def _add_query(parser: ArgumentParser) -> None:
     parser.add_argument(
         "data",
         nargs="?",
-        default=_Default("h200"),
         help=f"{_DATA} (default: h200, or none with --gpu). h200 and h100 bring their GPU's other studies",
     )
     source = parser.add_mutually_exclusive_group(required=True)
@@ -133,11 +128,11 @@ def _model(arguments: Namespace) -> Model:
 
     if arguments.gpu is not None and arguments.kind != "physics":
         raise ValueError(f"A {arguments.kind} model knows only its runs: leave out --gpu or --kind.")
-    if isinstance(arguments.data, _Default) and arguments.kind == "physics":
+    if arguments.data is None and arguments.kind == "physics":
         return gv.model_for(arguments.gpu or "H200")
-    runs = gv.load(arguments.data)
+    runs = gv.load(data := "h200" if arguments.data is None else arguments.data)
     # The main study of a bundled GPU stands for all of its studies.
-    bundled = next((gpu for gpu, studies in STUDIES.items() if arguments.data.lower() == studies[0]), None)
+    bundled = next((gpu for gpu, studies in STUDIES.items() if data.lower() == studies[0]), None)
     if bundled and arguments.kind == "physics" and gv.device(arguments.gpu or bundled).name == bundled:
         return gv.model_for(bundled)
     return gv.fit(runs, arguments.kind) if arguments.gpu is None else gv.model_for(arguments.gpu, runs)
@@ -207,10 +202,6 @@ def _evaluate(arguments: Namespace) -> None:
     from tqdm import tqdm
 
     from gemmviz.cli._evaluation_report import report
-    from gemmviz.models import KINDS
-    from gemmviz.models.evaluation import SPLITS
 
-    for text in report(
-        gv.load(arguments.data), arguments.kind or list(KINDS), arguments.split or list(SPLITS)
-    ):
+    for text in report(gv.load(arguments.data), arguments.kind, arguments.split):
         tqdm.write(text)

@@ -128,7 +128,7 @@ def limit_of(launch: xr.Dataset) -> str:
 @cache
 def _rungs(exercise: Any, counted_from: str) -> dict[str, Rung]:
     (m, n, k), model = exercise.timed, model_for(GPU)
-    rows = _course_runs()
+    rows = load("h200-course")
     here = (rows.m == m) & (rows.n == n) & (rows.k == k) & (rows.layout == exercise.layout)
     measured = dict(zip(rows.config.values[here], rows.time.values[here].tolist(), strict=True))
     times = model.predict(m, n, k, list(LADDER), layout=exercise.layout).time.values.tolist()
@@ -141,8 +141,3 @@ def _rungs(exercise: Any, counted_from: str) -> dict[str, Rung]:
         if (row := exercise.name.replace("exercise_", prefix)) in predicted.keys() & measured.keys():
             rungs.append(Rung(name, predicted[row], measured[row]))
     return {rung.name: rung for rung in rungs}
-
-
-@cache
-def _course_runs() -> xr.Dataset:
-    return load("h200-course")
