@@ -22,7 +22,7 @@ class BuildError(ValueError):
 
 def child_environment() -> dict[str, str]:
     """For a Python process that must import what this one can."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), *sys.path])}
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [Path(__file__).parents[2], *sys.path]))}
 
 
 def _path_of(name: str) -> str | None:

@@ -216,3 +216,8 @@ print("tiled" in shell.user_ns)"""
     assert (
         ran.stdout.split("\n")[:2] == ["<compiled kernel tiled>", "False"] and "Line 6: error" in ran.stderr
     )
+
+
+def test_a_path_object_in_sys_path_does_not_stop_the_compiler(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
+    assert gv.compile_kernel(TILED).registers > 0
