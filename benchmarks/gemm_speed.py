@@ -1,6 +1,6 @@
 """Races `gemmviz.gemm` against cuBLAS and PyTorch on fresh shapes: the table in docs/gemm.md.
 
-    python benchmarks/gemm_speed.py SEED [--count 24] [--csv FILE]
+    python benchmarks/gemm_speed.py SEED [--count 24] [--kinds KIND ...] [--csv FILE]
 
 It needs a GPU and PyTorch. No shape is in a bundled study, and the layers are of other models than theirs.
 """
@@ -23,7 +23,7 @@ from gemmviz.gpu.launch import Prepared
 from gemmviz.gpu.trial import COLD_FOOTPRINT
 from gemmviz.kernels.variant import packed_operands, variants_of_launch
 from gemmviz.matmul.choice import choose_config
-from studies.calls import ALIGNED_16_BIT, draw
+from studies.calls import draw
 
 # As studies.layers.MODELS.
 OTHER_MODELS = {
@@ -34,16 +34,18 @@ OTHER_MODELS = {
     "Gemma 2 9B": (3584, 4096, 2048, 28672, 14336, 256000),
     "Qwen2.5 14B": (5120, 5120, 1024, 27648, 13824, 152064),
 }
-KINDS = ("skinny", "middling", "large", "odd", "fp8", "attention", "fp32")
+KINDS = ("skinny", "middling", "large", "odd", "fp8", "attention", "fp32", "fp32 any", "fp32 large")
+MORE_SHAPES = {"skinny": 4}  # whose ratios differ most, and which take the least time
+WITH_ENERGY = "fp32 large"
 LOOP_SECONDS = 0.02
 
 
-def fresh_problems(seed, count):
+def fresh_problems(seed, count, kinds):
     runs = gv.model_for("H200 SXM").runs
     seen = set(zip(*(runs[size].values.tolist() for size in ("m", "n", "k", "batch")), strict=True))
-    for kind in KINDS:
+    for kind in kinds:
         unseen = (p for p in draw(kind, seed, OTHER_MODELS) if (p.m, p.n, p.k, p.batch) not in seen)
-        yield from ((kind, problem) for problem in islice(unseen, count))
+        yield from ((kind, problem) for problem in islice(unseen, count * MORE_SHAPES.get(kind, 1)))
 
 
 def tensor_at(address, problem, dtype, stored, letter):
@@ -62,7 +64,7 @@ def on_tensors(multiply, problem, operands, workspace):
     return Prepared([lambda stream: multiply(a, b, c)])
 
 
-def race(bench, problem):
+def race(bench, problem, power):
     """PyTorch may add the parts of a split k in 16 bits, unless that makes its result wrong."""
     one, allowed = torch.ones((), device="cuda"), torch.backends.cuda.matmul
 
@@ -80,7 +82,7 @@ def race(bench, problem):
         allowed.allow_fp16_reduced_precision_reduction = allowed.allow_bf16_reduced_precision_reduction = (
             allow
         )
-        table = bench.race(problem, entrants, cache="cold")
+        table = bench.race(problem, entrants, power, cache="cold")
         if not table.note.any():
             return table
     raise SystemExit(f"{problem}: {table.note.to_dict()}")
@@ -111,9 +113,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seed", type=int, help="0 is the studies' own")
     parser.add_argument("--count", type=int, default=24, help="shapes of each kind")
+    parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
     parser.add_argument("--csv", help="a file for each shape's result")
     arguments, bench, rows = parser.parse_args(), Bench(), []
-    device, problems = bench.device, list(fresh_problems(arguments.seed, arguments.count))
+    device, problems = bench.device, list(fresh_problems(arguments.seed, arguments.count, arguments.kinds))
     chosen = {problem: choose_config(problem, device) for _, problem in problems}
     build_all(
         variant
@@ -128,17 +131,26 @@ def main():
         print(f"A whole call at {side}³: {ours:.1f} µs, and PyTorch's {theirs:.1f}: {ratio:.3f}", flush=True)
     with bench.stream, torch.cuda.stream(torch.cuda.ExternalStream(bench.stream.ptr)):
         for kind, problem in problems:
-            table = race(bench, problem)
+            table = race(bench, problem, power=kind == WITH_ENERGY)
+            energy = table.energy["gemm"] / table.energy["cublas"]
             ratio = table.ratio["gemm"] / table.ratio[["cublas", "torch"]].max()
             rows.append(
-                {"kind": kind, **vars(problem), "config": chosen[problem], **table.time, "ratio": ratio}
+                {
+                    "kind": kind,
+                    **vars(problem),
+                    "config": chosen[problem],
+                    **table.time,
+                    "ratio": ratio,
+                    "energy": energy,
+                }
             )
             if arguments.csv:
                 pd.DataFrame(rows).to_csv(arguments.csv, index=False)
     ratios = pd.DataFrame(rows).set_index("kind").ratio
     summary = {"geometric mean": lambda each: np.exp(np.log(each).mean()), "worst": "min", "best": "max"}
     print(ratios.groupby("kind", sort=False).agg(**summary).round(3))
-    print(f"The worst aligned 16-bit shape: {ratios[list(ALIGNED_16_BIT)].min():.3f}")
+    energy = np.exp(np.log(pd.DataFrame(rows).energy.dropna()).mean())
+    print(f"The energy of {WITH_ENERGY}, as a share of cuBLAS's: {energy:.3f}")
 
 
 if __name__ == "__main__":

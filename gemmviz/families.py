@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from gemmviz import main_loops
-from gemmviz.devices import WARP_SIZE
+from gemmviz.devices import WARP_SIZE, Device
 from gemmviz.dtypes import item_bytes, on_tensor_cores
 
 if TYPE_CHECKING:
@@ -422,6 +422,13 @@ SUM_PARTS = Family("split_k", Interface.ADDRESSES, KERNEL_DTYPES, starts_early=T
 REPACK = Family("repack", Interface.ADDRESSES, _HOPPER_DTYPES, starts_early=True)
 BF16_PARTS = Family("bf16_parts", Interface.ADDRESSES, ("float32",), starts_early=True)
 OWN = Family("own", Interface.OWN, ("float32",))  # users' kernels, under names of their choosing
+
+
+def peak_flops(device: Device, dtype: str, kernel: str = "") -> float:
+    """The compute roof of a row's `kernel`. NaN if it is not known."""
+    if has_trait(kernel, lambda family: family.splits_floats):
+        return device.peak_flops("bfloat16") / PARTS_PRODUCTS
+    return device.peak_flops(dtype)
 
 
 def has_trait(kernel: str, trait: Callable[[Family], bool]) -> bool:

@@ -31,7 +31,8 @@ def parse_cache(cache: object) -> str:
 
 
 def parse_scalar(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value):
+    # `gemm` asks on every call, and the test for Real alone is slow.
+    if not isinstance(value, (int, float, Real)) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, not {value!r}.")
     return float(value)
 

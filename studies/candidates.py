@@ -108,7 +108,8 @@ def tried_configs(dtype: str) -> tuple[Config, ...]:
 
 
 # What `gemm` chooses among. The kernels were picked one by one from those above, each time the one that most
-# lowered the times of the products in `h200-gemm` and `h200-choice`. A number of parts needs no new kernel.
+# lowered the times of the products in `h200-gemm` and `h200-choice`. Those of rung 8 are the ones that won in
+# `h200-bf16x6`. Another number of parts needs no new kernel.
 _ON_ANY_GPU = {
     "gemv": """1x8x1024 4x8x1024: 4
         1x32x512 2x32x512 4x32x512 8x32x512: 2 4
@@ -118,19 +119,27 @@ _ON_ANY_GPU = {
 }
 _ON_OTHER_GPUS = {
     "register": "128x128x16-8x16 128x128x8-8x8 64x64x16-4x4 32x32x16-4x4",
-    "pipelined": "256x128x16-8x16-s3",
+    "pipelined": "256x128x16-8x16-s3 64x64x16-4x8-s3: 2 3 4",
+    "gemv": "8x8x1024 8x64x256: 4 8",
     "mma": _USUAL["mma"],
 }
 _ON_HOPPER = {
-    4: {},
+    4: {
+        "bf16x6": """128x128x32-s4 64x64x32-s4
+            128x112x32-s4 128x96x32-s5 128x80x32-s5 128x64x32-s6 128x48x32-s6: 2 3 4 6 8
+            64x64x32-s8 64x32x32-s8: 2 3 4 6 8 12 16""",
+    },
     2: {
         "skinny": """8x64x64-s11 8x128x64-s2 32x64x128-s8 48x64x128-s7 80x64x128-s6 112x64x64-s10
-            80x128x64-s8 144x128x64-s6 208x128x64-s5 224x128x64-s5
-            32x64x64-s8 80x64x64-s12: only 2 3 4 5 6 8""",
-        "wgmma": """64x64x64-s4 64x64x128-s6 64x128x64-s8-c4 64x192x64-s6 64x256x64-s5
-            88x128x64-s7 112x128x64-s6 176x128x64-s5 160x192x64-s4 192x128x64-s4 192x192x64-s3
-            128x160x64-s4 128x192x64-s4 128x224x64-s4 128x256x64-s4 128x256x64-s4-c2
-            64x128x64-s8 128x128x64-s6: 2 3 4 5 6 8 16""",
+            64x128x64-s9 80x128x64-s8 144x128x64-s6 160x128x64-s6 224x128x64-s5
+            80x64x64-s12: 2 3 4 5 6 8
+            16x64x64-s10 32x64x64-s8 128x64x64-s9 176x128x64-s5: only 2 3 4 5 6 8""",
+        "wgmma": """64x64x64-s4 64x64x128-s6 64x128x64-s8-c4 64x144x64-s6 64x192x64-s6 64x256x64-s5
+            88x128x64-s7 112x128x64-s6 176x128x64-s5 208x128x64-s4 152x192x64-s4 160x192x64-s4
+            128x128x64-s6 128x160x64-s4 128x192x64-s4 128x224x64-s4 128x256x64-s4 128x256x64-s4-c2
+            192x128x64-s4 192x192x64-s3
+            64x128x64-s8: 2 3 4 5 6 8 16
+            128x128x64-s6-c2: only 3 4 5 6 8""",
     },
     1: {
         "skinny": """8x64x64-s11 16x64x64-s10 48x64x64-s15 64x128x64-s9

@@ -25,6 +25,10 @@ def study(name):
     return gv.load(name).to_dataframe().query("experiment != 'reference'")
 
 
+def newer_rungs():
+    return pd.concat([study("h200-gemm"), study("h200-bf16x6")])
+
+
 @pytest.fixture(scope="module")
 def rows():
     return gv.load("h200").to_dataframe()
@@ -43,7 +47,7 @@ def test_the_study_is_as_large_and_as_wide_as_it_claims(ok):
     assert cutlass.groupby(["tile_m", "tile_n", "tile_k"]).ngroups >= 24
     assert (distinct[distinct.kernel == "cublas"].dtype.value_counts()[["float32", "float16"]] >= 600).all()
     assert set(powered.layout) == set(LAYOUTS)
-    assert {*powered.kernel, *study("h200-gemm").query("power > 0").kernel} == set(FAMILIES)
+    assert {*powered.kernel, *newer_rungs().query("power > 0").kernel} == set(FAMILIES)
     readme = (bundled("data") / "README.md").read_text()
     assert all(f"{count:,}" in readme for count in counts)
     for words in (
@@ -130,7 +134,7 @@ def test_each_rung_still_compiles_to_the_code_that_was_measured(ok):
     pytest.importorskip("numba_cuda")
     if not ok.compiler.iloc[0].startswith(compiler_versions()):
         pytest.skip("the rows were measured with another compiler")
-    ladder = pd.concat([ok[ok.experiment == "ladder"], study("h200-gemm")])
+    ladder = pd.concat([ok[ok.experiment == "ladder"], newer_rungs()])
     finer = ladder[ladder.config.isin(["wgmma-152x128x64-s5", "wgmma-64x64x128-s6-c2-w2"])]
     ladder = ladder[ladder.kernel.isin(NUMBA_FAMILIES)].drop_duplicates(["kernel", "dtype"])
     ladder = pd.concat([ladder, finer]).drop_duplicates("config")

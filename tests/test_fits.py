@@ -7,22 +7,21 @@ import shutil
 import pytest
 
 from gemmviz.checker.machine import operations
-from gemmviz.families import KERNEL_DTYPES
-from gemmviz.matmul import choice
+from gemmviz.models.stored import candidate_names
 from gemmviz.resources import bundled
-from studies.candidates import candidates
+from studies.candidates import short_lists
 from studies.fits import reference, stamps
 
 
 def test_no_stored_fit_is_stale():
     stale = {name: changed for name in stamps.STEPS if (changed := stamps.stale(name))}
-    if any(choice.candidates(dtype) != candidates(dtype) for dtype in KERNEL_DTYPES):
+    if candidate_names() != short_lists():
         stale["gpus"] = ["its candidates"]
     assert not stale, "These have changed since the fits were made: run `make fits`."
 
 
 def test_changed_data_make_a_fit_stale(tmp_path, monkeypatch):
-    for name, contents in (("h200", "h200"), ("h200-gemm", "h100-gemm")):
+    for name, contents in (("h200", "h200"), ("h200-gemm", "h100-gemm"), ("h200-bf16x6", "h200-bf16x6")):
         shutil.copy(bundled("data") / f"{contents}.nc", tmp_path / f"{name}.nc")
     monkeypatch.setattr(stamps, "bundled", lambda folder: tmp_path)
     assert stamps.stale("family_counts") == ["h200-gemm.nc"]

@@ -10,6 +10,7 @@ from gemmviz.analysis.counts import Broadcast, parse_counts, plain
 from gemmviz.analysis.traffic import least_bytes
 from gemmviz.devices import Device, find_device
 from gemmviz.dtypes import parse_dtype
+from gemmviz.families import peak_flops
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,13 @@ def intensity(
 
 
 def roofline(
-    gpu: str | Device, m: ArrayLike, n: ArrayLike, k: ArrayLike, dtype: str = "float32", beta: ArrayLike = 0.0
+    gpu: str | Device,
+    m: ArrayLike,
+    n: ArrayLike,
+    k: ArrayLike,
+    dtype: str = "float32",
+    beta: ArrayLike = 0.0,
+    kernel: str = "",
 ) -> Roofline:
     """Derives a product's arithmetic intensity, and the speed that the GPU's rated figures allow it.
 
@@ -49,6 +56,8 @@ def roofline(
         The number type, such as "float16".
     beta
         Unless it is 0, C is read as well as written.
+    kernel
+        A family's name. Only "bf16x6" matters: its compute roof is a sixth of the bfloat16 peak.
 
     Examples
     --------
@@ -57,7 +66,7 @@ def roofline(
     ['memory', 'compute']
     """
     device, dtype = find_device(gpu), parse_dtype(dtype)
-    peak = device.peak_flops(dtype)
+    peak = peak_flops(device, dtype, kernel)
     if math.isnan(peak) or math.isnan(device.bandwidth):
         missing = f"{dtype} peak" if math.isnan(peak) else "bandwidth"
         raise ValueError(f"The {missing} of {device.name} is not known: give it with gemmviz.Device(...).")

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from gemmviz.analysis.counts import Broadcast, parse_counts, plain, round_up
 from gemmviz.configs import Config, parse_config
 from gemmviz.dtypes import DTYPES, parse_dtype
+from gemmviz.families import PARTS_BYTES
 
 
 @dataclass(frozen=True)
@@ -58,21 +59,28 @@ def traffic(config: str | Config, m: ArrayLike, n: ArrayLike, k: ArrayLike, beta
         )
     m, n, k = parse_counts("m", m), parse_counts("n", n), parse_counts("k", k)
     element = DTYPES[c.dtype]
-    item = element.bytes
+    item = PARTS_BYTES if c.family.splits_floats else element.bytes
     # Without shared memory, every thread fetches its own rows of A and columns of B.
     rows, cols = (c.tile_m, c.tile_n) if c.stages else (c.thread_m, c.thread_n)
     down, across = np.ceil(m / rows), np.ceil(n / cols)
     operands = k * (m * across + n * down) * item
+    operands += (
+        c.family.splits_floats * k * (m + n) * (element.bytes + item)
+    )  # a first launch makes the parts
     partial_sums = 2 * 4 * m * n * c.split_k if c.sums_apart else 0
     moved = operands + partial_sums + m * n * element.result_bytes * _passes_over_c(beta)
     shared = np.zeros_like(moved)
     if c.stages:
         # Tensor cores take their operands a warp at a time; otherwise each thread loads its own.
         own_m, own_n = (c.thread_m, c.thread_n) if c.thread_m else (c.warp_m, c.warp_n)
-        if c.family.uses_tma:  # four warps issue one product of 64 rows, which are B's if it is swapped
+        if c.family.uses_wgmma:  # four warps issue one product of 64 rows, which are B's if it is swapped
             own_m, own_n = (own_m, 64) if c.swapped else (64, own_n)
-        if not c.thread_m and not element.tensor_cores:  # the name gives only a warp's tile
+        if not c.thread_m and not (
+            element.tensor_cores or c.family.splits_floats
+        ):  # the name gives only a warp's tile
             own_m, own_n = (own_m // 8, own_n // 4) if own_m > own_n else (own_m // 4, own_n // 8)
-        loads = c.tile_m * c.tile_n * (1 / own_m + 1 / own_n)
+        loads = (
+            c.tile_m * c.tile_n * (1 / own_m + 1 / own_n) * (1 + c.family.splits_floats)
+        )  # each part twice
         shared = shared + down * across * round_up(k, c.tile_k) * (c.tile_m + c.tile_n + loads) * item
     return Traffic(plain(moved), plain(shared), plain(2 * m * n * k / moved))

@@ -28,6 +28,7 @@ LADDERS = {
         "tiled-32",
         "register",
         "pipelined",
+        "bf16x6",
         "cutlass",
         "cutlass-128x256x8-64x64-s4",
     ),

@@ -20,6 +20,8 @@ def _share_of_fp32_peak(config: Config, problem: Problem) -> float:
         return 0.07 if along_x else 0.007
     if config.family is OWN:  # nothing is known of it, and a student's kernel is often slow
         return 0.02
+    if config.family.splits_floats:
+        return 1.5
     if problem.element.tensor_cores:
         return 5.0 if problem.row_bytes("a") % 16 == 0 and problem.row_bytes("b") % 16 == 0 else 1.0
     return 0.55

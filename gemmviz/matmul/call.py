@@ -62,8 +62,9 @@ class Call:
             if c is None:
                 c = library.empty(a, self._shape, self._result)
                 target = address(c)
-            workspace = library.workspace(a, plan.workspace_bytes) if plan.workspace_bytes else c
-            plan.launch(left, right, target, address(workspace), alpha, beta, library.stream(self._gpu))
+            workspace = library.workspace(a, plan.workspace_bytes) if plan.workspace_bytes else None
+            spare = 0 if workspace is None else address(workspace)
+            plan.launch(left, right, target, spare, alpha, beta, library.stream(self._gpu))
         except cp.cuda.memory.OutOfMemoryError:
             raise too_large(self._problem, self._problem.bytes + plan.workspace_bytes) from None
         finally:

@@ -47,7 +47,7 @@ def gemm(
 
         return followed(a, b, c, alpha, beta, config)
     result = multiply(a, b, c, alpha, beta, config)
-    if torch and isinstance(c, torch.Tensor):  # so that autograd notices, if it has saved c
+    if c is not None and torch and isinstance(c, torch.Tensor):  # autograd may have saved it
         torch.autograd.graph.increment_version(c)
     return result
 

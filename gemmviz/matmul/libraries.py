@@ -30,16 +30,14 @@ class Torch:
         self._torch = torch = sys.modules["torch"]
         # As Triton does, since the public call builds a Stream object and takes longer than a launch.
         self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        self.address = torch.Tensor.data_ptr
 
     def describe(self, array: Any) -> Description:
         gpu = array.get_device() if array.is_cuda else None
         return array.shape, array.stride(), array.itemsize, array.dtype, gpu, array.data_ptr() % 16
 
-    def address(self, array: Any) -> int:
-        return array.data_ptr()
-
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        return like.new_empty(shape, dtype=getattr(self._torch, dtype))
+        return like.new_empty(*shape, dtype=getattr(self._torch, dtype))  # which is quicker than a tuple
 
     def workspace(self, like: Any, size: int) -> Any:
         return like.new_empty(size, dtype=self._torch.uint8)

@@ -70,7 +70,7 @@ class Busy:
 def busy_times(profile: KernelProfile, dram_bytes: Array, c: Launch, gpu: Device) -> Busy:
     cycle = 1 / (c.sms * gpu.clock)
     float64 = profile.float64_instructions * _FLOAT64_CYCLES.get(gpu.capability, _SLOW_FLOAT64_CYCLES)
-    older_instruction = c.tensor & (gpu.cc == (9, 0)) & ~c.has(lambda family: family.uses_tma)
+    older_instruction = c.tensor & (gpu.cc == (9, 0)) & ~c.has(lambda family: family.uses_wgmma)
     rate = c.rate * np.where(older_instruction, _MMA_SYNC_SHARE, 1)
     request = _SHARED_REQUEST_CYCLES * (gpu.capability in _FEW_LOAD_UNITS)
     return Busy(

@@ -105,6 +105,10 @@ class Cases(Record):
     def traced(self) -> Array:
         return self.profile.astype(bool)
 
+    @cached_property
+    def splits_floats(self) -> Array:
+        return self.has(lambda family: family.splits_floats)
+
     @property
     def narrow(self) -> Array:
         """Whether the rows' alignment calls for the kernel's slower form."""

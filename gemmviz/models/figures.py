@@ -10,6 +10,7 @@ import numpy as np
 
 from gemmviz.devices import DEVICES, FIGURES, Device
 from gemmviz.dtypes import DTYPES, PEAKS
+from gemmviz.families import PARTS_PRODUCTS
 from gemmviz.models.cases import Cases
 from gemmviz.models.records import Array, look_up
 
@@ -56,7 +57,8 @@ def with_rates(gpu: Device, like: Device) -> Device:
 def peak_of(cases: Cases, gpu: Device) -> Array:
     """FLOP/s in each case's type. One with no listed peak gets that of the unit which multiplies it."""
     listed = look_up(cases.dtype, gpu.peak_flops)
-    return np.where(np.isnan(listed), np.where(cases.tensor, gpu.fp16_flops, gpu.fp32_flops), listed)
+    peak = np.where(np.isnan(listed), np.where(cases.tensor, gpu.fp16_flops, gpu.fp32_flops), listed)
+    return np.where(cases.splits_floats, gpu.bf16_flops / PARTS_PRODUCTS, peak)
 
 
 def rate_of(cases: Cases, gpu: Device) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from gemmviz.analysis.spread import used_tile
 from gemmviz.configs import own_config
 from gemmviz.devices import LINE_BYTES, MAX_REGISTERS_PER_THREAD, WARP_SIZE, Device
+from gemmviz.families import PARTS_BYTES
 from gemmviz.main_loops import GEMV
 from gemmviz.models.cases import SPARE_REGISTERS, Cases
 from gemmviz.models.figures import rate_of, sms_of
@@ -44,15 +45,21 @@ class Launch(Cases):
         self.steps = np.where(traced, c.k / tile_k / self.split_k, whole_steps)
 
     def _repack(self, a_along_k: Array, b_along_k: Array) -> None:
-        """Some kernels first copy an operand to aligned rows, or to rows that run along k."""
-        repacks = self.has(lambda family: family.repacks)
-        a_copied = repacks & ((self.a_alignment < 16) | (a_along_k & self.a_transposed))
-        b_copied = repacks & ((self.b_alignment < 16) | (b_along_k & ~self.b_transposed))
+        """Some kernels first copy an operand to aligned rows, to rows that run along k, or to its parts."""
+        repacks, parts = self.has(lambda family: family.repacks), self.splits_floats
+        a_copied = parts | repacks & ((self.a_alignment < 16) | (a_along_k & self.a_transposed))
+        b_copied = parts | repacks & ((self.b_alignment < 16) | (b_along_k & ~self.b_transposed))
         self.a_transposed, self.b_transposed = self.a_transposed & ~a_along_k, self.b_transposed | b_along_k
         self.a_alignment = np.where(a_copied, LINE_BYTES, self.a_alignment)
         self.b_alignment = np.where(b_copied, LINE_BYTES, self.b_alignment)
-        self.repackings = 1.0 * a_copied + b_copied
-        self.repacked_bytes = (a_copied * self.m + b_copied * self.n) * self.batch * self.k * self.item
+        self.repackings = 1.0 * a_copied + b_copied - parts  # one launch splits both
+        given, self.item, self.tensor = (
+            self.item,
+            np.where(parts, PARTS_BYTES, self.item),
+            self.tensor | parts,
+        )
+        item = (given + self.item) / 2  # as it is read, and as it is written
+        self.repacked_bytes = (a_copied * self.m + b_copied * self.n) * self.batch * self.k * item
 
 
 def _given(values: Array, otherwise: Array | float) -> Array:

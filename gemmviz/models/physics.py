@@ -193,7 +193,9 @@ class Physics:
             "cap": found.power / watts,
             "time_tested": x["time_tested"] & tested,
             "power_tested": x["power_tested"] & (effect <= 0.01) & self.has_power,
-            **Busy(*busy).shares(found.time, draw.seconds, launch, cases.tensor, rates_known),
+            **Busy(*busy).shares(
+                found.time, draw.seconds, launch, cases.tensor | cases.splits_floats, rates_known
+            ),
         }
 
     def quantising_time(self, cases: Cases) -> Array:

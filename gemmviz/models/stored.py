@@ -18,7 +18,15 @@ REFERENCE_GPU = "H200 SXM"  # it has runs of every config and type
 ALL_GPUS = "all GPUs"
 # The students' kernels set the tracer's costs, and the test sets are never fitted.
 STUDIES = {
-    REFERENCE_GPU: ("h200", "h200-layers", "h200-gemm", "h200-sms", "h200-choice", "h200-sides"),
+    REFERENCE_GPU: (
+        "h200",
+        "h200-layers",
+        "h200-gemm",
+        "h200-sms",
+        "h200-choice",
+        "h200-sides",
+        "h200-bf16x6",
+    ),
     "H100 SXM": ("h100", "h100-gemm"),
 }
 DRIVER_NAMES = {REFERENCE_GPU: "NVIDIA H200", "H100 SXM": "NVIDIA H100 80GB HBM3"}

@@ -59,5 +59,5 @@ def ladder() -> Iterator[Case]:
         for name, side in product((*names, "cublas"), (512, 1024, 2048, 4096, 8192)):
             config = parse_config(name)
             too_slow = side == 8192 and config.family.teaching and not config.stages
-            if not too_slow:
+            if not (too_slow or config.family.splits_floats):  # which has a study of its own
                 yield case("ladder", (side,) * 3, name, side < 8192, dtype=dtype)

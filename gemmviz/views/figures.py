@@ -17,6 +17,7 @@ from gemmviz.analysis.occupancy import occupancy
 from gemmviz.datasets.schema import device_of
 from gemmviz.datasets.selection import power_read_late
 from gemmviz.devices import find_device
+from gemmviz.families import has_trait, peak_flops
 from gemmviz.models import Model
 from gemmviz.models.paper import features
 from gemmviz.models.runs import cases_of, measurements_of, plain_runs
@@ -238,11 +239,15 @@ def roofline(runs: xr.Dataset) -> Figure:
     figure, (axes,) = _panels(f"Runs measured on the {gpu.name}, under its rated roofs", height=5)
     _by_family(axes, table, "intensity", "tflops", size=8)
     intensity = np.geomspace(table.intensity.min(), table.intensity.max(), 200)
-    for dtype in sorted(dtype for dtype in set(table.dtype) if gpu.peak_flops(dtype) > 0):
-        roof = np.minimum(gpu.peak_flops(dtype), intensity * gpu.bandwidth) / 1e12
+    peaks = {
+        kernel if has_trait(kernel, lambda x: x.splits_floats) else dtype: peak_flops(gpu, dtype, kernel)
+        for dtype, kernel in sorted(set(zip(table.dtype, table.kernel, strict=True)))
+    }
+    for name, peak in pd.Series(peaks).dropna().items():
+        roof = np.minimum(peak, intensity * gpu.bandwidth) / 1e12
         axes.plot(intensity, roof, color="black")
         backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
-        axes.text(intensity[-1], 1.15 * roof[-1], f"{dtype} roof", ha="right", va="bottom", bbox=backing)
+        axes.text(intensity[-1], 1.15 * roof[-1], f"{name} roof", ha="right", va="bottom", bbox=backing)
     axes.set(xscale="log", yscale="log", xlabel=label("intensity"), ylabel="TFLOP/s")
     return figure
 

@@ -27,7 +27,7 @@ def fitted(name: str, count: Counted, counters: Columns) -> dict[str, float]:
 
 
 def main() -> None:
-    runs = usable(xr.concat([gv.load(name) for name in ("h200", "h200-gemm")], "run"))
+    runs = usable(xr.concat([gv.load(name) for name in ("h200", "h200-gemm", "h200-bf16x6")], "run"))
     runs = runs.isel(run=(runs.instructions > 0) & ~cases_of(runs).hidden & ~is_reserved(cases_of(runs)))
     launch = Launch(cases_of(runs), gv.device("H200"))
     staged = ~launch.teaching & ~launch.gemv

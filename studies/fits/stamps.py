@@ -46,12 +46,12 @@ def _traces() -> list[LaunchTrace]:
 
 
 def _counts() -> list[Any]:
-    found = [_predicted("H200", study, of_cublas=False) for study in ("h200", "h200-gemm")]
+    found = [_predicted("H200", study, of_cublas=False) for study in STEPS["family_counts"].studies]
     return [x for each in found for x in (each.instructions, each.shared_wavefronts + each.global_wavefronts)]
 
 
 def _gpus() -> list[Any]:
-    asked = (("H200", "h200-gemm"), ("H200", "h200"), ("H100", "h100"))
+    asked = (("H200", "h200-gemm"), ("H200", "h200-bf16x6"), ("H200", "h200"), ("H100", "h100"))
     found = [_predicted(gpu, study, of_cublas) for gpu, study in asked for of_cublas in (False, True)]
     return [each[name] for each in found for name in ("time", "time_high", "power")]
 
@@ -87,7 +87,7 @@ class Step(NamedTuple):
 
 # In the order in which they must be made: each may use those before it.
 STEPS = {
-    "family_counts": Step(("h200", "h200-gemm"), _counts),
+    "family_counts": Step(("h200", "h200-gemm", "h200-bf16x6"), _counts),
     "trace_counts": Step(
         ("h200", "h200-students"),
         lambda: [[t.profile.instructions for t in _traces()]],

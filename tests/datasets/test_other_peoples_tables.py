@@ -95,7 +95,19 @@ def test_the_memory_has_a_peak_too_and_so_has_an_unlisted_gpu(read, row, gpu, ex
         assert read(f"m,n,k,time_ms\n{row}", gpu=gpu).status == "impossible"
 
 
-@pytest.mark.parametrize("name", ["h200", "h100", "h200-layers", "h200-gemm"])
+def test_float32_on_tensor_cores_has_a_sixth_of_the_bfloat16_peak(read):
+    rows = [
+        ("bf16x6-128x128x32-s4", 1.0),
+        ("bf16x6-128x128x32-s4", 0.6),
+        ("cublas", 1.0),
+    ]  # 137 and 229 TFLOP/s
+    text = "".join(f"4096,4096,4096,{config},{time}\n" for config, time in rows)
+    with pytest.warns(UserWarning, match="the peak is 165"):
+        runs = read(f"m,n,k,config,time_ms\n{text}", gpu="H200")
+    assert runs.status.values.tolist() == ["ok", "impossible", "impossible"]
+
+
+@pytest.mark.parametrize("name", ["h200", "h100", "h200-layers", "h200-gemm", "h200-bf16x6"])
 def test_no_real_run_is_past_the_peak(tmp_path, name):
     runs = gv.load(name)
     fastest = runs.isel(run=np.argsort(-(runs.m * runs.n * runs.k * runs.batch / runs.time).values)[:300])

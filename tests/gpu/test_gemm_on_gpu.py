@@ -225,6 +225,18 @@ def test_threads_with_their_own_streams_share_a_plan(config, torch):
         assert all(pool.map(work, pairs))
 
 
+@pytest.mark.parametrize("builds_ahead", [True])
+def test_prompts_of_new_lengths_find_their_kernels_compiled(torch, builds_ahead, monkeypatch, tmp_path):
+    monkeypatch.setenv("GEMMVIZ_CACHE", str(tmp_path))
+    monkeypatch.setattr("joblib.cpu_count", lambda: 9)
+    monkeypatch.setattr("gemmviz.gpu.build._in_memory", {})
+    tokens, weights = (tensor(torch, rows, 1024, dtype="float8_e4m3fn") for rows in (2000, 3072))
+    gv.gemm(tokens[:1], weights.T)
+    built = set(tmp_path.iterdir())
+    assert all(is_product(gv.gemm(tokens[:m], weights.T), tokens[:m], weights.T) for m in range(5, 2000, 61))
+    assert len(built) > 20 and set(tmp_path.iterdir()) == built
+
+
 def test_a_thread_that_never_used_the_gpu_can_call(cp):
     host = integers(64, 64)
     a, c = cp.asarray(host), cp.empty((64, 64), "float32")

@@ -30,6 +30,7 @@ RUNGS = {
     "pipelined": r"cp\.async",
     "mma": r"mma\.sync",
     "wgmma": r"wgmma\.mma_async",
+    "bf16x6": r"wgmma\.mma_async\S*bf16",
     "skinny": r"wgmma\.mma_async\S*m64n16k16",
     "gemv": r"ld\.global\S*v4",
 }
@@ -204,3 +205,12 @@ def test_two_threads_can_compile_at_once():
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(ptx_of, variants)
     assert ".target sm_80" in first and ".target sm_89" in second
+
+
+def test_a_missing_kernel_is_built_with_as_many_others_as_the_cores_allow(monkeypatch):
+    tiles = [Variant(parse_config(f"tiled-{side}"), "tt", True, HOPPER) for side in (3, 5, 6, 9)]
+    monkeypatch.setattr(building.joblib, "cpu_count", lambda: 1)
+    monkeypatch.setattr(building, "_in_memory", {})
+    for _ in range(2):  # the second time nothing is missing
+        building.build_ahead([tiles[3]], tiles)
+        assert [bool(building._cached(each)) for each in tiles] == [True, True, False, True]

@@ -77,3 +77,13 @@ def test_the_plans_that_are_kept_do_not_grow_without_end():
         planned(*[((m, m), (m, 1), 4, "float32", None, 0)] * 2, None, False, None)
     assert planned.cache_info().currsize == MOST_PLANS
     planned.cache_clear()
+
+
+def test_fp8_rows_that_are_not_aligned_are_copied_for_cublas_alone():
+    def arranged_in_fp8(apart, config):
+        a = Stored((32, 128), (apart, 1), 1, "float8_e4m3fn", 0, 0)
+        product = checked({"a": (a.shape, a.dtype), "b": (a.shape[::-1], a.dtype)}, False, config)
+        return arrange(product, a, a.transposed, None)
+
+    assert arranged_in_fp8(129, None) and arranged_in_fp8(144, parse_config("cublas"))
+    assert arranged_in_fp8(129, parse_config("cublas")) is None

@@ -12,8 +12,8 @@ from gemmviz.configs import parse_config
 from gemmviz.devices import DEVICES
 from gemmviz.dtypes import DTYPES
 from gemmviz.families import KERNEL_DTYPES, NUMBA_FAMILIES
-from gemmviz.kernels.variant import packed_operands
-from gemmviz.matmul.choice import candidates, choose_config, expected_log_times
+from gemmviz.kernels.variant import packed_operands, variant_for
+from gemmviz.matmul.choice import candidates, choose_config, expected_log_times, rounded_rows
 from gemmviz.models.cases import code_of
 from gemmviz.problem import LAYOUTS, Problem
 
@@ -42,7 +42,7 @@ def test_the_default_is_a_numba_kernel_that_can_run(m, n, k, layout, device, bat
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_the_default_splits_k_only_when_tiles_are_few(dtype, gpu):
     device = gv.device(gpu)
-    few, many = (choose_config(Problem(*shape, dtype), device) for shape in ((64, 128, 65536), (8192,) * 3))
+    few, many = (choose_config(Problem(*shape, dtype), device) for shape in ((32, 64, 65536), (8192,) * 3))
     assert few.split_k > 1 and many.split_k == 1 and many.tile_m * many.tile_n >= 64 * 128
 
 
@@ -54,17 +54,45 @@ def test_one_row_gets_a_kernel_for_few_rows():
 def test_an_operand_at_an_odd_address_is_expected_to_be_repacked():
     problem = Problem(2048, 2048, 2048, "float16")
     config = choose_config(problem, H200)
-    aligned, shifted = (
-        expected_log_times(problem, H200, packed_operands(problem, a))[config] for a in (0, 2)
-    )
+    aligned, shifted = (expected_log_times(problem, H200, unaligned)[config] for unaligned in ("", "a"))
     assert shifted > aligned + np.log(1.1)
+
+
+@pytest.mark.parametrize("dtype", KERNEL_DTYPES)
+def test_the_candidates_are_few_kernels(dtype):
+    problem = Problem(64, 64, 64, dtype, "nt")
+    kernels = {variant_for(x, problem, packed_operands(problem), H200.cc) for x in candidates(dtype, H200)}
+    assert 16 <= len(kernels) <= 40
+
+
+def test_rows_are_rounded_up_by_little_and_never_past_a_whole_tile():
+    rows = np.arange(1, 4097)
+    rounded = np.array([rounded_rows(int(m)) for m in rows])
+    assert (rounded >= rows).all() and (rounded <= np.maximum(rows + 7, 1.032 * rows)).all()
+    assert (-rounded // 64 == -rows // 64).all() and len(set(rounded)) < 200
+
+
+def test_float32_goes_to_the_tensor_cores_where_they_are_faster():
+    shapes = (2048, 2048, 2048), (1501, 3003, 777), (64, 64, 64)
+    assert [choose_config(Problem(*shape), H200).kernel == "bf16x6" for shape in shapes] == [
+        True,
+        True,
+        False,
+    ]
 
 
 def test_every_candidate_has_run():
     run = {
-        code_of(name) for study in ("h200-gemm", "h200-choice") for name in set(gv.load(study).config.values)
+        code_of(name)
+        for study in ("h200-gemm", "h200-choice", "h200-bf16x6")
+        for name in set(gv.load(study).config.values)
     }
-    wanted = {code_of(config.name) for dtype in KERNEL_DTYPES for config in candidates(dtype)}
+    wanted = {
+        code_of(config.name)
+        for dtype in KERNEL_DTYPES
+        for gpu in (H200, gv.device("L4"))
+        for config in candidates(dtype, gpu)
+    }
     assert wanted - run == {"register-128x128x8-8x8"}  # which h200 has
 
 

@@ -9,7 +9,7 @@ import gemmviz as gv
 from gemmviz.cli import main
 from gemmviz.devices import DEVICES
 from gemmviz.families import KERNEL_DTYPES
-from gemmviz.matmul.choice import candidates, choose_config
+from gemmviz.matmul.choice import candidates, choose_config, rounded_rows
 from gemmviz.models.evaluation import compared
 from gemmviz.models.evidence import in_words
 from gemmviz.problem import Problem
@@ -255,11 +255,12 @@ def test_gemm_chooses_what_recommend_ranks_first_among_its_candidates(gpu):
     rng, device = np.random.default_rng(0), gv.device(gpu)
     for dtype in np.resize(KERNEL_DTYPES[: 4 if device.cc == (9, 0) else 3], 12):
         sizes = np.exp2(rng.uniform(0, 13, 3)).astype(int) * rng.choice([1, 16])
+        sizes[0] = rounded_rows(int(sizes[0]))
         problem = Problem(*sizes, dtype, rng.choice(["nn", "nt", "tn"]))
         ranking = gv.model_for(gpu).recommend(
             *sizes, dtype=dtype, layout=problem.layout, cache="cold", families="numba"
         )
-        names = {config.name for config in candidates(dtype)}
+        names = {config.name for config in candidates(dtype, device)}
         assert choose_config(problem, device).name == next(
             name for name in ranking.config.values if name in names
         )

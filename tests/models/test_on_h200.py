@@ -98,7 +98,7 @@ def test_the_intervals_cover_each_family_and_type(unseen):
 
 
 def test_gemms_choice_loses_little(runs, unseen):
-    names = [config.name for dtype in KERNEL_DTYPES for config in candidates(dtype)]
+    names = [config.name for dtype in KERNEL_DTYPES for config in candidates(dtype, gv.device("H200"))]
     h100 = gv.model_for("H100 SXM")  # its stored fit saw none of its runs of the candidates
     tables = {"H200": unseen["all"], "H100": compared(h100, h100.runs, np.arange(h100.runs.sizes["run"]))}
     for gpu, table in tables.items():

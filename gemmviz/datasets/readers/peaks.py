@@ -9,6 +9,7 @@ import xarray as xr
 from gemmviz.datasets.selection import well_measured
 from gemmviz.devices import DEVICES
 from gemmviz.dtypes import DTYPES, PEAKS
+from gemmviz.families import FAMILIES, PARTS_PRODUCTS
 
 _BOOST = 1.15  # a card may run above the clock of its rated figures
 _GEFORCE_SUMS = 2  # with FP16 sums, its tensor cores are twice as fast as listed
@@ -62,4 +63,5 @@ def _peak(runs: xr.Dataset) -> np.ndarray:
         known = (runs.dtype.values == name) & (peaks.get(dtype.peak, np.nan) > 0)
         doubled = geforce & (name in ("float16", "float8_e4m3fn"))
         result[known] = (peaks.get(dtype.peak, np.nan) * np.where(doubled, _GEFORCE_SUMS, 1))[known]
-    return result
+    in_parts = pd.Series(runs.kernel.values).isin([name for name, x in FAMILIES.items() if x.splits_floats])
+    return np.where(in_parts, peaks["bf16_flops"] / PARTS_PRODUCTS, result)

@@ -47,7 +47,7 @@ def main_loops_of(c: Launch) -> tuple[list[MainLoop], Array]:
 def counted(c: Launch) -> dict[str, Counted]:
     """By the name of the counter."""
     loops, index = main_loops_of(c)
-    blocks, steps, by_tma = c.blocks, c.steps, c.has(lambda family: family.uses_tma)
+    blocks, steps, by_tma = c.blocks, c.steps, c.has(lambda family: family.uses_wgmma)
     # Of a warpgroup that loads, only one warp works.
     warps = np.where(by_tma, c.tile_m * c.tile_n / (c.warp_m * c.warp_n) + 1, c.warps)
     arithmetic, loads, reading = _operand_loads(c, np.array([loop.paired_lanes for loop in loops])[index])
@@ -77,7 +77,8 @@ def counted(c: Launch) -> dict[str, Counted]:
     unstaged = (c.narrow & (c.c_alignment < 16)) | c.reads_c
     written = c.batch * c.m * c.n / WARP_SIZE
     summing = split * written  # warps of the launch that adds the parts
-    fp8_sums = by_tma * (c.item == 1) * outputs * steps  # each turn's are added in float32
+    # Some add each turn's sums in float32. With Kahan's correction, that takes three additions and a move.
+    turns_sums = (by_tma * (c.item == 1) + 4 * c.splits_floats) * outputs * steps
     others = {
         "warps": blocks * warps,
         "spills": blocks * warps * steps * np.nan_to_num(c.spill_bytes) / 4,
@@ -89,7 +90,7 @@ def counted(c: Launch) -> dict[str, Counted]:
     }
     paid = {"steps": blocks * warps * steps, "copies": copies, **others, "sums": summing}
     return {
-        "instructions": Counted(blocks * steps * (arithmetic + loads) + fp8_sums, paid),
+        "instructions": Counted(blocks * steps * (arithmetic + loads) + turns_sums, paid),
         "shared_wavefronts": Counted(blocks * steps * reading, lines | others),
         "global_wavefronts": Counted(np.zeros(len(blocks)), lines | others),
     }
@@ -110,7 +111,8 @@ def _operand_loads(c: Launch, paired: Array) -> Array:
     on_cores = area * depth / WARP_SIZE, warp_steps * (few + many) / 4, wavefronts
 
     # Four warps of wgmma read the wider operand as one, straight from shared memory.
-    by_tma = c.has(lambda family: family.uses_tma)
+    by_tma = c.has(lambda family: family.uses_wgmma)
+    warp_steps = warp_steps * np.where(c.splits_floats, 2, 1)  # six products, of three parts
     lines = warp_steps * np.where(by_tma, 16 + warp_m * warp_n / 64, warp_m + warp_n) * c.item / LINE_BYTES
     arithmetic = np.where(by_tma, warp_steps * c.item / 32, area * depth / MMA_MULTIPLY_ADDS)
     return np.where(c.tensor, (arithmetic, lines / 4 * ~by_tma, lines), on_cores)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import xarray as xr
 from gemmviz.analysis import roofline as analysis
 from gemmviz.analysis.traffic import least_bytes
 from gemmviz.configs import parse_config
+from gemmviz.families import peak_flops
 from gemmviz.shapes import Shape
 from gemmviz.views.case import Case, case_of
 from gemmviz.views.drawing.chart import Axis, Chart
@@ -23,8 +24,19 @@ from gemmviz.views.measurements import SHAPE, Measurements, at_shape, offered_sh
 from gemmviz.views.predictions import Gpu, model_of, origin, predictions
 from gemmviz.views.words import digits, quantity, shape_name, short_name, shortened, with_interval
 
-_TAUGHT = ("naive", "coalesced", "tiled-16", "tiled-32", "register", "pipelined", "cublas", "mma", "wgmma")
-_RANKING_WIDTH, _LONGEST_NAME = 190, 12
+_TAUGHT = (
+    "naive",
+    "coalesced",
+    "tiled-16",
+    "tiled-32",
+    "register",
+    "pipelined",
+    "cublas",
+    "mma",
+    "wgmma",
+    "bf16x6",
+)
+_MOST_LISTED, _RANKING_WIDTH, _LONGEST_NAME = 9, 190, 12
 
 
 def roofline(
@@ -60,7 +72,7 @@ def roofline(
     dtypes = rows.groupby("config").dtype.max().to_dict()  # float32, if the config ran in both
     labels, commonest = {name: short_name(name) for name in dtypes}, rows.config.value_counts().index
     taught = [parse_config(name).name for name in _TAUGHT]
-    listed = [name for name in dict.fromkeys([*taught, *commonest]) if name in labels][: len(_TAUGHT)]
+    listed = [name for name in dict.fromkeys([*taught, *commonest]) if name in labels][:_MOST_LISTED]
     if config is None:
         config = next(c for c in commonest if len(at_shape(rows, start, config=c, dtype=dtypes[c])))
     config = str(config) if config in labels else {v: k for k, v in labels.items()}.get(str(config), config)
@@ -83,11 +95,17 @@ def roofline(
 
     def draw(config: str, shape: Shape) -> Content:
         here, own = at_shape(rows, shape, dtype=dtypes[config]), spread(config)
+        peaks = here.kernel.map(partial(peak_flops, measured.device, dtypes[config]))
+        here = here[
+            peaks <= peak_flops(measured.device, dtypes[config], own.kernel.iloc[0])
+        ]  # under its roof
         rivals = {
             labels[row.config]: row.speed for row in here.itertuples() if row.config in (*listed, config)
         }
         cases = [case_of(config, each, dtypes[config]) for each in dict.fromkeys([shape, *shapes_of(own)])]
-        return _draw(measured, own, shape, rivals, _Predicted(model, cases) if model else None)
+        return _draw(
+            measured, own, shape, rivals, _Predicted(model, cases, own.kernel.iloc[0]) if model else None
+        )
 
     configs = menu("Config", named(listed, short_name), config, labels)
     every_shape = {each: shape_name(each) for each in set(shapes_of(rows))}
@@ -113,7 +131,7 @@ def _spread(rows: pd.DataFrame, l2_bytes: float, start: Shape) -> pd.DataFrame:
 class _Predicted:
     """Another GPU's roof, and its speeds with one config. The first case is the chosen one."""
 
-    def __init__(self, gpu: Gpu, cases: list[Case]) -> None:
+    def __init__(self, gpu: Gpu, cases: list[Case], kernel: str) -> None:
         model, dtype = model_of(gpu), cases[0]["dtype"]
         assert model.device
         table, (m, n, k) = predictions(model, cases), pd.DataFrame(cases)[SHAPE].to_numpy().T
@@ -121,7 +139,7 @@ class _Predicted:
         for speed, time in (("speed", "time"), ("speed_low", "time_high"), ("speed_high", "time_low")):
             table[speed] = analysis.flops(m, n, k) / table[time]
         self._table, self._origin = table, origin(model, table)
-        self._peak, self._bandwidth = model.device.peak_flops(dtype), model.device.bandwidth
+        self._peak, self._bandwidth = peak_flops(model.device, dtype, kernel), model.device.bandwidth
         self.key = {f"{model.gpu}: roof, derived": SKY} if self._peak > 0 else {}
         if table.time.notna().any():
             self.key[f"{model.gpu}: {short_name(cases[0]['config'])}, predicted"] = PREDICTED
@@ -164,7 +182,8 @@ def _draw(
     other: _Predicted | None,
 ) -> Content:
     device, dtype, config = measured.device, own.dtype.iloc[0], short_name(own.config.iloc[0])
-    roof, peak = analysis.roofline(device, *shape, dtype), device.peak_flops(dtype)
+    kernel = own.kernel.iloc[0]
+    roof, peak = analysis.roofline(device, *shape, dtype, kernel=kernel), peak_flops(device, dtype, kernel)
     chosen = rivals.get(config, math.nan)
     x = Axis.of("intensity", [*own.intensity, roof.intensity, 0.5, 2000], log=True)
     speeds = [*own.speed, *rivals.values(), x.low * device.bandwidth, 2 * peak]
