@@ -62,7 +62,7 @@ def test_the_files_that_it_names_exist(page):
 
 def test_the_task_pages_stay_short():
     """What a reader looks up belongs in docs/reference/."""
-    tasks = [page for page in ROOT.glob("docs/*.md") if page.name not in ("accuracy.md", "kernels.md")]
+    tasks = [page for page in ROOT.glob("docs/*.md") if page.name != "accuracy.md"]
     assert sum(len(page.read_text("utf-8").split()) for page in tasks) < 12_000
 
 

@@ -11,7 +11,7 @@ import gemmviz as gv
 from gemmviz.models.advice import size_advice
 from gemmviz.transformer.architecture import read_architecture
 from gemmviz.transformer.memory import memory_of
-from gemmviz.transformer.model_types import LEARNT_POSITIONS, MODEL_TYPES, TIED_EMBEDDINGS
+from gemmviz.transformer.model_types import MODEL_TYPES
 from gemmviz.transformer.products import parse_pass
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
@@ -80,7 +80,9 @@ def test_llama_4_has_the_weights_of_the_real_model(changes):
     assert totals(gv.transformer_products(config, sequences=10**5))[0] == sum(weights)
 
 
-@pytest.mark.parametrize("name", [*MODELS, *sorted({*TIED_EMBEDDINGS, *LEARNT_POSITIONS} - set(MODELS))])
+@pytest.mark.parametrize(
+    "name", sorted({*MODELS, *(x for x, kind in MODEL_TYPES.items() if kind.tied or kind.positions)})
+)
 def test_the_memory_is_that_of_the_real_models_matrices(name):
     if name == "qwen3_vl_moe_text":
         pytest.skip("transformers has no class for it alone")

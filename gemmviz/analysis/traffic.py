@@ -64,9 +64,8 @@ def traffic(config: str | Config, m: ArrayLike, n: ArrayLike, k: ArrayLike, beta
     rows, cols = (c.tile_m, c.tile_n) if c.stages else (c.thread_m, c.thread_n)
     down, across = np.ceil(m / rows), np.ceil(n / cols)
     operands = k * (m * across + n * down) * item
-    operands += (
-        c.family.splits_floats * k * (m + n) * (element.bytes + item)
-    )  # a first launch makes the parts
+    if c.family.splits_floats:  # a first launch makes the parts
+        operands = operands + k * (m + n) * (element.bytes + item)
     partial_sums = 2 * 4 * m * n * c.split_k if c.sums_apart else 0
     moved = operands + partial_sums + m * n * element.result_bytes * _passes_over_c(beta)
     shared = np.zeros_like(moved)
@@ -75,12 +74,9 @@ def traffic(config: str | Config, m: ArrayLike, n: ArrayLike, k: ArrayLike, beta
         own_m, own_n = (c.thread_m, c.thread_n) if c.thread_m else (c.warp_m, c.warp_n)
         if c.family.uses_wgmma:  # four warps issue one product of 64 rows, which are B's if it is swapped
             own_m, own_n = (own_m, 64) if c.swapped else (64, own_n)
-        if not c.thread_m and not (
-            element.tensor_cores or c.family.splits_floats
-        ):  # the name gives only a warp's tile
+        elif not c.thread_m and not element.tensor_cores:  # the name gives only a warp's tile
             own_m, own_n = (own_m // 8, own_n // 4) if own_m > own_n else (own_m // 4, own_n // 8)
-        loads = (
-            c.tile_m * c.tile_n * (1 / own_m + 1 / own_n) * (1 + c.family.splits_floats)
-        )  # each part twice
+        times = 2 if c.family.splits_floats else 1  # six products, of three parts
+        loads = times * c.tile_m * c.tile_n * (1 / own_m + 1 / own_n)
         shared = shared + down * across * round_up(k, c.tile_k) * (c.tile_m + c.tile_n + loads) * item
     return Traffic(plain(moved), plain(shared), plain(2 * m * n * k / moved))

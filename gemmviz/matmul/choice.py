@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 
 from gemmviz.configs import Config, alternative, parse_config
 from gemmviz.devices import Device, as_listed
+from gemmviz.families import PARTS_BYTES
 from gemmviz.kernels.variant import Operands, packed_operands
 from gemmviz.models.building import model_for
 from gemmviz.models.cases import QUERY_COLUMNS
@@ -13,14 +14,14 @@ from gemmviz.models.recommendation import worth_trying
 from gemmviz.models.stored import candidate_names
 from gemmviz.problem import Problem
 
+_SPARE_MEMORY = 1 / 8  # of the GPU's, that the parts of rung 8 may take unasked
+
 
 @cache
 def candidates(dtype: str, device: Device) -> tuple[Config, ...]:
     """Those that the GPU can run. Each runs a product of any shape."""
-    listed = map(
-        parse_config, candidate_names()["Hopper" if device.cc == HOPPER else "others"].get(dtype, ())
-    )
-    return tuple(config for config in listed if not config.refusal(Problem(1, 1, 1, dtype), device))
+    listed = candidate_names()["Hopper" if device.cc == HOPPER else "others"].get(dtype, ())
+    return tuple(x for x in map(parse_config, listed) if not x.refusal(Problem(1, 1, 1, dtype), device))
 
 
 def choose_config(problem: Problem, device: Device, operands: Operands | None = None) -> Config:
@@ -51,5 +52,6 @@ def expected_log_times(problem: Problem, device: Device, unaligned: str = "") ->
     cases = model.catalogue.cases({name: query[name] for name in QUERY_COLUMNS})[0]
     for alignment in (getattr(cases, f"{matrix}_alignment") for matrix in unaligned):
         alignment.clip(max=8, out=alignment)
-    cases = cases[worth_trying(cases)]
+    parts_bytes = cases.splits_floats * cases.operand_bytes * PARTS_BYTES / cases.item
+    cases = cases[worth_trying(cases) & ~(parts_bytes > _SPARE_MEMORY * as_listed(device).memory)]
     return dict(zip(map(parse_config, cases.config), model.estimator.estimate(cases)["time"], strict=True))

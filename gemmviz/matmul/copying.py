@@ -54,11 +54,8 @@ def _on_stream(a: Any, b: Any, c: Any, alpha: float, beta: float, product: Produ
         left, right = (_readable(_bits(matrix), product.needs_aligned_rows) for matrix in (a, b))
     else:  # an empty sum. As in BLAS, an alpha of 0 leaves A and B unread
         *rows, n = product.shape
-        left, right, config = (
-            cp.zeros((*rows, 1), f"i{element.bytes}"),
-            cp.zeros((1, n), f"i{element.bytes}"),
-            None,
-        )
+        left, right = (cp.zeros(shape, f"i{element.bytes}") for shape in ((*rows, 1), (1, n)))
+        config = None
     target = _bits(c) if _on_gpu(c) or beta else cp.empty(product.shape, f"i{element.result_bytes}")
 
     def multiply(left: cp.ndarray, right: cp.ndarray, out: cp.ndarray) -> bool:

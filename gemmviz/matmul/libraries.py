@@ -87,11 +87,8 @@ library_of: Callable[[type], Any] = _library_of  # the `Library` of arrays of a 
 
 def is_followed(torch: Any, *arrays: Any) -> bool:
     """Whether PyTorch must see the product: to trace it, for a derivative, or for a tensor's own rules."""
-    if (
-        torch.compiler.is_compiling()
-        or torch._C._is_tracing()
-        or torch.autograd.forward_ad._current_level >= 0
-    ):
+    is_traced = torch.compiler.is_compiling() or torch._C._is_tracing()
+    if is_traced or torch.autograd.forward_ad._current_level >= 0:
         return any(isinstance(each, torch.Tensor) for each in arrays)
     for each in arrays:
         if type(each) is torch.Tensor or type(each) is torch.nn.Parameter:
@@ -113,7 +110,5 @@ def shape_and_type(name: str, array: Any) -> tuple[tuple[int, ...], object]:
 def read_only(array: Any) -> bool:
     if isinstance(array, np.ndarray):
         return not array.flags.writeable
-    return (
-        not library_of(type(array))
-        and getattr(array, "__cuda_array_interface__", {"data": (0, 0)})["data"][1]
-    )
+    stated = None if library_of(type(array)) else getattr(array, "__cuda_array_interface__", None)
+    return bool(stated and stated["data"][1])

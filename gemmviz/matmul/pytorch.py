@@ -52,9 +52,7 @@ def followed(a: Any, b: Any, c: Any, alpha: float, beta: float, config: str | Co
     """As in `addmm_`, the write to `c` is a step that autograd sees."""
     given = (a, b) if c is None else (a, b, c)
     if not all(isinstance(each, torch.Tensor) for each in given):
-        raise ValueError(
-            "PyTorch cannot follow a product with other arrays: pass tensors alone, or detach them."
-        )
+        raise ValueError("PyTorch cannot follow other arrays: pass tensors alone, or detach them.")
     if any(unpack_dual(each).tangent is not None for each in given):
         raise ValueError("gemm has no forward-mode derivative: use torch.matmul, or backward().")
     result = operator(a, b, c, alpha, beta, None if config is None else str(config))

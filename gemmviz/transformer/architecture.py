@@ -6,13 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gemmviz.transformer.config import Config, ConfigSource, language_model
-from gemmviz.transformer.model_types import (
-    LEARNT_POSITIONS,
-    MODEL_TYPES,
-    TIED_EMBEDDINGS,
-    UNMODELLED_KEYS,
-    ModelType,
-)
+from gemmviz.transformer.model_types import MODEL_TYPES, UNMODELLED_KEYS, ModelType
 
 _GLU_ACTIVATIONS = ("swiglu", "geglu", "reglu")
 _GATED_ACTIVATIONS = ("silu", "swish", *_GLU_ACTIVATIONS)
@@ -79,7 +73,7 @@ def read_architecture(source: ConfigSource) -> Architecture:
         mlp=None if experts and experts.layers == layers else _dense_mlp(config, hidden_size),
         experts=experts if experts and experts.layers else None,
         vocab_size=config.size("vocab_size") if kind.decoder else None,
-        embeddings=_embeddings(config, kind, name),
+        embeddings=_embeddings(config, kind),
         latent=(config.count("q_lora_rank"), *map(config.size, _LATENT_SIZES)) if is_latent else (),
         config=config,
     )
@@ -134,11 +128,9 @@ def _check_against_type(config: Config, kind: ModelType, name: str) -> None:
         raise ValueError("The config's word_embed_proj_dim projects the embeddings, which is not modelled.")
 
 
-def _embeddings(config: Config, kind: ModelType, name: str) -> int:
-    in_head = kind.decoder and config.flag("tie_word_embeddings", default=name in TIED_EMBEDDINGS)
-    positions = (
-        config.count("max_position_embeddings", LEARNT_POSITIONS[name]) if name in LEARNT_POSITIONS else 0
-    )
+def _embeddings(config: Config, kind: ModelType) -> int:
+    in_head = kind.decoder and config.flag("tie_word_embeddings", default=kind.tied)
+    positions = kind.positions and config.count("max_position_embeddings", kind.positions)
     return config.count("vocab_size", None) * (not in_head) + positions
 
 

@@ -1,7 +1,7 @@
 """What a config's `model_type` implies and its keys do not say, as the transformers library builds it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -10,6 +10,8 @@ class ModelType:
     decoder: bool = True  # an encoder has no output head, and keeps no keys from earlier passes
     required: tuple[str, ...] = ()  # keys whose absence means something else here than in other types
     experts: bool = False
+    tied: bool = False  # unless its config says otherwise, the output head is the table of tokens too
+    positions: int = 0  # the usual rows of its table of positions, if it has one
     full_attention_every: int = 0  # layers, among those with a sliding window; 0 for never
     defaults: Mapping[str, object] = field(default_factory=dict)  # of keys that a saved config may omit
 
@@ -17,8 +19,8 @@ class ModelType:
 _KV = ("num_key_value_heads",)
 _KV_AND_EXPERTS = (*_KV, "moe_intermediate_size")
 _PLAIN = ModelType(gated=False)
-_FOUR_TIMES_WIDER = ModelType(gated=False, defaults={"mlp_ratio": 4})
-_ENCODER = ModelType(gated=False, decoder=False, defaults={"vocab_size": 30522})
+_FOUR_TIMES, _ONE_KV_HEAD = {"mlp_ratio": 4}, {"multi_query": True}
+_ENCODER = ModelType(gated=False, decoder=False, positions=512, defaults={"vocab_size": 30522})
 _MIXTURE = ModelType(required=_KV, experts=True)
 _LATENT = ModelType(required=("kv_lora_rank", "q_lora_rank", "n_shared_experts"), experts=True)
 _WINDOW = {"sliding_window": 4096}
@@ -35,26 +37,28 @@ _GEMMA3 = {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, 
 
 MODEL_TYPES = {
     "bert": _ENCODER,
-    "bloom": _FOUR_TIMES_WIDER,
-    "cohere": ModelType(),
-    "cohere2": ModelType(full_attention_every=4, defaults=_WINDOW),
+    "bloom": ModelType(gated=False, tied=True, defaults=_FOUR_TIMES),
+    "cohere": ModelType(tied=True),
+    "cohere2": ModelType(tied=True, full_attention_every=4, defaults=_WINDOW),
     "deepseek_v2": _LATENT,
     "deepseek_v3": _LATENT,
     "distilbert": _ENCODER,
-    "falcon": ModelType(gated=False, defaults={"mlp_ratio": 4, "multi_query": True}),
-    "gemma": ModelType(required=_KV, defaults={"head_dim": 256}),
-    "gemma2": ModelType(required=_KV, full_attention_every=2, defaults=_WINDOW | {"head_dim": 256}),
-    "gemma3_text": ModelType(full_attention_every=6, defaults=_WINDOW | _GEMMA3),
+    "falcon": ModelType(tied=True, gated=False, defaults=_FOUR_TIMES | _ONE_KV_HEAD),
+    "gemma": ModelType(tied=True, required=_KV, defaults={"head_dim": 256}),
+    "gemma2": ModelType(
+        tied=True, required=_KV, full_attention_every=2, defaults=_WINDOW | {"head_dim": 256}
+    ),
+    "gemma3_text": ModelType(tied=True, full_attention_every=6, defaults=_WINDOW | _GEMMA3),
     "glm4": ModelType(required=_KV, defaults={"head_dim": 128}),
     "glm4_moe": _GLM_MIXTURE,
     "glm4v_moe_text": _GLM_MIXTURE,
-    "gpt2": ModelType(gated=False, defaults={"mlp_ratio": 4, "n_positions": 1024}),
-    "gpt_bigcode": ModelType(gated=False, defaults={"mlp_ratio": 4, "multi_query": True}),
+    "gpt2": ModelType(tied=True, positions=1024, gated=False, defaults={"mlp_ratio": 4, "n_positions": 1024}),
+    "gpt_bigcode": ModelType(gated=False, tied=True, positions=1024, defaults=_FOUR_TIMES | _ONE_KV_HEAD),
     "gpt_neox": _PLAIN,
     "gpt_oss": ModelType(
         required=_KV, experts=True, full_attention_every=2, defaults={"head_dim": 64, "sliding_window": 128}
     ),
-    "gptj": _FOUR_TIMES_WIDER,
+    "gptj": ModelType(gated=False, defaults=_FOUR_TIMES),
     "granite": ModelType(),
     "granitemoe": ModelType(experts=True),
     "kimi_k2": _LATENT,
@@ -69,7 +73,7 @@ MODEL_TYPES = {
     "olmo2": ModelType(),
     "olmo3": ModelType(full_attention_every=4, defaults=_WINDOW),
     "olmoe": ModelType(experts=True),
-    "opt": _PLAIN,
+    "opt": ModelType(gated=False, tied=True, positions=2048),
     "phi": _PLAIN,
     "phi3": ModelType(),
     "phimoe": _MIXTURE,
@@ -83,29 +87,14 @@ MODEL_TYPES = {
     "qwen2_vl_text": _QWEN,
     "qwen3": _QWEN3,
     "qwen3_moe": _QWEN3_MIXTURE,
-    "qwen3_vl_moe_text": _QWEN3_MIXTURE,
+    "qwen3_vl_moe_text": replace(_QWEN3_MIXTURE, tied=True),
     "qwen3_vl_text": _QWEN3,
-    "roberta": ModelType(gated=False, decoder=False, defaults={"vocab_size": 50265}),
-    "smollm3": _QWEN,
+    "roberta": ModelType(gated=False, decoder=False, positions=512, defaults={"vocab_size": 50265}),
+    "smollm3": replace(_QWEN, tied=True),
     "stablelm": ModelType(required=_KV),
-    "starcoder2": ModelType(gated=False, required=_KV),
+    "starcoder2": ModelType(tied=True, gated=False, required=_KV),
     "xlm-roberta": _ENCODER,
 }
-# Unless its config says otherwise, such a type's output head is its table of tokens too.
-TIED_EMBEDDINGS: tuple[str, ...] = (
-    "bloom",
-    "cohere",
-    "cohere2",
-    "falcon",
-    "gemma",
-    "gemma2",
-    "gemma3_text",
-    "gpt2",
-)
-TIED_EMBEDDINGS += ("gpt_bigcode", "opt", "qwen3_vl_moe_text", "smollm3", "starcoder2")
-# These have a table of positions, usually of so many rows.
-LEARNT_POSITIONS = {"gpt2": 1024, "gpt_bigcode": 1024, "opt": 2048}
-LEARNT_POSITIONS |= {name: 512 for name, kind in MODEL_TYPES.items() if not kind.decoder}
 
 # Keys that mark layers which are not modelled. Each pattern matches a whole key.
 UNMODELLED_KEYS = {

@@ -241,7 +241,7 @@ def roofline(runs: xr.Dataset) -> Figure:
     intensity = np.geomspace(table.intensity.min(), table.intensity.max(), 200)
     peaks = {
         kernel if has_trait(kernel, lambda x: x.splits_floats) else dtype: peak_flops(gpu, dtype, kernel)
-        for dtype, kernel in sorted(set(zip(table.dtype, table.kernel, strict=True)))
+        for dtype, kernel in sorted(set(zip(table.dtype, plain_runs(runs).kernel.values, strict=True)))
     }
     for name, peak in pd.Series(peaks).dropna().items():
         roof = np.minimum(peak, intensity * gpu.bandwidth) / 1e12

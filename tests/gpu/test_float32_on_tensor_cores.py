@@ -1,4 +1,4 @@
-"""Rung 8 against float64, beside FP32 cuBLAS. With `-s` it prints the errors that docs/kernels.md gives."""
+"""Rung 8 against float64, beside FP32 cuBLAS. With `-s` it prints the errors that the manual gives."""
 
 import numpy as np
 import pytest

@@ -81,6 +81,10 @@ def test_float32_goes_to_the_tensor_cores_where_they_are_faster():
     ]
 
 
+def test_operands_whose_parts_would_crowd_the_memory_stay_on_the_fp32_units():
+    assert [choose_config(Problem(n, n, n), H200).kernel for n in (32768, 65536)] == ["bf16x6", "pipelined"]
+
+
 def test_every_candidate_has_run():
     run = {
         code_of(name)

@@ -29,7 +29,8 @@ def inside_an_sm(device: Device | None, source: Source, case: Case, p: Mapping[s
     registers, shared = float(p["registers"]), float(p["shared_bytes"])
     facts = []
     with suppress(ValueError):  # a rated figure is not known
-        roof = roofline(device, case["m"], case["n"], case["k"], case["dtype"], case["beta"])
+        kernel = config.kernel if config else ""
+        roof = roofline(device, case["m"], case["n"], case["k"], case["dtype"], case["beta"], kernel)
         facts.append(
             f"At {digits(roof.intensity)} FLOP a byte, "
             f"the {roof.bound} roof allows {quantity(case['batch'] * roof.time, 's')}. "

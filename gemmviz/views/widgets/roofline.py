@@ -13,6 +13,7 @@ from gemmviz.analysis import roofline as analysis
 from gemmviz.analysis.traffic import least_bytes
 from gemmviz.configs import parse_config
 from gemmviz.families import peak_flops
+from gemmviz.models import Model
 from gemmviz.shapes import Shape
 from gemmviz.views.case import Case, case_of
 from gemmviz.views.drawing.chart import Axis, Chart
@@ -24,18 +25,7 @@ from gemmviz.views.measurements import SHAPE, Measurements, at_shape, offered_sh
 from gemmviz.views.predictions import Gpu, model_of, origin, predictions
 from gemmviz.views.words import digits, quantity, shape_name, short_name, shortened, with_interval
 
-_TAUGHT = (
-    "naive",
-    "coalesced",
-    "tiled-16",
-    "tiled-32",
-    "register",
-    "pipelined",
-    "cublas",
-    "mma",
-    "wgmma",
-    "bf16x6",
-)
+_TAUGHT = "naive coalesced tiled-16 tiled-32 register pipelined cublas mma wgmma bf16x6".split()
 _MOST_LISTED, _RANKING_WIDTH, _LONGEST_NAME = 9, 190, 12
 
 
@@ -95,17 +85,13 @@ def roofline(
 
     def draw(config: str, shape: Shape) -> Content:
         here, own = at_shape(rows, shape, dtype=dtypes[config]), spread(config)
-        peaks = here.kernel.map(partial(peak_flops, measured.device, dtypes[config]))
-        here = here[
-            peaks <= peak_flops(measured.device, dtypes[config], own.kernel.iloc[0])
-        ]  # under its roof
+        kernel, peak_of = own.kernel.iloc[0], partial(peak_flops, measured.device, dtypes[config])
+        here = here[here.kernel.map(peak_of) <= peak_of(kernel)]  # the others have a higher roof
         rivals = {
             labels[row.config]: row.speed for row in here.itertuples() if row.config in (*listed, config)
         }
         cases = [case_of(config, each, dtypes[config]) for each in dict.fromkeys([shape, *shapes_of(own)])]
-        return _draw(
-            measured, own, shape, rivals, _Predicted(model, cases, own.kernel.iloc[0]) if model else None
-        )
+        return _draw(measured, own, shape, rivals, _Predicted(model, cases, kernel) if model else None)
 
     configs = menu("Config", named(listed, short_name), config, labels)
     every_shape = {each: shape_name(each) for each in set(shapes_of(rows))}
@@ -113,8 +99,8 @@ def roofline(
     return Panel(draw, follow, config=configs, shape=shapes)
 
 
-def _intensity(shape: Shape, dtype: str = "float32") -> float:
-    return float(analysis.intensity(*shape, dtype))
+def _intensity(shape: Shape) -> float:
+    return float(analysis.intensity(*shape))
 
 
 def _spread(rows: pd.DataFrame, l2_bytes: float, start: Shape) -> pd.DataFrame:
@@ -131,8 +117,8 @@ def _spread(rows: pd.DataFrame, l2_bytes: float, start: Shape) -> pd.DataFrame:
 class _Predicted:
     """Another GPU's roof, and its speeds with one config. The first case is the chosen one."""
 
-    def __init__(self, gpu: Gpu, cases: list[Case], kernel: str) -> None:
-        model, dtype = model_of(gpu), cases[0]["dtype"]
+    def __init__(self, model: Model, cases: list[Case], kernel: str) -> None:
+        dtype = cases[0]["dtype"]
         assert model.device
         table, (m, n, k) = predictions(model, cases), pd.DataFrame(cases)[SHAPE].to_numpy().T
         table["intensity"] = analysis.intensity(m, n, k, dtype)
