@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
@@ -187,12 +187,8 @@ class TensorMap:
             )
         )
         self.argument = (ctypes.c_char * MAP_BYTES).from_address(self._encoded.getPtr())
-        self._bytes_at = lru_cache(128)(self._moved)  # weights and pooled arrays come back at their addresses
 
     def move_to(self, address: int) -> None:
         if address != self._address:
-            self.argument.raw, self._address = self._bytes_at(address), address
-
-    def _moved(self, address: int) -> bytes:
-        checked(cuda.cuTensorMapReplaceAddress(self._encoded, address))
-        return self.argument.raw
+            checked(cuda.cuTensorMapReplaceAddress(self._encoded, address))
+            self._address = address

@@ -50,8 +50,13 @@ def multiply_with_copies(
 
 def _on_stream(a: Any, b: Any, c: Any, alpha: float, beta: float, product: Product, planned: Planner) -> None:
     element, config = DTYPES[product.dtype], product.config
+    held = _bits(c) if _on_gpu(c) else _host_bits(c)
+    if any(side > 1 and not stride for side, stride in zip(held.shape, held.strides, strict=True)):
+        raise ValueError("c is broadcast, so that its cells share memory: pass a copy.")
     if product.k and alpha:
-        left, right = (_readable(_bits(matrix), product.needs_aligned_rows) for matrix in (a, b))
+        strict, turned = product.needs_aligned_rows, -2 if element.cublas_lt else -1  # FP8 is read along k
+        left = _readable(_bits(a), strict)
+        right = _readable(_bits(b).swapaxes(-1, turned), strict).swapaxes(-1, turned)
     else:  # an empty sum. As in BLAS, an alpha of 0 leaves A and B unread
         *rows, n = product.shape
         left, right = (cp.zeros(shape, f"i{element.bytes}") for shape in ((*rows, 1), (1, n)))
@@ -69,8 +74,6 @@ def _on_stream(a: Any, b: Any, c: Any, alpha: float, beta: float, product: Produ
 
     out = target
     if not multiply(left, right, out):
-        if any(side > 1 and not stride for side, stride in zip(out.shape, out.strides, strict=True)):
-            raise ValueError("c is broadcast, so that its cells share memory: pass a copy.")
         out = target.copy()
         for first in range(0, product.problem.batch, MAX_BATCH):
             parts = (
@@ -79,7 +82,7 @@ def _on_stream(a: Any, b: Any, c: Any, alpha: float, beta: float, product: Produ
             if not multiply(*parts):
                 raise ValueError(f"{config} cannot read these arrays: choose another config.")
     if not _on_gpu(c):
-        _host_bits(c)[...] = out.get()
+        held[...] = out.get()
     elif out is not target:
         target[...] = out
 

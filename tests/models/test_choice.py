@@ -62,7 +62,7 @@ def test_an_operand_at_an_odd_address_is_expected_to_be_repacked():
 def test_the_candidates_are_few_kernels(dtype):
     problem = Problem(64, 64, 64, dtype, "nt")
     kernels = {variant_for(x, problem, packed_operands(problem), H200.cc) for x in candidates(dtype, H200)}
-    assert 16 <= len(kernels) <= 40
+    assert 16 <= len(kernels) <= 32
 
 
 def test_rows_are_rounded_up_by_little_and_never_past_a_whole_tile():
