@@ -10,7 +10,7 @@ QUICKLY = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MALLOC_TOP_PAD_=67108864 MALL
 # A file stays on one core, as a notebook must.
 PYTEST = $(QUICKLY) $(BIN)/python -m pytest --numprocesses logical --dist loadfile
 SANITIZE = compute-sanitizer --error-exitcode 1 --report-api-errors no
-RAGGED = $(BIN)/python -m pytest -m gpu -k ragged tests/gpu/test_rungs_on_gpu.py $(ARGS)
+RAGGED = $(BIN)/python -m pytest -m gpu -k ragged tests/gpu/test_rungs_on_gpu.py tests/gpu/test_float32_on_tensor_cores.py $(ARGS)
 
 .PHONY: lab pages test validate fits lint sanitize
 

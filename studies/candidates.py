@@ -120,7 +120,8 @@ _ON_ANY_GPU = {
 _ON_OTHER_GPUS = {
     "register": "128x128x16-8x16 128x128x8-8x8 64x64x16-4x4 32x32x16-4x4",
     "pipelined": "256x128x16-8x16-s3 64x64x16-4x8-s3: 2 3 4",
-    "gemv": "8x8x1024 8x64x256: 4 8",
+    "gemv": """8x8x1024: 4
+        8x64x256: 8""",
     "mma": _USUAL["mma"],
 }
 _ON_HOPPER = {

@@ -26,7 +26,12 @@ def counts(counted, config, layout="nn"):
 def test_every_family_and_experiment_is_counted_on_both_sides_of_the_l2(counted):
     assert len(counted.drop_duplicates(["m", "n", "k", "dtype", "layout", "config"])) >= 400
     assert {"tile", "padding", "unused"} <= set(counted.experiment)
-    counted = pd.concat([counted, gv.load("h200-gemm").to_dataframe().query("instructions > 0")])
+    counted = pd.concat(
+        [
+            counted,
+            *(gv.load(x).to_dataframe().query("instructions > 0") for x in ("h200-gemm", "h200-bf16x6")),
+        ]
+    )
     assert counted[list(COUNTERS)].notna().all().all()
     elements = counted.m * counted.k + counted.k * counted.n + counted.m * counted.n
     past_the_l2 = elements * counted.batch * counted.dtype.map(item_bytes) > counted.gpu_l2_bytes

@@ -8,7 +8,7 @@ from gemmviz.problem import IDENTITY
 
 _POWER_FLAGS = ("shared-gpu", "over-limit", "sensors-disagree", "whole-board", "power-lags")
 # Experiments that repeat operations to compare boards or parts of one, or by the chance of a draw.
-_CONTROLS = ("reference", "sms", "sides")
+_CONTROLS = ("reference", "sms", "sides", "rungs")
 _LATE_METHODS = ("after-exit", "whole-process")
 _ON_ONE_BOARD = "energy"  # the experiment that reads the power of the lessons' kernels again, on one board
 _NEAR_IDLE = 1.5  # times the least reading

@@ -12,7 +12,7 @@ from gemmviz.models.busy import Times
 from gemmviz.models.cases import Cases, code_of, shape_groups
 from gemmviz.models.coefficients import Coefficients, fit_coefficients
 from gemmviz.models.figures import least_time
-from gemmviz.models.forest import Forest, grown
+from gemmviz.models.forest import FOR_POWER, Forest, grown
 from gemmviz.models.intervals import covering, margins_by_family
 from gemmviz.models.known import KnownKernels
 from gemmviz.models.library import LibraryKernels
@@ -111,10 +111,14 @@ def _fit_power(runs: Runs, gpu: Device, timed: Fit, board: Board) -> Fit:
         return energies(kernels, board, c).draw(runs.work, times)
 
     formula, with_draw = lambda c: draw(c).watts(board), lambda c: power_features(features, draw(c), board)
-    return _fit(kernels, PowerCoefficients(), formula, with_draw, full_clock_watts(runs, gpu, board))
+    return _fit(
+        kernels, PowerCoefficients(), formula, with_draw, full_clock_watts(runs, gpu, board), **FOR_POWER
+    )
 
 
-def _fit(kernels: Kernels, start: Any, formula: Callable, features: Callable, measured: Array) -> Fit:
+def _fit(
+    kernels: Kernels, start: Any, formula: Callable, features: Callable, measured: Array, **trees: Any
+) -> Fit:
     """From the coefficients, `formula` gives the target, and `features` the trees' table."""
     cases, shapes, levels = kernels.cases, shape_groups(kernels.cases), (kernels.family, kernels.config)
     coefficients, residual = fit_coefficients(lambda c: np.log(formula(c)), start, np.log(measured), *levels)
@@ -130,7 +134,11 @@ def _fit(kernels: Kernels, start: Any, formula: Callable, features: Callable, me
     fit = Fit(
         kernels.gpu,
         coefficients,
-        dict(zip(examples, in_threads(lambda each: grown(*each), list(examples.values())), strict=True)),
+        dict(
+            zip(
+                examples, in_threads(lambda each: grown(*each, **trees), list(examples.values())), strict=True
+            )
+        ),
         margins_by_family(residual, cases.family, shapes, NEW_CONFIG_MARGIN * (len(cases) < LEAST_RUNS)),
         {name: float(cases.cold[rows].mean()) for name, rows in families.items()},
         dict.fromkeys(look_up(cases.config, code_of, object), 0.0),

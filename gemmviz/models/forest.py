@@ -13,6 +13,8 @@ from gemmviz.models.runs import LEAST_RUNS
 TREES = 30
 FOLDS = 6  # each tree leaves out one of this many parts of the shapes
 FEATURES_A_SPLIT = 0.42  # their share
+# Power has far fewer runs than time, so it can afford more trees, which each look at more features.
+FOR_POWER = {"count": 60, "features_a_split": 0.8}
 RUNS_A_LEAF_SAMPLE = 9000  # min_samples_leaf grows by one for each this many, which keeps the trees small
 _WHOLE_FOREST = 0.88  # its errors, over those of the few trees that did not see a shape
 _LEAF = 255  # in place of a feature; also the number of bins, and of a leaf's levels
@@ -43,8 +45,9 @@ class Forest:
     def answers(self, features: Array) -> Array:
         """A row for each tree. Few trees are walked at a time, so that they stay in the cache."""
         step = max(_WALKS_AT_ONCE // len(features), 1)
-        leaves = [self._walk(np.arange(TREES)[at : at + step], features) for at in range(0, TREES, step)]
-        return self.levels.take(self.value.take(np.concatenate(leaves))).reshape(TREES, -1)
+        roots = np.arange(self._count)
+        leaves = [self._walk(roots[at : at + step], features) for at in roots[::step]]
+        return self.levels.take(self.value.take(np.concatenate(leaves))).reshape(len(roots), -1)
 
     def _walk(self, roots: Array, features: Array) -> Array:
         """A leaf leads to itself, and every few steps the finished walks are dropped."""
@@ -62,18 +65,29 @@ class Forest:
         return ends
 
     @cached_property
+    def _count(self) -> int:
+        """Of trees. Each node but a root is one of a split's two children."""
+        return len(self.feature) - 2 * int((self.feature != _LEAF).sum())
+
+    @cached_property
     def _nodes(self) -> Array:
         """A record for each, so that a step of a walk reads one place in memory."""
         splits = np.flatnonzero(self.feature != _LEAF)
         nodes = np.zeros(len(self.feature), _NODE)
         nodes["left"], nodes["threshold"] = np.arange(len(nodes)), np.inf
-        nodes["left"][splits] = TREES + 2 * np.arange(len(splits))
+        nodes["left"][splits] = self._count + 2 * np.arange(len(splits))
         nodes["feature"][splits] = self.feature[splits]
         nodes["threshold"][splits] = self.edges[self.feature[splits], self.value[splits]]
         return nodes
 
 
-def grown(features: Array, residual: Array, shapes: Array) -> Forest:
+def grown(
+    features: Array,
+    residual: Array,
+    shapes: Array,
+    count: int = TREES,
+    features_a_split: float = FEATURES_A_SPLIT,
+) -> Forest:
     import sklearn  # it takes a second, and a stored fit does without it
     from sklearn.tree import ExtraTreeRegressor
 
@@ -83,7 +97,7 @@ def grown(features: Array, residual: Array, shapes: Array) -> Forest:
     if groups.max() < LEAST_RUNS:
         groups = np.arange(len(groups))
     rng, state = np.random.default_rng(0), np.random.RandomState(0)
-    dealt = np.array([rng.permutation(groups.max() + 1)[groups] % FOLDS for _ in range(TREES // FOLDS)])
+    dealt = np.array([rng.permutation(groups.max() + 1)[groups] % FOLDS for _ in range(count // FOLDS)])
     reach = min(0.15 + 3 * np.quantile(np.abs(residual), 0.9), 1.2)  # one wild run must not count in full
     target, leaf = np.clip(residual, -reach, reach), 1 + len(residual) // RUNS_A_LEAF_SAMPLE
     trees, blind = [], np.zeros(dealt.shape)
@@ -91,7 +105,7 @@ def grown(features: Array, residual: Array, shapes: Array) -> Forest:
         for deal, part in np.ndindex(len(dealt), FOLDS):
             unseen = dealt[deal] == part
             tree = ExtraTreeRegressor(
-                min_samples_leaf=leaf, max_features=FEATURES_A_SPLIT, random_state=state
+                min_samples_leaf=leaf, max_features=features_a_split, random_state=state
             )
             trees.append(tree.fit(np.asfortranarray(bins[~unseen]), target[~unseen], check_input=False).tree_)
             blind[deal, unseen] = tree.predict(bins[unseen], check_input=False)

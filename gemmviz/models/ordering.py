@@ -18,11 +18,13 @@ def in_order(cases: Cases, usually_cold: Array, estimate: Callable[[Cases], Colu
     """Bounds the seconds and joules in `draws`, from which the power limit then gives times in that order.
 
     The answer in the cache state that most of a family's runs had bounds the answer in the other state.
+    `usually_cold` has a column for its runs of time and one for those of power, since they can differ.
     """
-    other_state, batched = cases.cold != usually_cold, cases.batch > 1
+    unusual = cases.cold[:, None] != usually_cold
+    other_state, batched = unusual.any(1), cases.batch > 1
     if not (other_state | batched).any():
         return _at_most_a_batch(cases, estimate)
-    usual = replace(cases, cache=np.where(usually_cold, "cold", "warm").astype(object))
+    usual = replace(cases, cache=np.where(cases.cold, "warm", "cold").astype(object))
     singles = [replace(each, batch=np.ones(len(cases))) for each in (cases, usual)]
     needed = np.array([np.ones(len(cases), bool), other_state, batched, other_state & batched])
     asked = [each[rows] for each, rows in zip((cases, usual, *singles), needed, strict=True)]
@@ -33,7 +35,10 @@ def in_order(cases: Cases, usually_cold: Array, estimate: Callable[[Cases], Colu
     rows[3] = np.where(other_state & batched, rows[3], np.where(batched, rows[2], rows[1]))
 
     def bounded(own: Array, of_usual: Array) -> Array:
-        return np.where(cases.cold[:, None], np.maximum(own, of_usual), np.minimum(own, of_usual))
+        held = np.where(cases.cold[:, None], np.maximum(own, of_usual), np.minimum(own, of_usual))
+        return np.where(
+            unusual[:, np.arange(own.shape[1]) // 2 % 2], held, own
+        )  # two of seconds, two of joules
 
     (own, of_usual, single, single_usual), most = found["draws"][rows], MOST_BATCH_LOSS * cases.batch[:, None]
     single, of_usual = bounded(single, single_usual), np.clip(of_usual, single_usual, single_usual * most)

@@ -125,9 +125,11 @@ class Physics:
         return _Learnt(kernels, timing, energy, spent, times, draw.scaled(scale, scale), margins)
 
     def estimate(self, cases: Cases, explained: bool = False) -> Columns:
-        cold = np.zeros(len(cases), bool)
-        for rows, of_time, _ in self._split(cases):
-            cold[rows] = look_up(cases.family[rows], of_time.cold_shares.get) > 0.5
+        cold = np.zeros((len(cases), 2), bool)
+        for rows, *fits in self._split(cases):
+            cold[rows] = np.transpose(
+                [look_up(cases.family[rows], fit.cold_shares.get) > 0.5 for fit in fits]
+            )
         found = in_order(cases, cold, lambda asked: self._at_the_full_clock(asked, explained))
         found |= self._under_the_limit(cases, found) | {"quantising_time": self.quantising_time(cases)}
         found = factors.completed(found, self.board) if explained else found

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gemmviz.families import PARTS_PRODUCTS
 from gemmviz.models.busy import Times
 from gemmviz.models.coefficients import prior
 from gemmviz.models.records import Array, Record
@@ -62,7 +63,8 @@ def energies(kernels: "Kernels", board: Board, c: PowerCoefficients) -> Energies
     cases, busy, gpu = kernels.cases, kernels.busy, kernels.gpu
     done = board.core * kernels.sms / gpu.sms / (cases.work * kernels.overhang)
     issue, shared, global_ = np.fmax([busy.issue, busy.shared, busy.global_], 0)
-    as_fast = kernels.rate / np.where(cases.tensor, _H200_TENSOR_BYTES / cases.item, _H200_LANES)
+    item = np.where(cases.splits_floats, 2 * PARTS_PRODUCTS, cases.item)  # six products of two bytes
+    as_fast = kernels.rate / np.where(cases.tensor, _H200_TENSOR_BYTES / item, _H200_LANES)
     arithmetic = busy.arithmetic * as_fast**_BY_RATE
     return Energies(
         awake=board.core * c.clocks,

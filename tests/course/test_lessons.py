@@ -62,7 +62,7 @@ def test_every_control_changes_the_picture_and_none_breaks_it(number):
                 control.value = value
                 assert panel.error is None or isinstance(panel.error, ValueError), (name, value, panel.error)
                 pictures.add(panel.picture.markup)
-            assert len(pictures) > 1, name
+            assert len(pictures) > 1 or len(set(positions(control))) == 1, name
             panel.set(**start)
 
 
@@ -184,6 +184,12 @@ def test_lesson_7_speed_is_a_good_guide_to_energy_and_power_a_bad_one():
     fastest, coolest = lesson(7)["fastest"], lesson(7)["coolest"]
     assert len(fastest) >= 10 and f"{fastest.median():.0%}" == "3%"
     assert fastest.max() > 0.2 and coolest.median() > 0.5
+
+
+def test_lesson_7_tensor_cores_save_energy_by_ending_sooner():
+    text = shown(7, "parts")
+    assert "cublas: 2.68 ms, 678 W, 1.82 J" in text and "s4: 1.55 ms, 684 W, 1.06 J" in text
+    assert "greenest: bf16x6" in text
 
 
 def test_lesson_8_a_random_split_flatters_and_only_physics_sees_occupancy():

@@ -11,6 +11,7 @@ import gemmviz as gv
 from gemmviz import views
 from gemmviz.datasets.schema import from_rows
 from gemmviz.devices import ARCHITECTURES
+from gemmviz.models.estimator import GROUPS
 from gemmviz.views.dashboard.reopening import data_of
 from gemmviz.views.words import quantity
 
@@ -120,7 +121,9 @@ def test_an_impossible_position_names_its_limit(dashboard, position, limit):
 def test_a_rival_that_cannot_run_gives_way_to_the_average(dashboard):
     dashboard.set(versus="tiled-16", config="mma")
     assert "The average run stands in" in dashboard.picture.markup
-    assert "The average run stands in for tiled-16" in dashboard.text and len(attributions(dashboard)) == 6
+    assert "The average run stands in for tiled-16" in dashboard.text and set(GROUPS) <= set(
+        attributions(dashboard)
+    )
 
 
 def test_the_bundled_gpu_opens_on_the_model_that_model_for_gives(model):

@@ -80,6 +80,13 @@ def test_roofline_sets_a_run_against_the_right_roof():
     assert "naive was not measured at this shape" in panel.text
 
 
+def test_float32_on_tensor_cores_has_a_roof_of_its_own():
+    panel = views.roofline(gv.load("h200-bf16x6"), 4096, "bf16x6")
+    assert "the roof is 165 TFLOP/s" in panel.text and "pipelined 31%" in panel.text  # 989 / 6
+    panel.set(config="cublas")
+    assert "the roof is 66.9 TFLOP/s" in panel.text and "bf16x6" not in panel.text
+
+
 def test_the_roofline_offers_the_taught_configs_where_they_were_measured_under_both_roofs():
     panel = views.roofline(shape=(2048, 2048, 2048), config="tiled-32")
     offered = dict(panel.controls["config"].options)

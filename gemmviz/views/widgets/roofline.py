@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from gemmviz.analysis import roofline as analysis
 from gemmviz.analysis.traffic import least_bytes
 from gemmviz.configs import parse_config
 from gemmviz.families import peak_flops
-from gemmviz.models import Model
 from gemmviz.shapes import Shape
 from gemmviz.views.case import Case, case_of
 from gemmviz.views.drawing.chart import Axis, Chart
@@ -24,6 +23,9 @@ from gemmviz.views.drawing.panel import Panel, menu, named, offer, slider
 from gemmviz.views.measurements import SHAPE, Measurements, at_shape, offered_shapes, shapes_of, where
 from gemmviz.views.predictions import Gpu, model_of, origin, predictions
 from gemmviz.views.words import digits, quantity, shape_name, short_name, shortened, with_interval
+
+if TYPE_CHECKING:
+    from gemmviz.models import Model
 
 _TAUGHT = "naive coalesced tiled-16 tiled-32 register pipelined cublas mma wgmma bf16x6".split()
 _MOST_LISTED, _RANKING_WIDTH, _LONGEST_NAME = 9, 190, 12
@@ -117,7 +119,7 @@ def _spread(rows: pd.DataFrame, l2_bytes: float, start: Shape) -> pd.DataFrame:
 class _Predicted:
     """Another GPU's roof, and its speeds with one config. The first case is the chosen one."""
 
-    def __init__(self, model: Model, cases: list[Case], kernel: str) -> None:
+    def __init__(self, model: "Model", cases: list[Case], kernel: str) -> None:
         dtype = cases[0]["dtype"]
         assert model.device
         table, (m, n, k) = predictions(model, cases), pd.DataFrame(cases)[SHAPE].to_numpy().T
