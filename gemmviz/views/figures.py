@@ -247,8 +247,8 @@ def roofline(runs: xr.Dataset) -> Figure:
         roof = np.minimum(peak, intensity * gpu.bandwidth) / 1e12
         axes.plot(intensity, roof, color="black")
         backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
-        place = {"ha": "right", "va": "bottom", "zorder": 0.9}  # behind the dots
-        axes.text(intensity[-1], 1.15 * roof[-1], f"{name} roof", bbox=backing, **place)
+        words = axes.text(intensity[-1], 1.15 * roof[-1], f"{name} roof", ha="right", va="bottom")
+        words.set(bbox=backing, zorder=0.9)  # behind the dots
     axes.set(xscale="log", yscale="log", xlabel=label("intensity"), ylabel="TFLOP/s")
     return figure
 
