@@ -24,10 +24,6 @@ PART_BYTES = 8 * PARTS_DEPTH * 2  # of a group's turn
 GROUP_BYTES = 3 * PART_BYTES
 SCALE = 2.0**23  # lifts the smallest float32 to where bfloat16 has all its bits
 
-_to_pair = ptx.instruction("cvt.rn.bf16x2.f32 $0, $2, $1;", "ff", "r")
-_from_pair = ptx.instruction("{shl.b32 $0, $2, 16; and.b32 $1, $2, 0xffff0000;}", "r", "ff")
-_store_pairs = ptx.instruction("st.global.v4.b32 [$0], {$1, $2, $3, $4};", "lrrrr")
-
 
 @inlined
 def parts_at(x: SplitOperand, member: Any, turns: Any, turn: Any, group: Any) -> Any:
@@ -63,11 +59,11 @@ def make_kernel(variant: Variant) -> Any:
             values[i] = float32(SCALE) * element(x, member, row, first + i, (row < x.rows) & (first + i < k))
         for part in unrolled(3):
             for i in unrolled(4):
-                pairs[i] = _to_pair(values[2 * i], values[2 * i + 1])
-                low, high = _from_pair(pairs[i])
+                pairs[i] = ptx.to_bfloat16_pair(values[2 * i], values[2 * i + 1])
+                low, high = ptx.from_bfloat16_pair(pairs[i])
                 values[2 * i] -= low
                 values[2 * i + 1] -= high
             address = parts_at(x, member, turns, turn, group) + part * PART_BYTES + 16 * lane
-            _store_pairs(address, pairs[0], pairs[1], pairs[2], pairs[3])
+            ptx.store_half8(address, pairs[0], pairs[1], pairs[2], pairs[3])
 
     return bf16_parts

@@ -32,6 +32,10 @@ store_float4 = instruction(_when(0, f"st.global.v4.f32 [$1], {_list(2, 4)}"), "p
 store_half = instruction(_when(0, "st.global.b16 [$1], $2"), "plh")
 store_half2 = instruction(_when(0, "st.global.b32 [$1], $2"), "plr")
 store_half4 = instruction(_when(0, "st.global.v2.b32 [$1], {$2, $3}"), "plrr")
+store_half8 = instruction("st.global.v4.b32 [$0], {$1, $2, $3, $4};", "lrrrr")  # with no condition
+
+to_bfloat16_pair = instruction("cvt.rn.bf16x2.f32 $0, $2, $1;", "ff", "r")
+from_bfloat16_pair = instruction("{shl.b32 $0, $2, 16; and.b32 $1, $2, 0xffff0000;}", "r", "ff")
 
 
 def make_conversions(half: str) -> tuple[Any, Any, Any]:

@@ -131,14 +131,11 @@ def _fit(
     for name, rows in large.items():
         if len(set(cases.config[rows := rows[:: 1 + len(rows) // _RUNS_FOR_NEW_CONFIGS]])) > 1:
             examples[f"{name} new"] = new_table[rows], as_new[rows], shapes[rows]
+    forests = in_threads(lambda each: grown(*each, **trees), list(examples.values()))
     fit = Fit(
         kernels.gpu,
         coefficients,
-        dict(
-            zip(
-                examples, in_threads(lambda each: grown(*each, **trees), list(examples.values())), strict=True
-            )
-        ),
+        dict(zip(examples, forests, strict=True)),
         margins_by_family(residual, cases.family, shapes, NEW_CONFIG_MARGIN * (len(cases) < LEAST_RUNS)),
         {name: float(cases.cold[rows].mean()) for name, rows in families.items()},
         dict.fromkeys(look_up(cases.config, code_of, object), 0.0),

@@ -53,11 +53,8 @@ class Launch(Cases):
         self.a_alignment = np.where(a_copied, LINE_BYTES, self.a_alignment)
         self.b_alignment = np.where(b_copied, LINE_BYTES, self.b_alignment)
         self.repackings = 1.0 * a_copied + b_copied - parts  # one launch splits both
-        given, self.item, self.tensor = (
-            self.item,
-            np.where(parts, PARTS_BYTES, self.item),
-            self.tensor | parts,
-        )
+        given, self.item = self.item, np.where(parts, PARTS_BYTES, self.item)
+        self.tensor = self.tensor | parts
         item = (given + self.item) / 2  # as it is read, and as it is written
         self.repacked_bytes = (a_copied * self.m + b_copied * self.n) * self.batch * self.k * item
 

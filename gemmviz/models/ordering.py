@@ -36,9 +36,8 @@ def in_order(cases: Cases, usually_cold: Array, estimate: Callable[[Cases], Colu
 
     def bounded(own: Array, of_usual: Array) -> Array:
         held = np.where(cases.cold[:, None], np.maximum(own, of_usual), np.minimum(own, of_usual))
-        return np.where(
-            unusual[:, np.arange(own.shape[1]) // 2 % 2], held, own
-        )  # two of seconds, two of joules
+        of_joules = np.arange(own.shape[1]) // 2 % 2  # a draw is two of seconds, and then two of joules
+        return np.where(unusual[:, of_joules], held, own)
 
     (own, of_usual, single, single_usual), most = found["draws"][rows], MOST_BATCH_LOSS * cases.batch[:, None]
     single, of_usual = bounded(single, single_usual), np.clip(of_usual, single_usual, single_usual * most)
