@@ -35,6 +35,7 @@ OTHER_MODELS = {
     "Qwen2.5 14B": (5120, 5120, 1024, 27648, 13824, 152064),
 }
 KINDS = ("skinny", "middling", "large", "odd", "fp8", "attention", "fp32", "fp32 any", "fp32 large")
+MORE_SHAPES = {"skinny": 4}  # whose ratios differ most, and which take the least time
 WITH_ENERGY = "fp32 large"
 LOOP_SECONDS = 0.02
 
@@ -44,7 +45,7 @@ def fresh_problems(seed, count, kinds):
     seen = set(zip(*(runs[size].values.tolist() for size in ("m", "n", "k", "batch")), strict=True))
     for kind in kinds:
         unseen = (p for p in draw(kind, seed, OTHER_MODELS) if (p.m, p.n, p.k, p.batch) not in seen)
-        yield from ((kind, problem) for problem in islice(unseen, count))
+        yield from ((kind, problem) for problem in islice(unseen, count * MORE_SHAPES.get(kind, 1)))
 
 
 def tensor_at(address, problem, dtype, stored, letter):

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
@@ -42,11 +42,12 @@ def current_gpu() -> int:
 
 
 @cache
-def primary_context(index: int) -> cuda.CUcontext:
+def primary_context(index: int) -> int:
     """The one that CuPy and PyTorch use."""
-    return checked(cuda.cuDevicePrimaryCtxRetain(checked(cuda.cuDeviceGet(index))))
+    return int(checked(cuda.cuDevicePrimaryCtxRetain(checked(cuda.cuDeviceGet(index)))))
 
 
+current_context = cp.cuda.driver.ctxGetCurrent  # CuPy's gives a plain number, which is quicker
 enter_context, leave_context = cuda.cuCtxPushCurrent, cuda.cuCtxPopCurrent
 
 
@@ -187,8 +188,12 @@ class TensorMap:
             )
         )
         self.argument = (ctypes.c_char * MAP_BYTES).from_address(self._encoded.getPtr())
+        self._bytes_at = lru_cache(128)(self._moved)  # weights and pooled arrays come back at their addresses
 
     def move_to(self, address: int) -> None:
         if address != self._address:
-            checked(cuda.cuTensorMapReplaceAddress(self._encoded, address))
-            self._address = address
+            self.argument.raw, self._address = self._bytes_at(address), address
+
+    def _moved(self, address: int) -> bytes:
+        checked(cuda.cuTensorMapReplaceAddress(self._encoded, address))
+        return self.argument.raw

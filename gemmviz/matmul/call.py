@@ -9,7 +9,7 @@ import cupy as cp
 from gemmviz.configs import Config
 from gemmviz.devices import Device
 from gemmviz.gpu.build import build_ahead
-from gemmviz.gpu.driver import enter_context, leave_context, live_device, primary_context
+from gemmviz.gpu.driver import current_context, enter_context, leave_context, live_device, primary_context
 from gemmviz.gpu.launch import plan_of
 from gemmviz.gpu.workload import require_memory, too_large
 from gemmviz.kernels.variant import Operands, variants_of_launch
@@ -57,7 +57,8 @@ class Call:
                 return None
         if self._swapped:
             left, right = right, left
-        enter_context(self._context)  # the thread may have none, or another GPU's
+        if elsewhere := current_context() != self._context:  # the thread may have none, or another GPU's
+            enter_context(self._context)
         try:
             if c is None:
                 c = library.empty(a, self._shape, self._result)
@@ -68,5 +69,6 @@ class Call:
         except cp.cuda.memory.OutOfMemoryError:
             raise too_large(self._problem, self._problem.bytes + plan.workspace_bytes) from None
         finally:
-            leave_context()
+            if elsewhere:
+                leave_context()
         return c

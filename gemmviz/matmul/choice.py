@@ -15,6 +15,7 @@ from gemmviz.models.stored import candidate_names
 from gemmviz.problem import Problem
 
 _SPARE_MEMORY = 1 / 8  # of the GPU's, that the parts of rung 8 may take unasked
+_LEAST_K_IN_PARTS = 96  # in shorter sums the tensor cores' cutting off can cost more than FP32's roundings
 
 
 @cache
@@ -53,5 +54,7 @@ def expected_log_times(problem: Problem, device: Device, unaligned: str = "") ->
     for alignment in (getattr(cases, f"{matrix}_alignment") for matrix in unaligned):
         alignment.clip(max=8, out=alignment)
     parts_bytes = cases.splits_floats * cases.operand_bytes * PARTS_BYTES / cases.item
-    cases = cases[worth_trying(cases) & ~(parts_bytes > _SPARE_MEMORY * as_listed(device).memory)]
+    too_large = parts_bytes > _SPARE_MEMORY * as_listed(device).memory
+    too_short = cases.splits_floats & (cases.k < _LEAST_K_IN_PARTS)
+    cases = cases[worth_trying(cases) & ~too_large & ~too_short]
     return dict(zip(map(parse_config, cases.config), model.estimator.estimate(cases)["time"], strict=True))

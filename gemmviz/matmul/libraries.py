@@ -1,8 +1,9 @@
 """The few things that a call asks of PyTorch or CuPy. They are asked on every call, so each is quick."""
 
+import math
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
 import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
@@ -31,16 +32,25 @@ class Torch:
         # As Triton does, since the public call builds a Stream object and takes longer than a launch.
         self.stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self.address = torch.Tensor.data_ptr
+        # As the code from `torch.compile` does, since it takes half the time of `new_empty`.
+        self._on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda
 
     def describe(self, array: Any) -> Description:
         gpu = array.get_device() if array.is_cuda else None
         return array.shape, array.stride(), array.itemsize, array.dtype, gpu, array.data_ptr() % 16
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        return like.new_empty(*shape, dtype=getattr(self._torch, dtype))  # which is quicker than a tuple
+        if like.get_device() == self._torch.cuda.current_device():
+            return self._on_current_gpu(shape, _packed_strides(shape), getattr(self._torch, dtype))
+        return like.new_empty(shape, dtype=getattr(self._torch, dtype))
 
     def workspace(self, like: Any, size: int) -> Any:
-        return like.new_empty(size, dtype=self._torch.uint8)
+        return self.empty(like, (size,), "uint8")
+
+
+@lru_cache
+def _packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
 
 
 class CuPy:

@@ -51,7 +51,7 @@ INPUTS |= {
 @pytest.mark.parametrize("config", CONFIGS)
 @pytest.mark.parametrize("inputs", INPUTS)
 def test_the_error_is_no_larger_than_cublas(inputs, config):
-    for shape in [(300, 200, 128), (257, 383, 500), (1024, 1024, 1024), (200, 200, 6000), (1500, 1100, 4100)]:
+    for shape in [(512, 512, 96), (257, 383, 500), (1024, 1024, 1024), (200, 200, 6000), (1500, 1100, 4100)]:
         a, b = (x.astype("float32") for x in INPUTS[inputs](np.random.default_rng(0), *shape))
         exact, size = a.astype(float) @ b.astype(float), abs(a).astype(float) @ abs(b).astype(float)
         ours, theirs = (

@@ -228,7 +228,7 @@ def test_threads_with_their_own_streams_share_a_plan(config, torch):
 @pytest.mark.parametrize("builds_ahead", [True])
 def test_prompts_of_new_lengths_find_their_kernels_compiled(torch, builds_ahead, monkeypatch, tmp_path):
     monkeypatch.setenv("GEMMVIZ_CACHE", str(tmp_path))
-    monkeypatch.setattr("joblib.cpu_count", lambda: 13)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 9)
     monkeypatch.setattr("gemmviz.gpu.build._in_memory", {})
     tokens, weights = (tensor(torch, rows, 1024, dtype="float8_e4m3fn") for rows in (2000, 3072))
     gv.gemm(tokens[:1], weights.T)

@@ -5,6 +5,7 @@ import re
 import ml_dtypes  # noqa: F401
 import numpy as np
 import pytest
+from filelock import FileLock
 
 import gemmviz as gv
 from gemmviz.compiling.cubin import assemble
@@ -97,8 +98,8 @@ def problem_for(name, shape, layout, alpha=1, beta=0, batch=1):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def built_ahead(device, request):
-    """On all cores, for the tests that were selected."""
+def built_ahead(device, request, tmp_path_factory):
+    """On all cores, for the tests that were selected. The first worker to come builds for the others."""
     asked = [
         item.callspec.params
         for item in request.session.items
@@ -113,12 +114,13 @@ def built_ahead(device, request):
         for shape in RAGGED
         for beta in (0, 1)
     ]
-    build_all(
-        variant
-        for config, problem in launches
-        if not (config.family.is_library or config.refusal(problem, device))
-        for variant in variants_of_launch(config, problem, packed_operands(problem), device.cc)
-    )
+    with FileLock(tmp_path_factory.getbasetemp().parent / "building.lock"):
+        build_all(
+            variant
+            for config, problem in launches
+            if not (config.family.is_library or config.refusal(problem, device))
+            for variant in variants_of_launch(config, problem, packed_operands(problem), device.cc)
+        )
 
 
 def matrices(problem, draw):

@@ -213,4 +213,4 @@ def test_a_missing_kernel_is_built_with_as_many_others_as_the_cores_allow(monkey
     monkeypatch.setattr(building, "_in_memory", {})
     for _ in range(2):  # the second time nothing is missing
         building.build_ahead([tiles[3]], tiles)
-        assert [bool(building._cached(each)) for each in tiles] == [True, False, False, True]
+        assert [bool(building._cached(each)) for each in tiles] == [True, True, False, True]

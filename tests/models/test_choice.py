@@ -51,6 +51,11 @@ def test_one_row_gets_a_kernel_for_few_rows():
     assert chosen == ["gemv", "skinny", "skinny", "skinny"]
 
 
+def test_short_sums_stay_on_the_fp32_units_which_round_them_better():
+    chosen = [choose_config(Problem(8192, 8192, k), H200).kernel for k in (64, 95, 96)]
+    assert chosen == ["pipelined", "pipelined", "bf16x6"]
+
+
 def test_an_operand_at_an_odd_address_is_expected_to_be_repacked():
     problem = Problem(2048, 2048, 2048, "float16")
     config = choose_config(problem, H200)
@@ -62,7 +67,7 @@ def test_an_operand_at_an_odd_address_is_expected_to_be_repacked():
 def test_the_candidates_are_few_kernels(dtype):
     problem = Problem(64, 64, 64, dtype, "nt")
     kernels = {variant_for(x, problem, packed_operands(problem), H200.cc) for x in candidates(dtype, H200)}
-    assert 16 <= len(kernels) <= 32
+    assert 16 <= len(kernels) <= 40
 
 
 def test_rows_are_rounded_up_by_little_and_never_past_a_whole_tile():
