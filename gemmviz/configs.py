@@ -123,7 +123,7 @@ class Config:
             return f"{self} computes in {self.dtype}, not {problem.dtype}"
         if problem.batch > 1 and not family.batched:
             return f"{self} computes one product a launch, not {problem.batch}"
-        if family.hopper_only and device.cc != (9, 0):
+        if family.uses_wgmma and device.cc != (9, 0):
             return f"{self} needs a Hopper GPU (9.0), and {device.name} is {device.capability}"
         for needy, (major, minor) in ((problem.dtype, element.capability), (self, family.oldest(self))):
             if device.cc < (major, minor):
@@ -208,4 +208,5 @@ def _pattern(family: Family) -> str:
 def _broken_rule(c: Config) -> str | None:
     if c.threads > MAX_THREADS_PER_BLOCK:
         return f"it needs {c.threads:,} threads a block, and the limit is {MAX_THREADS_PER_BLOCK:,}"
-    return next((rule for rule, holds in c.family.rules(c).items() if not holds), None)
+    rules = {**c.family.rules(c), "k can be split at most 64 ways": c.split_k <= 64}
+    return next((rule for rule, holds in rules.items() if not holds), None)

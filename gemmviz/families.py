@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from gemmviz import main_loops
 from gemmviz.devices import WARP_SIZE, Device
 from gemmviz.dtypes import item_bytes, on_tensor_cores
 
@@ -43,8 +42,9 @@ def _tiles_bytes(c: Config, row_pad: int = 0) -> int:
     return c.stages * c.tile_k * (c.tile_m + c.tile_n + 2 * row_pad) * item_bytes(str(c.dtype))
 
 
-def _warps_threads(c: Config) -> int:
-    return WARP_SIZE * (c.tile_m // c.warp_m) * (c.tile_n // c.warp_n)
+def _usual_threads(c: Config) -> int:
+    """A warp for each warp's tile, or with none a thread for each cell."""
+    return WARP_SIZE * (c.tile_m // c.warp_m) * (c.tile_n // c.warp_n) if c.warp_m else c.tile_m * c.tile_n
 
 
 @dataclass(frozen=True)
@@ -61,19 +61,15 @@ class Family:
     rules: Callable[[Config], Rules] = lambda c: {}
     shared_bytes: Callable[[Config], int] = _tiles_bytes  # of a block, without the unused ones
     oldest: Callable[[Config], tuple[int, int]] = lambda c: (7, 0)  # the compute capability that it needs
-    hopper_only: bool = False
     # Of "a", "b" and "c": the matrices whose rows must start on multiples of 16 bytes,
     must_align: Callable[[Config], str] = lambda c: ""
     fast_if_aligned: str = ""  # and those that let a faster form run if they do
     repacks: bool = False  # a launch first copies A or B to aligned rows, if it has none
     swapped: Callable[[Config], bool] = lambda c: False  # it computes the transposed product
-    # From whether it uses tensor cores, and its stages. The teaching rungs are counted from their addresses.
-    main_loop: Callable[[bool, float], main_loops.MainLoop] = main_loops.of_cutlass
     x_down_rows: bool = False  # threadIdx.x runs down a column of C, so that its accesses are not coalesced
-    threads: Callable[[Config], int] = _warps_threads  # of a block
+    threads: Callable[[Config], int] = _usual_threads  # of a block
     starts_early: bool = False  # on Hopper it starts as the previous launch ends, and waits for it itself
     sums_in_cluster: bool = False  # the parts of a split k meet in shared memory, with no second launch
-    batched: bool = False  # one launch can compute a batch
 
     @property
     def teaching(self) -> bool:
@@ -83,6 +79,11 @@ class Family:
     @property
     def is_fast_rung(self) -> bool:
         return self.interface in (Interface.ADDRESSES, Interface.TENSOR_MAPS, Interface.PARTS)
+
+    @property
+    def batched(self) -> bool:
+        """Whether one launch can compute a batch."""
+        return self.is_fast_rung or self.is_library
 
     @property
     def uses_tma(self) -> bool:
@@ -178,7 +179,6 @@ def _warp_tile_rules(c: Config) -> dict[str, bool]:
     return {
         f"the block tile must be a multiple of the warp's {c.warp_m}×{c.warp_n}": whole_warps,
         "it needs 2 to 8 stages": 2 <= c.stages <= 8,
-        "k can be split at most 64 ways": c.split_k <= 64,
     }
 
 
@@ -214,7 +214,6 @@ def _wgmma_rules(c: Config) -> Rules:
         "the block tile's rows are a multiple of 8, from 64 to 248": c.tile_m in range(64, 249, 8),
         "the block tile's columns are a multiple of 16, from 64 to 256": c.tile_n in range(64, 257, 16),
         "it needs 2 to 16 stages": 2 <= c.stages <= 16,
-        "k can be split at most 64 ways": c.split_k <= 64,
         "only a block tile of 64, 128 or 192 rows can split k": c.split_k == 1 or not c.swapped,
         **_line_rule(c),
         "a cluster has sides of 1, 2 or 4, and at most 8 blocks": {c.cluster, c.wide} <= {1, 2, 4}
@@ -230,7 +229,6 @@ def _bf16x6_rules(c: Config) -> Rules:
         "the block tile's columns are a multiple of 16, from 32 to 144": c.tile_n in range(32, 145, 16),
         f"the step along k is {PARTS_DEPTH}": c.tile_k == PARTS_DEPTH,
         "it needs 2 to 16 stages": 2 <= c.stages <= 16,
-        "k can be split at most 64 ways": c.split_k <= 64,
     }
 
 
@@ -249,12 +247,7 @@ def _gemv_rules(c: Config) -> Rules:
         "the block tile has 4 to 128 columns, a power of two": c.tile_n in (4, 8, 16, 32, 64, 128),
         "a block has 64 to 512 threads, each for 4 columns and 16 steps of k": c.tile_k % 16 == 0
         and c.threads in (64, 128, 256, 512),
-        "k can be split at most 64 ways": c.split_k <= 64,
     }
-
-
-def _thread_a_cell_threads(c: Config) -> int:
-    return c.tile_m * c.tile_n
 
 
 _BLOCK, _THREAD, _WARP = "{tile_m}x{tile_n}x{tile_k}", "{thread_m}x{thread_n}", "{warp_m}x{warp_n}"
@@ -266,7 +259,6 @@ _RECORDS = (
         Interface.ARRAYS,
         ("float32",),
         implied=lambda given: _thread_a_cell(32, stages=0),
-        threads=_thread_a_cell_threads,
         x_down_rows=True,
     ),
     Family(
@@ -274,7 +266,6 @@ _RECORDS = (
         Interface.ARRAYS,
         ("float32",),
         implied=lambda given: _thread_a_cell(32, stages=0),
-        threads=_thread_a_cell_threads,
     ),
     Family(
         "tiled",
@@ -286,7 +277,6 @@ _RECORDS = (
         implied=lambda given: _thread_a_cell(given["tile_k"], stages=1),
         rules=_tiled_rules,
         shared_bytes=_tiled_bytes,
-        threads=_thread_a_cell_threads,
     ),
     Family(
         "register",
@@ -298,8 +288,6 @@ _RECORDS = (
         rules=_thread_tile_rules,
         shared_bytes=lambda c: _tiles_bytes(c, FP32_ROW_PAD),
         fast_if_aligned="abc",
-        main_loop=lambda tensor, stages: main_loops.REGISTER,
-        batched=True,
     ),
     Family(
         "pipelined",
@@ -313,8 +301,6 @@ _RECORDS = (
         shared_bytes=lambda c: _tiles_bytes(c, FP32_ROW_PAD),
         oldest=lambda c: (8, 0),
         fast_if_aligned="abc",
-        main_loop=lambda tensor, stages: main_loops.PIPELINED,
-        batched=True,
     ),
     Family(
         "mma",
@@ -326,8 +312,6 @@ _RECORDS = (
         rules=_mma_rules,
         oldest=lambda c: (7, 5),
         repacks=True,
-        main_loop=lambda tensor, stages: main_loops.MMA,
-        batched=True,
     ),
     Family(
         "wgmma",
@@ -339,14 +323,11 @@ _RECORDS = (
         implied=_wgmma_warp_tile,
         rules=_wgmma_rules,
         shared_bytes=_wgmma_bytes,
-        hopper_only=True,
         fast_if_aligned="c",
         repacks=True,
         swapped=lambda c: c.tile_m not in WGMMA_ROWS,
-        main_loop=lambda tensor, stages: main_loops.WGMMA,
         threads=_wgmma_threads,
         starts_early=True,
-        batched=True,
     ),
     Family(
         "bf16x6",
@@ -358,11 +339,8 @@ _RECORDS = (
         implied=_wgmma_warp_tile,
         rules=_bf16x6_rules,
         shared_bytes=lambda c: _with_barriers(c, c.stages * c.tile_k * (c.tile_m + c.tile_n) * PARTS_BYTES),
-        hopper_only=True,
-        main_loop=lambda tensor, stages: main_loops.BF16X6,
         threads=_wgmma_threads,
         starts_early=True,
-        batched=True,
     ),
     Family(
         "skinny",
@@ -374,14 +352,11 @@ _RECORDS = (
         implied=lambda given: {"warp_m": given["tile_m"], "warp_n": 16},
         rules=_skinny_rules,
         shared_bytes=lambda c: _with_barriers(c, skinny_tiles_bytes(c)),
-        hopper_only=True,
         repacks=True,
         swapped=lambda c: True,
-        main_loop=lambda tensor, stages: main_loops.SKINNY,
         threads=lambda c: 2 * c.tile_n + WARP_SIZE,
         starts_early=True,
         sums_in_cluster=True,
-        batched=True,
     ),
     Family(
         "gemv",
@@ -394,10 +369,8 @@ _RECORDS = (
         rules=_gemv_rules,
         shared_bytes=_gemv_bytes,
         fast_if_aligned="ab",
-        main_loop=lambda tensor, stages: main_loops.GEMV,
         threads=lambda c: c.tile_n * c.tile_k // (16 * GEMV_PATCHES),
         starts_early=True,
-        batched=True,
     ),
     Family(
         "cutlass",
@@ -410,7 +383,7 @@ _RECORDS = (
         oldest=lambda c: (8, 0) if c.stages > 2 or on_tensor_cores(str(c.dtype)) else (7, 0),
         must_align=lambda c: "abc" if on_tensor_cores(str(c.dtype)) else "",
     ),
-    Family("cublas", Interface.CUBLAS, (), threads=lambda c: 0, batched=True),
+    Family("cublas", Interface.CUBLAS, ()),
 )
 FAMILIES = {family.name: family for family in _RECORDS}
 NUMBA_FAMILIES = tuple(family.name for family in _RECORDS if family.in_numba)

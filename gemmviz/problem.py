@@ -56,8 +56,7 @@ class Problem:
             object.__setattr__(self, name, parse_scalar(name, getattr(self, name)))
         object.__setattr__(self, "dtype", parse_dtype(self.dtype))
         object.__setattr__(self, "layout", parse_layout(self.layout))
-        if self.inputs not in INPUTS:
-            raise ValueError(f"inputs must be 'random' or 'constant', not {self.inputs!r}.")
+        object.__setattr__(self, "inputs", _parse_choice("inputs", self.inputs, INPUTS))
 
     @property
     def element(self) -> DType:

@@ -43,15 +43,10 @@ def split_sides(text: str) -> list[str]:
 
 def parse_shape(shape: object) -> Shape:
     """From (m, n, k), from text such as "MxNxK", or from one size for a cube."""
-    sides: list[object]
-    if isinstance(shape, str):
-        sides = [*split_sides(shape)]
-    elif isinstance(shape, Iterable):
-        sides = list(shape)
-    else:
-        sides = [shape]
+    given = split_sides(shape) if isinstance(shape, str) else shape
+    sides = list(given) if isinstance(given, Iterable) else [given]
     if len(sides) == 1 and shape is not None:
-        sides = [sides[0], sides[0], sides[0]]
+        sides *= 3
     if len(sides) != 3:
         raise ValueError(f"A shape is (m, n, k), MxNxK or one size for a cube, not {shape!r}.")
     m, n, k = map(parse_typed_size, "mnk", sides)

@@ -61,7 +61,7 @@ class Bench:
         from gemmviz.gpu import driver, nvml, workload
 
         index = driver.current_gpu()
-        self.device, self.sensor = driver.live_device(index), nvml.Sensor(driver.gpu_uuid(index))
+        self.device, self.sensor = driver.live_device(index), nvml.Sensor(nvml.gpu_uuid(index))
         self.pools, self.stream = workload.Pools(), cp.cuda.Stream(non_blocking=True)
 
     def entrants(self, problem: Problem, names: Iterable[str | Config]) -> dict[str, Bind]:
@@ -105,14 +105,9 @@ class Bench:
             times = pd.DataFrame(rounds)
             for name, graph in graphs.items():
                 ratios, seconds = times["cublas"] / times[name], times[name].median()
-                rows[name] |= {
-                    "time": seconds,
-                    "tflops": problem.flops / seconds / 1e12,
-                    "ratio": ratios.median(),
-                }
-                rows[name]["spread"] = (
-                    ratios.quantile(0.75) - ratios.quantile(0.25) if ratios.count() > 1 else np.nan
-                )
+                low, ratio, high = ratios.quantile([0.25, 0.5, 0.75])
+                rows[name] |= {"time": seconds, "tflops": problem.flops / seconds / 1e12, "ratio": ratio}
+                rows[name]["spread"] = high - low if ratios.count() > 1 else np.nan
                 if power and not graph.before:  # a steady load has no room for flushes
                     reading = sustained_power(self.sensor, SteadyLoad(graph))
                     rows[name]["energy"] = float(reading["power"]) * float(reading["power_time"])

@@ -143,10 +143,8 @@ def build_all(
 def build_ahead(needed: list[Variant], others: Iterable[Variant]) -> None:
     """Unless the needed ones are built, builds them, and with them up to three variants for each core."""
     if missing := [variant for variant in needed if not _cached(variant)]:
-        more = [
-            variant for variant in dict.fromkeys(others) if variant not in missing and not _cached(variant)
-        ]
-        built = build_all([*missing, *more][: max(3 * joblib.cpu_count(), len(missing))])
+        wanted = [variant for variant in dict.fromkeys([*missing, *others]) if not _cached(variant)]
+        built = build_all(wanted[: max(3 * joblib.cpu_count(), len(missing))])
         remember({variant: binary for variant, binary in built.items() if isinstance(binary, Binary)})
 
 

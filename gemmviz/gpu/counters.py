@@ -83,9 +83,8 @@ def profile(cases: Sequence[Case], binaries: Mapping[Variant, Binary]) -> list[R
 def read_report(report: str) -> list[Row]:
     """A row for each stream. A launch can be several kernels: totals add up, and shares weigh by time."""
     lines = [line for line in report.splitlines() if line.startswith('"')]
-    kernels = pd.read_csv(
-        io.StringIO("\n".join(lines)), skiprows=[1], thousands=","
-    )  # that row has the units
+    del lines[1]  # the units
+    kernels = pd.read_csv(io.StringIO("\n".join(lines)), thousands=",")
     names = {metric: name for name, metric in (_TOTALS | _PERCENTAGES).items()}
     counts, streams = kernels.reindex(columns=list(names)).rename(columns=names), kernels["Stream"]
     totals = counts[list(_TOTALS)].groupby(streams, sort=False).sum(min_count=1)
@@ -94,5 +93,4 @@ def read_report(report: str) -> list[Row]:
     totals["global_wavefronts"] = totals.pop("wavefronts") - totals.shared_wavefronts
     totals["l2_bytes"] = SECTOR_BYTES * totals.pop("l2_sectors")
     totals["counted_time"] /= 1e9
-    table = totals.join(shares)
-    return [{str(name): float(value) for name, value in row.items()} for _, row in table.iterrows()]
+    return totals.join(shares).astype(float).to_dict("records")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gemmviz.devices import ARCHITECTURES, Architecture, Device, fp32_peak, listed_device
-from gemmviz.dtypes import DTYPES
+from gemmviz.dtypes import PEAKS
 
 
 def describe_gpu(name: str, ask: Callable[[str], int]) -> Device:
@@ -32,9 +32,5 @@ def describe_gpu(name: str, ask: Callable[[str], int]) -> Device:
         l2_bytes=ask("L2_CACHE_SIZE"),
         limits=limits,
     )
-    if listed := listed_device(name):
-        tensor_peaks = [dtype.peak for dtype in DTYPES.values() if dtype.tensor_cores and dtype.peak]
-        return replace(
-            device, **{figure: getattr(listed, figure) for figure in (*tensor_peaks, "power_limit")}
-        )
-    return device
+    listed, untold = listed_device(name) or device, {*PEAKS, "power_limit"} - {"fp32_flops"}
+    return replace(device, **{figure: getattr(listed, figure) for figure in untold})

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
-from uuid import UUID
 
 import cupy as cp
 import numpy as np
@@ -55,11 +54,6 @@ def external_stream(handle: int) -> cp.cuda.Stream:
     return cp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
 
 
-def gpu_uuid(index: int) -> str:
-    identity = checked(cuda.cuDeviceGetUuid(checked(cuda.cuDeviceGet(index))))
-    return f"GPU-{UUID(bytes=ctypes.string_at(identity.getPtr(), 16))}"
-
-
 @cache
 def live_device(index: int) -> Device:
     handle = checked(cuda.cuDeviceGet(index))
@@ -94,23 +88,16 @@ class Kernel:
         """As in the checker, a kernel that has dynamic shared memory gets 48 KiB unless a size is stated."""
         return STATIC_SHARED_LIMIT * self.binary.has_dynamic_shared if stated is None else stated
 
-    def blocks_per_sm(self, config: Config, shared_bytes: int) -> int:
-        """At least one, or it raises."""
-        asked = self._function, config.threads, shared_bytes - self.static_bytes
-        if blocks := int(checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(*asked))):
-            return blocks
-        raise ValueError(
-            f"{config} needs {self.binary.registers} registers a thread and {shared_bytes:,} shared bytes, "
-            f"more than an SM of {self._gpu_name} has: use a smaller tile."
-        )
-
     def facts(self, config: Config, shared_bytes: int) -> Row:
-        """Under the schema's names."""
+        """Under the schema's names. It raises if an SM holds no block."""
+        asked = self._function, config.threads, shared_bytes - self.static_bytes
+        if not (blocks := int(checked(cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(*asked)))):
+            raise ValueError(
+                f"{config} needs {self.binary.registers} registers a thread and {shared_bytes:,} shared "
+                f"bytes, more than an SM of {self._gpu_name} has: use a smaller tile."
+            )
         built = {name: getattr(self.binary, name) for name in ("registers", "spill_bytes", "kernel_hash")}
-        return built | {
-            "shared_bytes": shared_bytes,
-            "driver_blocks_per_sm": self.blocks_per_sm(config, shared_bytes),
-        }
+        return built | {"shared_bytes": shared_bytes, "driver_blocks_per_sm": blocks}
 
     def bind(
         self,

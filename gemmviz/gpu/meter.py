@@ -16,17 +16,17 @@ from gemmviz.gpu.build import build, build_all, compiler_versions
 from gemmviz.gpu.case import Case, GpuFaultError
 from gemmviz.gpu.counters import profile
 from gemmviz.gpu.cublas import cublas_version
-from gemmviz.gpu.driver import current_gpu, gpu_uuid, live_device
+from gemmviz.gpu.driver import current_gpu, live_device
 from gemmviz.gpu.estimate import launch_seconds
 from gemmviz.gpu.launch import Prepared, prepare
-from gemmviz.gpu.nvml import Sensor
+from gemmviz.gpu.nvml import Sensor, gpu_uuid
 from gemmviz.gpu.partition import partition_stream
 from gemmviz.gpu.power import sustained_power
 from gemmviz.gpu.timing import LONG_LAUNCH, SteadyLoad, replay
 from gemmviz.gpu.trial import run_trial
 from gemmviz.gpu.workload import Pools
 from gemmviz.kernels.own import OwnKernel
-from gemmviz.kernels.variant import Operands, Variant, packed_operands, variant_for, variants_of_launch
+from gemmviz.kernels.variant import Operands, Variant, packed_operands, variants_of_launch
 from gemmviz.problem import Row
 
 REPLAYS = 3
@@ -43,7 +43,7 @@ class GpuMeter:
         self._idle_power = self.sensor.power()
         self._stream = cp.cuda.Stream(non_blocking=True)
         self._pools = Pools()
-        self._unbuildable: dict[Variant | None, BuildError] = {}
+        self._unbuildable: dict[Variant, BuildError] = {}
 
     def provenance(self) -> Row:
         return device_fields(self.device) | {
@@ -59,39 +59,21 @@ class GpuMeter:
     def is_shared(self) -> bool:
         return self.sensor.loaded_by_others()
 
-    def _variant(self, case: Case) -> Variant | None:
+    def _variants(self, case: Case) -> list[Variant]:
+        """Its main kernel comes first."""
         if case.config.family.is_library or case.config.refusal(case.problem, self.device):
-            return None
-        return variant_for(case.config, case.problem, packed_operands(case.problem), self.device.cc)
-
-    def _all_variants(self, cases: Sequence[Case]) -> list[Variant]:
-        return [
-            variant
-            for case in filter(self._variant, cases)
-            for variant in variants_of_launch(
-                case.config, case.problem, packed_operands(case.problem), self.device.cc
-            )
-        ]
+            return []
+        return variants_of_launch(case.config, case.problem, packed_operands(case.problem), self.device.cc)
 
     def build(self, cases: Sequence[Case], on_built: Callable[[int, int], None]) -> list[str]:
-        variants = [self._variant(case) for case in cases]
-        built = build_all(self._all_variants(cases), on_built)
+        built = build_all((variant for case in cases for variant in self._variants(case)), on_built)
         self._unbuildable |= {variant: why for variant, why in built.items() if isinstance(why, BuildError)}
-        return [
-            self._hash(case, built.get(variant) if variant else None)
-            for case, variant in zip(cases, variants, strict=True)
-        ]
+        return [self._hash(case, next(map(built.get, self._variants(case)), None)) for case in cases]
 
     def _hash(self, case: Case, binary: Binary | BuildError | None) -> str:
-        if case.config.family.is_library:
-            return self._cublas
         if not isinstance(binary, Binary):
-            return ""
-        return (
-            binary.kernel_hash + case.config.launch
-            if isinstance(case.config, OwnKernel)
-            else binary.kernel_hash
-        )
+            return self._cublas if case.config.family.is_library else ""
+        return binary.kernel_hash + (case.config.launch if isinstance(case.config, OwnKernel) else "")
 
     def measure(self, case: Case, time_cap: float) -> Row:
         problem, config = case.problem, case.config
@@ -100,7 +82,7 @@ class GpuMeter:
         if (expected := launch_seconds(config, problem, self.device)) > time_cap:
             reason = f"A launch would take about {expected:.2g} s, past the cap of {time_cap:g} s."
             return {"status": "skipped", "reason": reason}
-        if why := self._unbuildable.get(self._variant(case)):
+        for why in filter(None, map(self._unbuildable.get, self._variants(case))):
             return {"status": "failed", "reason": str(why)}
         try:
             stream = partition_stream(self._index, case.sm_partition) if case.sm_partition else self._stream
@@ -117,7 +99,7 @@ class GpuMeter:
             return {"status": "failed", "reason": str(error)}
 
     def profile(self, cases: Sequence[Case]) -> list[Row]:
-        return profile(cases, {variant: build(variant) for variant in self._all_variants(cases)})
+        return profile(cases, {variant: build(variant) for case in cases for variant in self._variants(case)})
 
     def prepare(self, case: Case, operands: Operands, workspace: cp.ndarray | None) -> Prepared:
         return prepare(case.problem, case.config, operands, workspace, case.sm_partition)

@@ -36,7 +36,7 @@ class Sensor:
                 f"Reading power needs an NVIDIA GPU and its driver ({error}): run this on a machine that has "
                 'them, or use the bundled measurements, gemmviz.load("h200").'
             ) from None
-        uuid = uuid or _first_cuda_uuid()
+        uuid = uuid or gpu_uuid(0)
         self._handle = _find_board(uuid)
         self.board = hashlib.sha256(uuid.encode()).hexdigest()[:8]
         self.name: str = _ask(pynvml.nvmlDeviceGetName, self._handle) or "NVIDIA GPU"
@@ -133,13 +133,13 @@ def cuda_driver() -> ctypes.CDLL | None:
     return None
 
 
-def _first_cuda_uuid() -> str:
+def gpu_uuid(index: int) -> str:
     """Asked of CUDA itself, which alone knows its order and what CUDA_VISIBLE_DEVICES leaves."""
     cuda, device, raw = cuda_driver(), ctypes.c_int(), ctypes.create_string_buffer(16)
     if (
         not cuda
         or cuda.cuInit(0)
-        or cuda.cuDeviceGet(ctypes.byref(device), 0)
+        or cuda.cuDeviceGet(ctypes.byref(device), index)
         or cuda.cuDeviceGetUuid(raw, device)
     ):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -46,8 +46,7 @@ class Plan:
         self._problem, self._config, self._gpu = problem, config, current_gpu()
         self._device = live_device(self._gpu)
         self._variant = variant_for(config, problem, operands, self._device.cc)
-        self._kernel = kernel_for(self._variant, self._gpu)
-        self.facts = self._kernel.facts(config, config.shared_bytes)
+        self.facts = kernel_for(self._variant, self._gpu).facts(config, config.shared_bytes)
         self.workspace_bytes = 0
 
         self._lock = threading.Lock()
@@ -69,11 +68,9 @@ class Plan:
         else:
             self._add_by_addresses(a, b, c, scalars)
         if config.sums_apart:
-            sizes: list[Argument] = [c_int64(size), c_int32(config.split_k)]
-            arguments: list[Argument] = [c, self._c, *sizes, self._alpha, self._beta]
-            self._add_helper(
-                summing_variant(problem.dtype, self._device.cc), [-(-size // HELPER_THREADS)], 0, arguments
-            )
+            summing, parts = summing_variant(problem.dtype, self._device.cc), c_int32(config.split_k)
+            arguments: list[Argument] = [c, self._c, c_int64(size), parts, self._alpha, self._beta]
+            self._add(summing, [-(-size // HELPER_THREADS)], arguments)
 
     def launch(self, a: int, b: int, c: int, workspace: int, alpha: float, beta: float, stream: int) -> None:
         with self._lock:
@@ -91,13 +88,11 @@ class Plan:
         self.workspace_bytes += size + -size % _WORKSPACE_ALIGNMENT
         return self._in_workspace[-1][0]
 
-    def _add_helper(
-        self, variant: Variant, grid: list[int], shared_bytes: int, arguments: list[Argument]
+    def _add(
+        self, variant: Variant, grid: list[int], arguments: list[Argument], shared: int = 0, cluster: int = 1
     ) -> None:
-        kernel = kernel_for(variant, self._gpu)
-        self._launches.append(
-            kernel.bind(grid, [HELPER_THREADS], shared_bytes, arguments, early=variant.starts_early)
-        )
+        kernel, block = kernel_for(variant, self._gpu), variant.config.block
+        self._launches.append(kernel.bind(grid, block, shared, arguments, cluster, variant.starts_early))
 
     def _operand(self, matrix: str, operands: Operands) -> _Matrix:
         """The caller's own "a" or "b", or else a copy that the kernel can read."""
@@ -109,11 +104,11 @@ class Plan:
         rows, cols = stored[::-1] if copies[matrix] else stored
         padded = cols + -cols % (LINE_BYTES // item)
         copy, (tile_rows, tile_cols) = self._reserve(count * rows * padded * item), REPACK_TILE
-        self._add_helper(
+        self._add(
             repacking_variant(problem.dtype, copies[matrix], self._device.cc),
             [-(-rows // tile_rows) * -(-cols // tile_cols), 1, count],
-            tile_rows * (item * tile_cols + 16),
             [address, copy, c_int64(item * step), *map(c_int32, (rows, cols, ld, padded))],
+            tile_rows * (item * tile_cols + 16),
         )
         return _Matrix(copy, count, rows, cols, padded, rows * padded if step else 0)
 
@@ -122,14 +117,9 @@ class Plan:
         sizes = map(c_int32, (problem.m, problem.n, problem.k, a.ld, b.ld))
         steps = (c_int64(problem.element.bytes * matrix.step) for matrix in (a, b))
         down, across = config.tiles(problem.m, problem.n)
-        self._launches.append(
-            self._kernel.bind(
-                (down * across, config.split_k, problem.batch),
-                config.block,
-                config.shared_bytes,
-                [a.address, b.address, c, *sizes, *scalars, *steps],
-                early=self._variant.starts_early,
-            )
+        grid = [down * across, config.split_k, problem.batch]
+        self._add(
+            self._variant, grid, [a.address, b.address, c, *sizes, *scalars, *steps], config.shared_bytes
         )
 
     def _add_by_parts(self, a: _Matrix, b: _Matrix, c: c_int64, scalars: list[c_float], sms: int) -> None:
@@ -145,13 +135,11 @@ class Plan:
             given += [x.address, parts, *map(c_int64, (rows, padded // 8, *distances, 4 * x.step))]
         given.append(c_int32(problem.k))
         threads = 4 * (down * config.tile_m + across * config.tile_n) * turns
-        self._add_helper(SPLITTING, [-(-threads // HELPER_THREADS), 1, problem.batch], 0, given)
+        self._add(SPLITTING, [-(-threads // HELPER_THREADS), 1, problem.batch], given)
         jobs = down * across * config.split_k * problem.batch
         grid = [min(jobs, sms * int(self.facts["driver_blocks_per_sm"]))]
         arguments = [*given, c, c_int32(problem.batch), c_int32(config.split_k), *scalars]
-        self._launches.append(
-            self._kernel.bind(grid, config.block, config.shared_bytes, arguments, early=True)
-        )
+        self._add(self._variant, grid, arguments, config.shared_bytes)
 
     def _add_by_tensor_maps(
         self, a: _Matrix, b: _Matrix, c: c_int64, scalars: list[c_float], sms: int
@@ -178,9 +166,7 @@ class Plan:
             c_int32, (m, n, turns, config.split_k, batch, a.count - 1, b.count - 1, rows, cols, invites)
         )
         arguments = [a_map, b_map, c_map, c, *sizes, *scalars]
-        self._launches.append(
-            self._kernel.bind(grid, config.block, config.shared_bytes, arguments, cluster, early=True)
-        )
+        self._add(self._variant, grid, arguments, config.shared_bytes, cluster)
 
     def _used_tile(self, sms: int) -> tuple[int, int]:
         config, layout = self._config, self._variant.layout

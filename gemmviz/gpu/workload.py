@@ -22,8 +22,7 @@ HUGE_BYTE = 0x7B  # a float32 of 1.3e36, which a beta of 0 may multiply away
 
 
 def require_memory(problem: Problem, needed: int) -> None:
-    total = cp.cuda.runtime.memGetInfo()[1]
-    if needed > total:
+    if needed > cp.cuda.runtime.memGetInfo()[1]:
         raise too_large(problem, needed)
 
 
@@ -128,7 +127,7 @@ class Pools:
             step = size + -size % ALIGNMENT
             if key not in self._pools or self._pools[key].size < count * step:
                 self._pools.pop(key, None)
-                self._pools[key] = _filled(max(count * step, least), *key)
+                self._pools[key] = cp.resize(cp.asarray(_block_of_values(*key)), max(count * step, least))
             pool, starts = self._pools[key], range(0, count * step, step)
             each = [pool[start : start + size].reshape(problem.batch, *stored) for start in starts]
             return [matrix.transpose(0, 2, 1) for matrix in each] if letter == "t" else each
@@ -146,21 +145,8 @@ class Pools:
 
 @cache
 def _block_of_values(role: str, dtype: str, inputs: str) -> np.ndarray:
+    """A pool repeats it, so that a problem's inputs do not depend on the pool's size."""
     count = 2**22 - 3  # a prime, so that rows do not repeat
     generator = np.random.default_rng(ord(role[0]))
     values = generator.standard_normal(count, "float32") if inputs == "random" else np.ones(count, "float32")
     return values.astype(_host_type(dtype)).view(_gpu_type(dtype))
-
-
-def _filled(size: int, role: str, dtype: str, inputs: str) -> cp.ndarray:
-    """Repeats one block of values, so that a problem's inputs do not depend on the pool's size."""
-    values = _block_of_values(role, dtype, inputs)[:size]
-    pool, count = cp.empty(size, values.dtype), len(values)
-    pool[:count].set(values)
-    while count < size:
-        more = min(count, size - count)
-        pool[count:].data.copy_from_device_async(
-            pool.data, more * pool.itemsize, cp.cuda.get_current_stream()
-        )
-        count += more
-    return pool

@@ -128,6 +128,8 @@ def _suits_faster_form(config: Config, problem: Problem, operands: Operands) -> 
 
 
 class _Helper(Config):
+    threads = HELPER_THREADS
+
     @property
     def family(self) -> Family:
         return next(family for family in (SUM_PARTS, REPACK, BF16_PARTS) if family.name == self.kernel)

@@ -106,10 +106,10 @@ def held_out(
     runs = on_one_board(usable(runs))
     tables = []
     for fold, rows in enumerate(unseen_rows(cases_of(runs), split, seed)[:folds]):
-        model = fit(runs.drop_isel(run=rows), kind) if isinstance(kind, str) else None
-        tables.append(
-            (compared(model, runs, rows) if model else _regressed(kind, runs, rows)).assign(fold=fold)
-        )
+        if isinstance(kind, str):
+            tables.append(compared(fit(runs.drop_isel(run=rows), kind), runs, rows).assign(fold=fold))
+        else:
+            tables.append(_regressed(kind, runs, rows).assign(fold=fold))
     return pd.concat(tables).sort_index()
 
 

@@ -6,7 +6,6 @@ from gemmviz.analysis.spread import used_tile
 from gemmviz.configs import own_config
 from gemmviz.devices import LINE_BYTES, MAX_REGISTERS_PER_THREAD, WARP_SIZE, Device
 from gemmviz.families import PARTS_BYTES
-from gemmviz.main_loops import GEMV
 from gemmviz.models.cases import SPARE_REGISTERS, Cases
 from gemmviz.models.figures import rate_of, sms_of
 from gemmviz.models.records import Array, look_up
@@ -22,7 +21,7 @@ class Launch(Cases):
         self.sms, self.rate, traced, area = sms_of(c, gpu), rate_of(c, gpu), c.traced, c.tile_m * c.tile_n
         # Such kernels fetch no tiles ahead.
         self.teaching = teaching = c.has(lambda family: family.teaching) | traced
-        self.gemv = c.has(lambda family: family.main_loop(False, 0) is GEMV)
+        self.gemv = c.kernel == "gemv"
         self.tile_k = tile_k = _given(c.tile_k, np.where(teaching, 1, np.where(c.tensor, 64, 8)))
         self.threads = np.ceil(np.minimum(_given(c.threads, np.clip(area // 64, 128, 256)), 1024))
         self.warps = np.ceil(self.threads / WARP_SIZE)

@@ -126,10 +126,8 @@ class _Search:
                 return replace(verdict, faults=(replace(found, kind="wrong-result", message=message),))
         if not (isinstance(a, Array) and isinstance(b, Array) and (shape := _product_of(a, b, c))):
             return verdict
-        scalars = {name: int(value) for name, value in self.passed.items() if isinstance(value, Integral)}
-        scalars = {
-            name: value for name, value in scalars.items() if self.roles.get(name) not in ("alpha", "beta")
-        }
+        sizes = {name: x for name, x in self.passed.items() if self.roles.get(name) not in ("alpha", "beta")}
+        scalars = {name: int(value) for name, value in sizes.items() if isinstance(value, Integral)}
         launch = self._launch(shape, own.grid, own.block, {}, scalars)
         is_small = math.prod(shape) <= MOST_PRODUCTS and own.grid.size * own.block.size <= MOST_THREADS
         try:

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gemmviz.devices import LINE_BYTES, SECTOR_BYTES, WARP_SIZE
-from gemmviz.families import FAMILIES
-from gemmviz.main_loops import MainLoop, of_cutlass
+from gemmviz.models.counts.main_loops import MainLoop, main_loop_of
 from gemmviz.models.counts.tiles import l2_reads, operand_tiles, partial_sums, result_tile
 from gemmviz.models.launch import Launch
 from gemmviz.models.records import Array, Columns, groups
@@ -40,8 +39,7 @@ def _costs() -> dict[str, dict[str, dict[str, float]]]:
 def main_loops_of(c: Launch) -> tuple[list[MainLoop], Array]:
     """The different loops, and which one each case runs."""
     index, firsts = groups(c.kernel, c.tensor, c.stages)
-    choosers = (FAMILIES[name].main_loop if name in FAMILIES else of_cutlass for name in c.kernel[firsts])
-    return [choose(c.tensor[row], c.stages[row]) for choose, row in zip(choosers, firsts, strict=True)], index
+    return list(map(main_loop_of, c.kernel[firsts], c.tensor[firsts], c.stages[firsts])), index
 
 
 def counted(c: Launch) -> dict[str, Counted]:
