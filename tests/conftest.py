@@ -30,6 +30,19 @@ def few_trees(monkeypatch):
     monkeypatch.setattr(paper, "forest", lambda trees, grow=paper.forest: grow(3))
 
 
+@pytest.fixture(autouse=True)
+def turn_on_the_gpu(request, tmp_path_factory):
+    """A test marked `gpu(alone=True)` waits for the other workers, whose kernels would empty its L2."""
+    if not (marker := request.node.get_closest_marker("gpu")) or not hasattr(request.config, "workerinput"):
+        yield
+        return
+    import fcntl
+
+    with open(tmp_path_factory.getbasetemp().parent / "gpu.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if marker.kwargs.get("alone") else fcntl.LOCK_SH)
+        yield
+
+
 def pytest_collection_modifyitems(items):
     needy = [item for item in items if item.get_closest_marker("gpu")]
     if not needy:

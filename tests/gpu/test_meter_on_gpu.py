@@ -92,6 +92,7 @@ def test_a_part_of_the_sms_is_slower_in_proportion(tmp_path):
     assert (times[32] / times[0]).to_numpy() == pytest.approx(table.gpu_sms[0] / 32, rel=0.25), table.reason
 
 
+@pytest.mark.gpu(alone=True)
 def test_counters_belong_to_their_rows(tmp_path):
     names = ["coalesced", "tiled-16", "pipelined-64x64x16-4x8-s3-split2", "cublas"]
     runs = gv.sweep([512, 1024], names, tmp_path / "runs.nc", cache=CACHES, counters=True)
