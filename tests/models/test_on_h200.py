@@ -111,7 +111,7 @@ def test_gemms_choice_loses_little(runs, unseen):
             100 * (table.time[problems.predicted_time.idxmin()].to_numpy() / problems.time.min() - 1)[several]
         )
         print(f"\n{gpu}: {loss.mean():.1f}% over {len(loss)} problems, and at worst {loss.max():.0f}%")
-        assert len(loss) > 90 and loss.mean() < {"H200": 1.5, "H100": 3}[gpu]
+        assert len(loss) > 100 and loss.mean() < {"H200": 1.5, "H100": 3}[gpu]
 
 
 @ALL_AND_RESERVED

@@ -4,11 +4,13 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 
 import pytest
 from sweeps.scripted_meter import FAULTS, ScriptedMeter, cases_of, run
 
 import gemmviz as gv
+from gemmviz.sweeps.cluster import BATCH
 
 distributed = pytest.importorskip("distributed")
 
@@ -53,7 +55,8 @@ def test_killing_a_worker_loses_and_doubles_no_row(client, tmp_path):
     log.touch()
 
     def kill_midway():
-        while log.read_text().count("\n") < 70:
+        """Once both meters are well into their second batch, so that each has handed in rows."""
+        while sum(count > 1.5 * BATCH for count in Counter(log.read_text().split()[1::2]).values()) < 2:
             time.sleep(0.005)
         os.kill(victim, signal.SIGKILL)
 
