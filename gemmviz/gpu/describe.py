@@ -32,5 +32,7 @@ def describe_gpu(name: str, ask: Callable[[str], int]) -> Device:
         l2_bytes=ask("L2_CACHE_SIZE"),
         limits=limits,
     )
-    listed, untold = listed_device(name) or device, {*PEAKS, "power_limit"} - {"fp32_flops"}
-    return replace(device, **{figure: getattr(listed, figure) for figure in untold})
+    if listed := listed_device(name):
+        untold = {*PEAKS, "power_limit"} - {"fp32_flops"}
+        return replace(device, **{figure: getattr(listed, figure) for figure in untold})
+    return device

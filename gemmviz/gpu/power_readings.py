@@ -78,9 +78,11 @@ def first_known(**watts_by_method: float) -> tuple[str, float]:
 
 
 def doubts(sensor: Sensor, watts: float, counter_watts: float) -> list[str]:
-    found = {
-        "sensors-disagree": disagree(watts, counter_watts),
-        "over-limit": watts > MOST_OVERSHOOT * sensor.power_limit,
-        "whole-board": sensor.partitioned,
-    }
-    return [flag for flag, holds in found.items() if holds]
+    flags = []
+    if disagree(watts, counter_watts):
+        flags.append("sensors-disagree")
+    if watts > MOST_OVERSHOOT * sensor.power_limit:
+        flags.append("over-limit")
+    if sensor.partitioned:
+        flags.append("whole-board")
+    return flags

@@ -64,7 +64,11 @@ def _on_stream(a: Any, b: Any, c: Any, alpha: float, beta: float, product: Produ
     target = _bits(c) if _on_gpu(c) or beta else cp.empty(product.shape, f"i{element.result_bytes}")
 
     def multiply(left: cp.ndarray, right: cp.ndarray, out: cp.ndarray) -> bool:
-        described = map(_described, (left, right, out), (product.dtype, product.dtype, element.result))
+        described = (
+            _described(left, product.dtype),
+            _described(right, product.dtype),
+            _described(out, element.result),
+        )
         call = planned(*described, product.reads_c, config)
         return call is not None and call(cupy_library(), left, right, out, alpha, beta) is not None
 

@@ -1,7 +1,6 @@
 """What an explanation compares with: the average run, a config, or the case with some arguments changed."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from ipywidgets import Button, Dropdown, ValueWidget
@@ -21,13 +20,6 @@ MOST_CONFIGS = 300  # in a menu
 Versus = str | dict[str, object]  # "" is the average run, since a menu shows None as a blank
 
 
-_PARSERS: dict[str, Any] = {"config": str, "layout": parse_layout, "cache": parse_cache}
-_PARSERS |= {name: partial(parse_size, name) for name in (*SHAPE, "batch")}
-_PARSERS |= {name: partial(parse_scalar, name) for name in ("alpha", "beta")}
-# Imported runs can hold types that are not ours.
-_PARSERS["dtype"] = lambda value: str(value) if isinstance(value, str) else parse_dtype(value)
-
-
 def parse_versus(versus: object) -> Versus:
     """As plain values, so that the copied line needs no imports."""
     if isinstance(versus, Mapping) and versus:
@@ -36,9 +28,20 @@ def parse_versus(versus: object) -> Versus:
 
 
 def parse_argument(name: str, value: object) -> object:
-    if name not in _PARSERS:
-        raise ValueError(f"versus cannot change {name!r}: use any of {', '.join(Case.__annotations__)}.")
-    return _PARSERS[name](value)
+    match name:
+        case "m" | "n" | "k" | "batch":
+            return parse_size(name, value)
+        case "alpha" | "beta":
+            return parse_scalar(name, value)
+        case "config":
+            return str(value)
+        case "dtype":  # imported runs can hold types that are not ours
+            return str(value) if isinstance(value, str) else parse_dtype(value)
+        case "layout":
+            return parse_layout(value)
+        case "cache":
+            return parse_cache(value)
+    raise ValueError(f"versus cannot change {name!r}: use any of {', '.join(Case.__annotations__)}.")
 
 
 def versus_name(versus: Versus) -> str:

@@ -112,4 +112,6 @@ class Table:
             self.reason[row] = f"line {self.lines[row]}: {why if isinstance(why, str) else why(row)}"
 
     def describe(self, column: str, row: int, instead: str = "") -> str:
-        return f"{column} is {self.cells[column][row].strip()[:40]!r}{instead and f', not {instead}'}"
+        return f"{column} is {self.cells[column][row].strip()[:40]!r}" + (
+            f", not {instead}" if instead else ""
+        )

@@ -99,6 +99,10 @@ class Chart:
         """An upright line across the chart."""
         return self.curve([x, x], [self.y.low, self.y.high], colour, **style)
 
+    def whisker(self, x: float, low: float, high: float, colour: str) -> Markup:
+        """An interval, as an upright line."""
+        return self.curve([x, x], [low, high], colour)
+
     def ring(self, x: float, y: float, colour: str) -> Markup:
         """Marks the point that the controls have chosen."""
         return self.dot(x, y, "none", r=10, stroke=colour, stroke_width=2.5)

@@ -100,7 +100,12 @@ def _describe_accesses(run: Replay, now: np.recarray) -> str:
         " and ".join(run.report.arrays[array] for array in np.unique(now.array[chosen]))
         for chosen in (now.operation == READ, now.operation != READ)
     )
-    return ", then ".join(filter(None, [read and f"reads {read}", written and f"writes {written}"]))
+    actions = []
+    if read:
+        actions.append(f"reads {read}")
+    if written:
+        actions.append(f"writes {written}")
+    return ", then ".join(actions)
 
 
 def _place(run: Replay) -> dict[int, Cells]:

@@ -141,7 +141,7 @@ class _Predicted:
             _roof(chart, self._peak, self._bandwidth, SKY),
             [
                 (
-                    chart.curve([r.intensity] * 2, [r.speed_low, r.speed_high], PREDICTED),
+                    chart.whisker(r.intensity, r.speed_low, r.speed_high, PREDICTED),
                     chart.dot(r.intensity, r.speed, PREDICTED),
                 )
                 for r in self._table.dropna(subset="speed").itertuples()
